@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace millrace {
+
+/// The user's settings or files are at fault. The message names the file, line or key; apps exit with status 2.
+class InputError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A run with acceptable input could not go on. Apps exit with status 1.
+class RunError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace millrace
