@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "core/driver/module.hpp"
+
+namespace millrace {
+class Schema;
+class State;
+}  // namespace millrace
+
+namespace millrace::detail {
+
+/// The static interface of a module at one precision, without its type.
+struct ModuleFactory {
+  void (*resolve)(Config&, const Communicator&) = nullptr;
+  double (*memory_needed)(const Config&, const Communicator&) = nullptr;
+  std::unique_ptr<Module> (*create)(const Context&, State&) = nullptr;
+};
+
+struct ModuleFactories {
+  ModuleFactory single_precision;
+  ModuleFactory double_precision;
+};
+
+template <class M>
+ModuleFactory factory_of() {
+  ModuleFactory factory;
+  if constexpr (requires { &M::resolve; }) {
+    factory.resolve = &M::resolve;
+  }
+  if constexpr (requires { &M::memory_needed; }) {
+    factory.memory_needed = &M::memory_needed;
+  }
+  factory.create = [](const Context& context, State& state) -> std::unique_ptr<Module> {
+    return std::make_unique<M>(context, state);
+  };
+  return factory;
+}
+
+}  // namespace millrace::detail
