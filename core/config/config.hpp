@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/config/schema.hpp"
+
+namespace millrace {
+
+/// The settings of a run. Each key takes its value from the first of these that gives one: the command line, the case
+/// file, a checkpoint, set_default, the schema's default.
+/// Bad input throws InputError. Naming an undeclared key, or reading one as another type, throws std::logic_error.
+class Config {
+ public:
+  /// A key and its value, the latter as TOML.
+  struct Setting {
+    std::string key;
+    std::string value;
+    bool given = false;
+  };
+  /// A key that the user set differently from a checkpoint. Values are TOML, or "unset".
+  struct Change {
+    std::string key;
+    std::string stored;
+    std::string requested;
+  };
+
+  explicit Config(Schema schema = {});
+
+  /// Takes the contents of a case file. `file` names it in messages and anchors relative paths; it is not opened.
+  void read_case(std::string_view contents, const std::filesystem::path& file);
+  /// Takes the key=value words of the command line. Of two for one key, the last wins.
+  void read_assignments(const std::vector<std::string>& assignments);
+  /// Takes the to_toml() text that `checkpoint` holds. Call it after the two above; it returns the keys, other than
+  /// operational ones, to which they gave another value. A key that the text lacks is taken to have had its default.
+  std::vector<Change> inherit(std::string_view stored, const std::filesystem::path& checkpoint);
+  /// A default derived from other settings. It has no effect if the key or its alternative is given.
+  void set_default(std::string_view key, detail::Value value);
+
+  /// Whether the key has a value. Reading one that has none throws an InputError that asks the user for it.
+  [[nodiscard]] bool has(std::string_view key) const;
+  /// Whether its value is from the user or a checkpoint, rather than a default.
+  [[nodiscard]] bool given(std::string_view key) const;
+
+  [[nodiscard]] bool boolean(std::string_view key) const;
+  [[nodiscard]] std::int64_t integer(std::string_view key) const;
+  [[nodiscard]] double real(std::string_view key) const;
+  /// In the key's unit: seconds unless declared otherwise.
+  [[nodiscard]] double duration(std::string_view key) const;
+  /// A text, or a choice spelt as it was declared.
+  [[nodiscard]] std::string text(std::string_view key) const;
+  /// Always absolute.
+  [[nodiscard]] std::filesystem::path path(std::string_view key) const;
+  [[nodiscard]] std::vector<double> reals(std::string_view key) const;
+  [[nodiscard]] std::vector<std::int64_t> integers(std::string_view key) const;
+
+  /// Throws an InputError of the form `case.toml:7: time.dt = 900.0: <why>`.
+  [[noreturn]] void reject(std::string_view key, std::string_view why) const;
+
+  /// Every key that has a value, defaults included, in the order of declaration.
+  [[nodiscard]] std::vector<Setting> settings() const;
+  /// The same as a case file, which reads back to exactly these values.
+  [[nodiscard]] std::string to_toml() const;
+  [[nodiscard]] const Schema& schema() const { return schema_; }
+
+ private:
+  enum Source : std::size_t { command_line, case_file, checkpoint_file, derived, declared, source_count };
+  struct Entry {
+    detail::Value value;
+    std::string origin;
+    Source source = declared;
+  };
+  using Layer = std::map<std::string, Entry, std::less<>>;
+
+  [[nodiscard]] const detail::KeySpec& spec(std::string_view key) const;
+  [[nodiscard]] const Entry* lookup(const detail::KeySpec& key, Source first = command_line) const;
+  [[nodiscard]] const detail::Value& value(std::string_view key, detail::KeyType type) const;
+  void read_document(std::string_view contents, const std::filesystem::path& file, Source source);
+  void store(const detail::KeySpec& key, Entry entry);
+
+  Schema schema_;
+  std::array<Layer, source_count> layers_;
+};
+
+}  // namespace millrace
