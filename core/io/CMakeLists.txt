@@ -1,0 +1,1 @@
+target_sources(millrace_host PRIVATE detail/background_writer.cpp)
