@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/error.hpp"
+#include "core/exec/stream.hpp"
+#include "core/text.hpp"
+
+namespace millrace::detail {
+
+inline void check_cuda(cudaError_t status, const char* doing) {
+  if (status != cudaSuccess) throw RunError(concat("CUDA failed while ", doing, ": ", cudaGetErrorString(status)));
+}
+
+inline cudaStream_t cuda_stream(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
+
+/// Makes the Runtime's GPU current in the calling thread. A new thread starts on device 0.
+void use_runtime_device();
+
+}  // namespace millrace::detail

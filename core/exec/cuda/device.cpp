@@ -1,0 +1,97 @@
+#include "core/exec/detail/device.hpp"
+
+#include <iomanip>
+#include <sstream>
+
+#include "core/exec/cuda/check.hpp"
+#include "core/exec/detail/stream_timer.hpp"
+#include "core/exec/runtime.hpp"
+
+namespace millrace {
+
+using detail::check_cuda;
+
+namespace {
+int runtime_device = 0;
+}
+
+std::optional<std::size_t> free_device_memory() {
+  detail::use_runtime_device();
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  check_cuda(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for free memory");
+  return free_bytes;
+}
+
+std::vector<std::string> device_uuids() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return {};
+  std::vector<std::string> uuids;
+  for (int device = 0; device < count; ++device) {
+    cudaDeviceProp properties{};
+    check_cuda(cudaGetDeviceProperties(&properties, device), "reading a device's properties");
+    std::ostringstream text;
+    text << std::hex << std::setfill('0');
+    for (const char byte : properties.uuid.bytes) text << std::setw(2) << int{static_cast<unsigned char>(byte)};
+    uuids.push_back(text.str());
+  }
+  return uuids;
+}
+
+namespace detail {
+
+void require_device(int device) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status != cudaSuccess || count == 0) {
+    throw RunError(concat("this is the CUDA build, and it finds no GPU (", cudaGetErrorString(status),
+                          "); run it on a GPU node, or use the OpenMP build"));
+  }
+  if (device < 0 || device >= count) throw RunError(concat("there is no GPU ", device, ": ", count, " are visible"));
+  runtime_device = device;
+}
+
+void use_runtime_device() {
+  thread_local int current = -1;
+  if (current == runtime_device) return;
+  check_cuda(cudaSetDevice(runtime_device), "choosing the device");
+  current = runtime_device;
+}
+
+std::vector<std::string> vendor_libraries() {
+  return {concat("CUDA ", CUDART_VERSION / 1000, '.', CUDART_VERSION % 1000 / 10, " with cuBLAS and cuFFT")};
+}
+
+struct StreamTimer::Impl {
+  cudaEvent_t started = nullptr;
+  cudaEvent_t stopped = nullptr;
+};
+
+StreamTimer::StreamTimer() : impl_(std::make_unique<Impl>()) {
+  use_runtime_device();
+  check_cuda(cudaEventCreate(&impl_->started), "creating a timer");
+  check_cuda(cudaEventCreate(&impl_->stopped), "creating a timer");
+}
+
+StreamTimer::~StreamTimer() {
+  cudaEventDestroy(impl_->started);
+  cudaEventDestroy(impl_->stopped);
+}
+
+void StreamTimer::start(Stream& stream) {
+  check_cuda(cudaEventRecord(impl_->started, cuda_stream(stream)), "starting a timer");
+}
+
+void StreamTimer::stop(Stream& stream) noexcept {
+  cudaEventRecord(impl_->stopped, cuda_stream(stream));
+}
+
+double StreamTimer::seconds() const {
+  check_cuda(cudaEventSynchronize(impl_->stopped), "waiting for a timer");
+  float milliseconds = 0;
+  check_cuda(cudaEventElapsedTime(&milliseconds, impl_->started, impl_->stopped), "reading a timer");
+  return 1e-3 * milliseconds;
+}
+
+}  // namespace detail
+}  // namespace millrace

@@ -1,0 +1,41 @@
+#include "core/exec/detail/device.hpp"
+
+#include <chrono>
+
+#include "core/exec/detail/stream_timer.hpp"
+#include "core/exec/runtime.hpp"
+
+namespace millrace {
+
+std::optional<std::size_t> free_device_memory() { return std::nullopt; }
+
+std::vector<std::string> device_uuids() { return {}; }
+
+namespace detail {
+
+void require_device(int /*device*/) {}
+
+std::vector<std::string> vendor_libraries() { return {"BLAS", "FFTW 3"}; }
+
+struct StreamTimer::Impl {
+  std::chrono::steady_clock::time_point started;
+  std::chrono::steady_clock::time_point stopped;
+};
+
+StreamTimer::StreamTimer() : impl_(std::make_unique<Impl>()) {}
+StreamTimer::~StreamTimer() = default;
+
+void StreamTimer::start(Stream& stream) {
+  stream.fence();
+  impl_->started = std::chrono::steady_clock::now();
+}
+
+void StreamTimer::stop(Stream& stream) noexcept {
+  stream.fence();
+  impl_->stopped = std::chrono::steady_clock::now();
+}
+
+double StreamTimer::seconds() const { return std::chrono::duration<double>(impl_->stopped - impl_->started).count(); }
+
+}  // namespace detail
+}  // namespace millrace

@@ -1,0 +1,52 @@
+#include "core/exec/host/work_queue.hpp"
+
+#include <cstring>
+#include <utility>
+
+namespace millrace::detail {
+
+void WorkQueue::push(Job job) {
+  std::unique_lock lock(mutex_);
+  job_done_.wait(lock, [this] { return pushed_ - done_ < capacity; });
+  ring_[pushed_++ % capacity] = std::move(job);
+  lock.unlock();
+  job_added_.notify_one();
+}
+
+std::uint64_t WorkQueue::last_ticket() {
+  const std::lock_guard lock(mutex_);
+  return pushed_;
+}
+
+bool WorkQueue::reached(std::uint64_t ticket) {
+  const std::lock_guard lock(mutex_);
+  return done_ >= ticket;
+}
+
+void WorkQueue::wait_for(std::uint64_t ticket) {
+  std::unique_lock lock(mutex_);
+  job_done_.wait(lock, [&] { return done_ >= ticket; });
+}
+
+void WorkQueue::serve() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    job_added_.wait(lock, [this] { return closed_ || done_ < pushed_; });
+    if (done_ == pushed_) return;
+    const Job job = std::move(ring_[done_ % capacity]);
+    lock.unlock();
+    if (job.awaited_queue) job.awaited_queue->wait_for(job.awaited_ticket);
+    if (job.bytes > 0) std::memcpy(job.target, job.source, job.bytes);
+    lock.lock();
+    ++done_;
+    job_done_.notify_all();
+  }
+}
+
+void WorkQueue::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  job_added_.notify_one();
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "core/exec/stream.hpp"
+
+namespace millrace {
+
+using DeviceSpace = Exec::memory_space;
+#if MILLRACE_BACKEND_CUDA
+using PinnedSpace = Kokkos::CudaHostPinnedSpace;
+#else
+using PinnedSpace = Kokkos::HostSpace;
+#endif
+
+/// Row-major on every back end, so that files, messages and copies see one layout.
+template <class Data>
+using DeviceView = Kokkos::View<Data, Kokkos::LayoutRight, DeviceSpace>;
+template <class Data>
+using PinnedView = Kokkos::View<Data, Kokkos::LayoutRight, PinnedSpace>;
+
+/// Allocates a View of zeros and waits for them. For set-up, not for a step.
+template <class Data, class... Extents>
+DeviceView<Data> zeros(const std::string& label, Extents... extents) {
+  DeviceView<Data> view(label, static_cast<std::size_t>(extents)...);
+  Exec().fence();  // The default instance fills it, and no Stream is ordered after that one.
+  return view;
+}
+
+/// Enqueues a copy between contiguous Views of one shape and layout. Both must stay alive until it is done.
+template <class Target, class Source>
+void deep_copy(Stream& stream, const Target& target, const Source& source) {
+  static_assert(std::is_same_v<typename Target::value_type, typename Source::non_const_value_type>);
+  static_assert(static_cast<int>(Target::rank) == static_cast<int>(Source::rank));
+  static_assert(static_cast<int>(Target::rank) <= 1 ||
+                std::is_same_v<typename Target::array_layout, typename Source::array_layout>);
+  bool alike = target.span_is_contiguous() && source.span_is_contiguous();
+  for (int axis = 0; axis < static_cast<int>(Target::rank); ++axis) {
+    alike = alike && target.extent(axis) == source.extent(axis);
+  }
+  if (!alike) {
+    throw std::invalid_argument("deep_copy from \"" + source.label() + "\" to \"" + target.label() +
+                                "\": the Views must be contiguous and of one shape");
+  }
+  stream.copy_bytes(target.data(), source.data(), target.size() * sizeof(typename Target::value_type));
+}
+
+/// Allocates a View holding `values`, and waits. For set-up.
+template <class T>
+DeviceView<T*> to_device(Stream& stream, const std::string& label, const std::vector<T>& values) {
+  const DeviceView<T*> view(Kokkos::view_alloc(Kokkos::WithoutInitializing, label), values.size());
+  stream.copy_bytes(view.data(), values.data(), values.size() * sizeof(T));
+  stream.fence();
+  return view;
+}
+
+/// The elements of a contiguous View once the stream's work is done. Waits and allocates.
+template <class View>
+std::vector<typename View::non_const_value_type> to_host(Stream& stream, const View& view) {
+  if (!view.span_is_contiguous()) {
+    throw std::invalid_argument("to_host: the View \"" + view.label() + "\" is not contiguous");
+  }
+  std::vector<typename View::non_const_value_type> values(view.size());
+  stream.copy_bytes(values.data(), view.data(), values.size() * sizeof(typename View::value_type));
+  stream.fence();
+  return values;
+}
+
+}  // namespace millrace

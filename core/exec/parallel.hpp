@@ -1,0 +1,67 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#include <cstdint>
+#include <string>
+
+#include "core/exec/detail/launch.hpp"
+#include "core/exec/stream.hpp"
+
+namespace millrace {
+
+/// Enqueues `body(i)` for each i in [0, count). Unlike a plain Kokkos launch it may be called from any thread, always
+/// fits a Graph, and allocates nothing.
+template <class Body>
+void parallel_for(const char* label, Stream& stream, std::int64_t count, const Body& body) {
+  const Exec& exec = stream.exec();
+  if constexpr (!on_gpu) {
+    // The OpenMP team belongs to the thread that started Kokkos; any other thread is its own team of one.
+    if (!detail::on_runtime_thread()) {
+      for (std::int64_t i = 0; i < count; ++i) body(i);
+      return;
+    }
+  }
+  if (count > 0) {
+    const Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>> range(exec, 0, count);
+    // Without the hint, a large functor goes through constant memory that all streams share.
+    const auto policy = Kokkos::Experimental::require(range, Kokkos::Experimental::WorkItemProperty::HintLightWeight);
+    Kokkos::parallel_for(detail::reused_string(label), policy, body);
+  }
+}
+
+namespace detail {
+
+template <class Body>
+struct ElementOfGrid {
+  Body body;
+  int columns;
+  KOKKOS_FUNCTION void operator()(std::int64_t index) const {
+    // Division in 32 bits is several times cheaper on a GPU.
+    const auto row = static_cast<int>(index <= INT32_MAX ? static_cast<int>(index) / columns : index / columns);
+    body(row, static_cast<int>(index - std::int64_t{row} * columns));
+  }
+};
+
+template <class Body>
+struct RowOfGrid {
+  Body body;
+  int columns;
+  KOKKOS_FUNCTION void operator()(std::int64_t row) const {
+    for (int column = 0; column < columns; ++column) body(static_cast<int>(row), column);
+  }
+};
+
+}  // namespace detail
+
+/// Enqueues `body(row, column)` for a rectangle. Columns are neighbouring GPU threads, or the inner loop on the host.
+template <class Body>
+void parallel_for(const char* label, Stream& stream, int rows, int columns, const Body& body) {
+  if constexpr (on_gpu) {
+    parallel_for(label, stream, std::int64_t{rows} * columns, detail::ElementOfGrid<Body>{body, columns});
+  } else {
+    parallel_for(label, stream, rows, detail::RowOfGrid<Body>{body, columns});
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,1 @@
+target_sources(millrace_core PRIVATE profile.cpp)
