@@ -1,0 +1,43 @@
+# The processor's flags, and the launchers that send a compilation through ccache and nvcc.
+
+set(MILLRACE_CPU_FLAGS "")
+if(NOT MILLRACE_CPU_ARCH STREQUAL "portable")
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" OR MILLRACE_CPU_ARCH MATCHES "^armv")
+    set(MILLRACE_CPU_FLAGS -march=${MILLRACE_CPU_ARCH})
+  else()
+    set(MILLRACE_CPU_FLAGS -mcpu=${MILLRACE_CPU_ARCH})
+  endif()
+endif()
+
+# Each target chooses its own level (millrace_set_options), and nvcc_wrapper warns when it is given two.
+string(REGEX REPLACE "-O[0-3]" "" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# What "native" means here. As part of every command it keeps ninja and ccache from reusing another processor's code.
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" ${MILLRACE_CPU_FLAGS} -dM -E -x c++ /dev/null
+  OUTPUT_VARIABLE target_macros ERROR_VARIABLE compiler_errors RESULT_VARIABLE compiler_status)
+if(NOT compiler_status EQUAL 0)
+  message(FATAL_ERROR "The compiler does not accept MILLRACE_CPU_ARCH=${MILLRACE_CPU_ARCH}:\n${compiler_errors}")
+endif()
+string(REPLACE "\n" ";" target_macros "${target_macros}")
+list(SORT target_macros)
+string(SHA1 target_id "${target_macros};${CUDAToolkit_VERSION}")
+string(SUBSTRING ${target_id} 0 12 target_id)
+
+find_program(MILLRACE_CCACHE ccache)
+if(MILLRACE_USE_CCACHE AND MILLRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${MILLRACE_CCACHE}")
+endif()
+# With a base folder and no preprocessor pass, a clone elsewhere hits the same entries and a miss costs nothing extra.
+set(launcher env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_DEPEND=1 CCACHE_NAMESPACE=millrace-${target_id})
+
+if(MILLRACE_BACKEND_CUDA AND Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA")
+  set(MILLRACE_USES_NVCC ON)
+  if(PROJECT_SOURCE_DIR MATCHES " " OR PROJECT_BINARY_DIR MATCHES " ")
+    message(FATAL_ERROR "Kokkos's nvcc_wrapper cannot handle spaces in paths: move the source and build folders")
+  endif()
+  find_program(MILLRACE_NVCC_WRAPPER nvcc_wrapper HINTS "${Kokkos_DIR}/../../../bin" NO_CACHE REQUIRED)
+  set(route "${PROJECT_SOURCE_DIR}/cmake/route_to_nvcc" "${MILLRACE_NVCC_WRAPPER}" "${CMAKE_CXX_COMPILER}")
+  list(APPEND launcher ${route})
+  set(CMAKE_CXX_LINKER_LAUNCHER ${route})
+endif()
+list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${launcher})

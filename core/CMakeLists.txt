@@ -1,0 +1,36 @@
+# The core is two libraries, and each folder adds its files to one or both of them.
+
+configure_file(build_config.hpp.in "${PROJECT_BINARY_DIR}/generated/core/build_config.hpp")
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+
+# Free of Kokkos, so it compiles quickly and can use libraries that nvcc rejects.
+add_library(millrace_host STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+add_library(millrace::host ALIAS millrace_host)
+millrace_set_options(millrace_host OPTIMIZE 2)
+target_include_directories(millrace_host PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}/generated")
+target_compile_features(millrace_host PUBLIC cxx_std_20)
+target_compile_definitions(millrace_host PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(millrace_host
+  PUBLIC MPI::MPI_C Threads::Threads
+  PRIVATE CLI11::CLI11 fmt::fmt hdf5::hdf5_hl hdf5::hdf5 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+if(MILLRACE_HAVE_NETCDF)
+  target_link_libraries(millrace_host PRIVATE NetCDF::NetCDF)
+endif()
+
+# Compiled by nvcc in the CUDA build, as is everything that links it.
+add_library(millrace_core STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+add_library(millrace::core ALIAS millrace_core)
+millrace_set_options(millrace_core)
+target_link_libraries(millrace_core PUBLIC millrace::host Kokkos::kokkos Kokkos::kokkoskernels OpenMP::OpenMP_CXX)
+# Public, because the width of a SIMD pack follows from the processor and must be the same in every file.
+target_compile_options(millrace_core PUBLIC ${MILLRACE_CPU_FLAGS} -ffp-contract=fast)
+if(MILLRACE_BACKEND_CUDA)
+  target_link_libraries(millrace_core PUBLIC CUDA::cudart CUDA::cublas CUDA::cufft)
+else()
+  target_link_libraries(millrace_core PRIVATE BLAS::BLAS FFTW::double FFTW::float)
+endif()
+if(MILLRACE_HAVE_NCCL)
+  target_link_libraries(millrace_core PRIVATE NCCL::NCCL)
+endif()
+
+millrace_add_present_subdirectories(comm config driver exec io linalg profile sphere state)
