@@ -1,8 +1,9 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034  # the scripts that source this file use its variables
 # Messages and the cache, for ./bootstrap and the scripts in .ci.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
-cache=${MILLRACE_CACHE:-${XDG_CACHE_HOME:-${HOME:?set HOME or MILLRACE_CACHE}/.cache}/millrace}
+default_cache=~/.cache
+cache=${MILLRACE_CACHE:-${XDG_CACHE_HOME:-$default_cache}/millrace}
 [[ $cache == /* ]] || cache=$PWD/$cache
 readonly root cache
 

@@ -21,7 +21,7 @@ fetch_kokkos_source() {
     "-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/cache" -oAcquire::Retries=3)
   # One listed repository without sources must not stop the others from being used.
   "${apt[@]}" update >>"$work/log" 2>&1 || true
-  (cd "$work" && logged "$work/log" "${apt[@]}" source --download-only --tar-only trilinos)
+  (cd "$work" && logged "$work/log" "${apt[@]}" source --download-only --tar-only trilinos/bookworm)
   [[ $(sha256sum <"$work/$trilinos_archive") == "$trilinos_sha256"* ]] ||
     die "$work/$trilinos_archive does not have the expected SHA-256"
   tar -xzf "$work/$trilinos_archive" -C "$folder" --no-same-owner --strip-components=2 --wildcards \
@@ -75,4 +75,18 @@ kokkos_prefix() {
     if [[ $1 == cuda ]]; then echo "$2" && nvcc --version && cat "$kokkos_patch"; fi
   } | sha256sum)
   echo "$cache/kokkos-3.4.01-$1-${key:0:8}"
+}
+
+# The architecture of this machine's first GPU, by Kokkos's name. Without a GPU, that of the H100 and H200.
+default_gpu_arch() {
+  local capability
+  capability=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | sed -n 1p) || capability=
+  case $capability in
+    7.0) echo VOLTA70 ;;
+    7.5) echo TURING75 ;;
+    8.0) echo AMPERE80 ;;
+    8.[6-9]) echo AMPERE86 ;;
+    9.0 | "") echo HOPPER90 ;;
+    *) die "Kokkos 3.4 cannot drive a GPU of compute capability $capability; install a current one and set Kokkos_ROOT" ;;
+  esac
 }

@@ -1,0 +1,45 @@
+# All that Millrace needs, for a cluster:
+#
+#   spack env activate . && spack install && ./bootstrap build --no-install
+#
+# For GPUs, first export MILLRACE_CUDA_ARCH=80 (A100) or 90 (H100), and add --cuda to the last command.
+spack:
+  definitions:
+    - backend:
+        - kokkos@4.2:5 +openmp +serial cxxstd=20
+        - kokkos-kernels +blas
+        - openblas
+        - fftw precision=float,double ~mpi
+      when: "'MILLRACE_CUDA_ARCH' not in env"
+    - backend:
+        - kokkos@4.7.01:4 +cuda +cuda_lambda +cuda_constexpr +wrapper +openmp +serial cxxstd=20 cuda_arch=80
+        - kokkos-kernels +cuda +cublas cuda_arch=80
+        - nccl cuda_arch=80
+      when: env.get('MILLRACE_CUDA_ARCH') == '80'
+    - backend:
+        - kokkos@4.7.01:4 +cuda +cuda_lambda +cuda_constexpr +wrapper +openmp +serial cxxstd=20 cuda_arch=90
+        - kokkos-kernels +cuda +cublas cuda_arch=90
+        - nccl cuda_arch=90
+      when: env.get('MILLRACE_CUDA_ARCH') == '90'
+  specs:
+    - $backend
+    - "cmake@3.22:"
+    - ninja
+    - mpi
+    - hdf5 +hl ~mpi
+    - netcdf-c ~mpi
+    - fmt
+    - tomlplusplus
+    - cli11
+    - nlohmann-json
+    # Plots and tests.
+    - py-matplotlib
+    - py-netcdf4 ~mpi
+    - googletest +gmock
+    - py-pytest
+    - py-xarray
+    - py-h5py ~mpi
+    - cdo
+  concretizer:
+    unify: true
+  view: true
