@@ -20,26 +20,26 @@ if(NOT compiler_status EQUAL 0)
 endif()
 string(REPLACE "\n" ";" target_macros "${target_macros}")
 list(SORT target_macros)
-string(SHA1 target_id "${target_macros};${CUDAToolkit_VERSION}")
-string(SUBSTRING ${target_id} 0 12 target_id)
 
 find_program(MILLRACE_CCACHE ccache)
 if(MILLRACE_USE_CCACHE AND MILLRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${MILLRACE_CCACHE}")
 endif()
-# With a base folder and no preprocessor pass, a clone elsewhere hits the same entries and a miss costs nothing extra.
-set(launcher env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_DEPEND=1 CCACHE_NAMESPACE=millrace-${target_id})
 
+set(nvcc_settings "")
 if(MILLRACE_BACKEND_CUDA AND Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA")
   if(PROJECT_SOURCE_DIR MATCHES " " OR PROJECT_BINARY_DIR MATCHES " ")
     message(FATAL_ERROR "Kokkos's nvcc_wrapper cannot handle spaces in paths: move the source and build folders")
   endif()
-  find_program(MILLRACE_NVCC_WRAPPER nvcc_wrapper HINTS "${Kokkos_DIR}/../../../bin" NO_CACHE REQUIRED)
-  set(route "${PROJECT_SOURCE_DIR}/cmake/route_to_nvcc" "${MILLRACE_NVCC_WRAPPER}" "${CMAKE_CXX_COMPILER}")
-  # nvcc only warns of kernels that would crash. Its flags go by the environment, as nvcc_wrapper passes few of them on.
-  set(nvcc_flags "-Werror ext-lambda-captures-this --diag-error 20011,20013")
-  string(SHA1 nvcc_id "${target_id} ${nvcc_flags}")
-  list(APPEND launcher "NVCC_APPEND_FLAGS=${nvcc_flags}" CCACHE_NAMESPACE=millrace-${nvcc_id} ${route})
-  set(CMAKE_CXX_LINKER_LAUNCHER ${route})
+  find_program(nvcc_wrapper nvcc_wrapper HINTS "${Kokkos_DIR}/../../../bin" NO_CACHE REQUIRED)
+  set(CMAKE_CXX_LINKER_LAUNCHER "${PROJECT_SOURCE_DIR}/cmake/route_to_nvcc" "${nvcc_wrapper}" "${CMAKE_CXX_COMPILER}")
+  list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_CXX_LINKER_LAUNCHER})
+  # nvcc only warns of kernels that would crash. These go by the environment, as nvcc_wrapper would give them to g++.
+  set(nvcc_settings "NVCC_APPEND_FLAGS=-Werror ext-lambda-captures-this --diag-error 20011,20013")
 endif()
-list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${launcher})
+
+string(SHA1 target_id "${target_macros};${CUDAToolkit_VERSION}${nvcc_settings}")
+string(SUBSTRING ${target_id} 0 12 target_id)
+# With a base folder and no preprocessor pass, a clone elsewhere hits the same entries and a miss costs nothing extra.
+list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER
+  env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_DEPEND=1 CCACHE_NAMESPACE=millrace-${target_id} ${nvcc_settings})

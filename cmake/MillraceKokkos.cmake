@@ -1,7 +1,8 @@
 # Finds Kokkos and Kokkos Kernels, and checks that they suit MILLRACE_BACKEND and MILLRACE_GPU_ARCH.
 
-# With separable_compilation Kokkos leaves the compiler alone; MillraceCompiler.cmake routes files to nvcc.
-find_package(Kokkos REQUIRED COMPONENTS separable_compilation)
+# MillraceCompiler.cmake routes files to nvcc instead.
+set(Kokkos_LAUNCH_COMPILER OFF)
+find_package(Kokkos REQUIRED)
 set(advice "Point Kokkos_ROOT at another one, or let ./bootstrap build it.")
 if(Kokkos_VERSION VERSION_LESS 3.4)
   message(FATAL_ERROR "The Kokkos in ${Kokkos_DIR} is version ${Kokkos_VERSION}; 3.4 or later is needed. ${advice}")
