@@ -41,7 +41,7 @@ class Config {
   /// operational ones, to which they gave another value. A key that the text lacks is taken to have had its default.
   std::vector<Change> inherit(std::string_view stored, const std::filesystem::path& checkpoint);
   /// A default derived from other settings. It has no effect if the key or its alternative is given.
-  void set_default(std::string_view key, detail::Value value);
+  void set_default(std::string_view key, const detail::Value& value);
 
   /// Whether the key has a value. Reading one that has none throws an InputError that asks the user for it.
   [[nodiscard]] bool has(std::string_view key) const;

@@ -1,0 +1,219 @@
+#include "core/config/config.hpp"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <utility>
+
+#include "core/config/detail/case_file.hpp"
+#include "core/config/detail/toml_reader.hpp"
+#include "core/config/detail/values.hpp"
+#include "core/config/detail/words.hpp"
+#include "core/error.hpp"
+
+namespace millrace {
+namespace {
+
+using detail::KeySpec;
+using detail::KeyType;
+using detail::Value;
+
+constexpr std::string_view command_line_origin = "command line";
+
+const KeySpec& users_key(const Schema& schema, std::string_view name, std::string_view origin) {
+  if (const KeySpec* key = schema.find(name)) return *key;
+  std::vector<std::string> names;
+  std::vector<std::string> members;
+  for (const KeySpec& key : schema.keys()) {
+    names.push_back(key.name);
+    if (key.name.starts_with(fmt::format("{}.", name))) members.push_back(key.name);
+  }
+  std::string advice = members.size() > 1 ? fmt::format("; did you mean one of {}?", fmt::join(members, ", "))
+                                          : detail::suggestion(name, members.empty() ? names : members);
+  if (advice.empty()) advice = "; --help lists the keys";
+  throw InputError(fmt::format("{}: unknown key {}{}", origin, detail::cite(name), advice));
+}
+
+/// The shell has removed one level of quotes, so whatever is not a quoted string or a list is one word, as it stands.
+detail::Words command_line_words(const KeySpec& key, std::string_view text) {
+  if (text.empty()) {
+    throw InputError(fmt::format("{}: {}= has no value{}", command_line_origin, key.name,
+                                 key.type == KeyType::path ? fmt::format("; for no file, write '{}=\"\"'", key.name) : ""));
+  }
+  return detail::read_toml_value(text).value_or(detail::Words{.items = {std::string(text)}, .list = false});
+}
+
+bool names_no_file(const KeySpec& key, const Value& value) {
+  return key.type == KeyType::path && std::get<std::string>(value).empty();
+}
+
+}  // namespace
+
+Config::Config(Schema schema) : schema_(std::move(schema)) {
+  for (const KeySpec& key : schema_.keys()) {
+    if (!key.fallback) continue;
+    try {
+      store(key, {detail::parse_value(key, detail::to_words(*key.fallback), {}, "default"), "default", declared});
+    } catch (const InputError& error) {
+      throw std::logic_error(error.what());
+    }
+  }
+}
+
+void Config::read_case(std::string_view contents, const std::filesystem::path& file) {
+  read_document(contents, file, case_file);
+}
+
+void Config::read_assignments(const std::vector<std::string>& assignments) {
+  for (const std::string_view assignment : assignments) {
+    const std::size_t equals = assignment.find('=');
+    if (equals == std::string_view::npos) {
+      throw InputError(fmt::format("{}: {} is not of the form key=value", command_line_origin, detail::cite(assignment)));
+    }
+    const KeySpec& key = users_key(schema_, detail::trim(assignment.substr(0, equals)), command_line_origin);
+    const detail::Words words = command_line_words(key, detail::trim(assignment.substr(equals + 1)));
+    store(key,
+          {detail::parse_value(key, words, {}, command_line_origin), std::string(command_line_origin), command_line});
+  }
+}
+
+std::vector<Config::Change> Config::inherit(std::string_view stored, const std::filesystem::path& checkpoint) {
+  read_document(stored, checkpoint, checkpoint_file);
+  std::vector<Change> changes;
+  for (const KeySpec& key : schema_.keys()) {
+    const Entry* requested = lookup(key);
+    if (key.operational || requested == nullptr || requested->source >= checkpoint_file) continue;
+    const Entry* before = lookup(key, checkpoint_file);
+    if (before != nullptr ? detail::same_value(key, before->value, requested->value)
+                          : names_no_file(key, requested->value)) {
+      continue;
+    }
+    changes.push_back(
+        {key.name, before != nullptr ? detail::format_value(before->value) : "unset", detail::format_value(requested->value)});
+  }
+  return changes;
+}
+
+void Config::set_default(std::string_view key, const Value& value) {
+  const KeySpec& declared_key = spec(key);
+  if (given(key) || (!declared_key.alternative.empty() && given(declared_key.alternative))) return;
+  const std::string origin = "default for these settings";
+  layers_[derived].erase(declared_key.alternative);
+  store(declared_key, {detail::parse_value(declared_key, detail::to_words(value), {}, origin), origin, derived});
+}
+
+bool Config::has(std::string_view key) const {
+  const Entry* entry = lookup(spec(key));
+  return entry != nullptr && !names_no_file(spec(key), entry->value);
+}
+
+bool Config::given(std::string_view key) const {
+  const Entry* entry = lookup(spec(key));
+  return entry != nullptr && entry->source < derived;
+}
+
+bool Config::boolean(std::string_view key) const { return std::get<bool>(value(key, KeyType::boolean)); }
+
+std::int64_t Config::integer(std::string_view key) const {
+  return std::get<std::int64_t>(value(key, KeyType::integer));
+}
+
+double Config::real(std::string_view key) const { return std::get<double>(value(key, KeyType::real)); }
+
+double Config::duration(std::string_view key) const { return std::get<double>(value(key, KeyType::duration)); }
+
+std::string Config::text(std::string_view key) const {
+  return std::get<std::string>(value(key, spec(key).type == KeyType::choice ? KeyType::choice : KeyType::text));
+}
+
+std::filesystem::path Config::path(std::string_view key) const {
+  return std::get<std::string>(value(key, KeyType::path));
+}
+
+std::vector<double> Config::reals(std::string_view key) const {
+  return std::get<std::vector<double>>(value(key, KeyType::reals));
+}
+
+std::vector<std::int64_t> Config::integers(std::string_view key) const {
+  return std::get<std::vector<std::int64_t>>(value(key, KeyType::integers));
+}
+
+void Config::reject(std::string_view key, std::string_view why) const {
+  const Entry* entry = lookup(spec(key));
+  if (entry == nullptr) throw InputError(fmt::format("{}: {}", key, why));
+  constexpr std::size_t longest_list = 80;
+  std::string shown = detail::format_value(entry->value);
+  if (shown.starts_with('[') && shown.size() > longest_list) shown = shown.substr(0, shown.rfind(' ', longest_list)) + " ...]";
+  throw InputError(fmt::format("{}: {} = {}: {}", entry->origin, key, shown, why));
+}
+
+std::vector<Config::Setting> Config::settings() const {
+  std::vector<Setting> all;
+  for (const KeySpec& key : schema_.keys()) {
+    if (const Entry* entry = lookup(key)) {
+      all.push_back({key.name, detail::format_value(entry->value), entry->source < derived});
+    }
+  }
+  return all;
+}
+
+std::string Config::to_toml() const {
+  std::string text;
+  for (const Setting& setting : settings()) text += fmt::format("{} = {}\n", setting.key, setting.value);
+  return text;
+}
+
+const KeySpec& Config::spec(std::string_view key) const {
+  const KeySpec* found = schema_.find(key);
+  if (found == nullptr) throw std::logic_error(fmt::format("key {} is not declared", key));
+  return *found;
+}
+
+const Config::Entry* Config::lookup(const KeySpec& key, Source first) const {
+  for (std::size_t source = first; source < source_count; ++source) {
+    const Layer& layer = layers_.at(source);
+    if (const auto found = layer.find(key.name); found != layer.end()) return &found->second;
+    if (layer.contains(key.alternative)) break;
+  }
+  return nullptr;
+}
+
+const Value& Config::value(std::string_view key, KeyType type) const {
+  const KeySpec& declared_key = spec(key);
+  if (declared_key.type != type) throw std::logic_error(fmt::format("key {} is declared with another type", key));
+  if (!has(key)) {
+    throw InputError(
+        fmt::format("{0} is needed ({1}); set it in the case file or with {0}=VALUE", key, declared_key.doc));
+  }
+  return lookup(declared_key)->value;
+}
+
+void Config::read_document(std::string_view contents, const std::filesystem::path& file, Source source) {
+  if (contents.size() > detail::max_case_file_bytes) {
+    throw InputError(fmt::format("{}: settings are limited to {} bytes", file.string(), detail::max_case_file_bytes));
+  }
+  Layer& layer = layers_.at(source);
+  layer.clear();
+  const bool stored = source == checkpoint_file;
+  for (const detail::TomlEntry& entry : detail::read_toml(contents, file.string())) {
+    const std::string origin = stored ? file.string() : fmt::format("{}:{}", file.string(), entry.line);
+    if (stored && schema_.find(entry.key) == nullptr) {
+      throw InputError(fmt::format("{}: it holds the unknown setting {}, so another program or a newer release wrote it",
+                                   origin, detail::cite(entry.key)));
+    }
+    const KeySpec& key = users_key(schema_, entry.key, origin);
+    if (stored && key.per_job) continue;
+    if (layer.contains(key.name)) throw InputError(fmt::format("{}: {} is set twice", origin, key.name));
+    store(key, {detail::parse_value(key, entry.words, file.parent_path(), origin), origin, source});
+  }
+}
+
+void Config::store(const KeySpec& key, Entry entry) {
+  Layer& layer = layers_.at(entry.source);
+  if (layer.contains(key.alternative)) {
+    throw InputError(fmt::format("{}: give either {} or {}, not both", entry.origin, key.alternative, key.name));
+  }
+  layer.insert_or_assign(key.name, std::move(entry));
+}
+
+}  // namespace millrace

@@ -1,0 +1,160 @@
+#include "core/config/schema.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "core/config/detail/duration.hpp"
+#include "core/text.hpp"
+
+namespace millrace {
+namespace {
+
+using detail::KeySpec;
+using detail::KeyType;
+using detail::Value;
+
+template <class T>
+std::optional<Value> as_default(std::optional<T> value) {
+  if (!value) return std::nullopt;
+  return Value(std::move(*value));
+}
+
+template <class T>
+std::optional<Value> as_default(std::vector<T> list) {
+  if (list.empty()) return std::nullopt;
+  return Value(std::move(list));
+}
+
+bool is_key_name(std::string_view name) {
+  return !name.empty() && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.") == std::string_view::npos &&
+         !name.starts_with('.') && !name.ends_with('.') && name.find("..") == std::string_view::npos;
+}
+
+/// In TOML, one name cannot be both a value and a table.
+bool clash(const std::string& a, const std::string& b) {
+  return a == b || a.starts_with(b + '.') || b.starts_with(a + '.');
+}
+
+}  // namespace
+
+Key& Key::unit(std::string unit) {
+  if (spec_->type == KeyType::duration && !detail::is_time_unit(unit)) {
+    throw std::logic_error(concat("key ", spec_->name, ": ", unit, " is not a unit of time"));
+  }
+  spec_->unit = std::move(unit);
+  return *this;
+}
+
+Key& Key::positive() {
+  spec_->positive = true;
+  return *this;
+}
+
+Key& Key::at_least(double lowest) {
+  spec_->lowest = lowest;
+  return *this;
+}
+
+Key& Key::range(double lowest, double highest) {
+  spec_->highest = highest;
+  return at_least(lowest);
+}
+
+Key& Key::default_note(std::string note) {
+  spec_->default_note = std::move(note);
+  return *this;
+}
+
+Key& Key::operational() {
+  spec_->operational = true;
+  return *this;
+}
+
+Key& Key::per_job() {
+  spec_->per_job = true;
+  return operational();
+}
+
+Key Schema::boolean(std::string name, std::optional<bool> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::boolean, as_default(fallback), std::move(doc));
+}
+
+Key Schema::integer(std::string name, std::optional<std::int64_t> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::integer, as_default(fallback), std::move(doc));
+}
+
+Key Schema::real(std::string name, std::optional<double> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::real, as_default(fallback), std::move(doc));
+}
+
+Key Schema::duration(std::string name, std::optional<double> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::duration, as_default(fallback), std::move(doc)).unit("s");
+}
+
+Key Schema::text(std::string name, std::optional<std::string> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::text, as_default(std::move(fallback)), std::move(doc));
+}
+
+Key Schema::choice(std::string name, std::optional<std::string> fallback, std::vector<std::string> choices,
+                   std::string doc) {
+  const Key key = declare(std::move(name), KeyType::choice, as_default(std::move(fallback)), std::move(doc));
+  keys_.back().choices = std::move(choices);
+  return key;
+}
+
+Key Schema::path(std::string name, std::optional<std::string> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::path, as_default(std::move(fallback)), std::move(doc));
+}
+
+Key Schema::reals(std::string name, std::vector<double> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::reals, as_default(std::move(fallback)), std::move(doc));
+}
+
+Key Schema::reals(std::string name, double fallback, std::string doc) {
+  return reals(std::move(name), std::vector<double>{fallback}, std::move(doc));
+}
+
+Key Schema::reals(std::string name, std::nullopt_t none, std::string doc) {
+  return declare(std::move(name), KeyType::reals, none, std::move(doc));
+}
+
+Key Schema::integers(std::string name, std::vector<std::int64_t> fallback, std::string doc) {
+  return declare(std::move(name), KeyType::integers, as_default(std::move(fallback)), std::move(doc));
+}
+
+Key Schema::integers(std::string name, std::nullopt_t none, std::string doc) {
+  return declare(std::move(name), KeyType::integers, none, std::move(doc));
+}
+
+void Schema::alternatives(std::string_view first, std::string_view second) {
+  const auto a = std::ranges::find(keys_, first, &KeySpec::name);
+  const auto b = std::ranges::find(keys_, second, &KeySpec::name);
+  if (a == keys_.end() || b == keys_.end() || a == b || !a->alternative.empty() || !b->alternative.empty() ||
+      (a->fallback && b->fallback)) {
+    throw std::logic_error(
+        concat("alternatives ", first, " and ", second, " must be two declared, unpaired keys with at most one default"));
+  }
+  a->alternative = second;
+  b->alternative = first;
+}
+
+const KeySpec* Schema::find(std::string_view name) const {
+  const auto found = std::ranges::find(keys_, name, &KeySpec::name);
+  return found == keys_.end() ? nullptr : &*found;
+}
+
+Key Schema::declare(std::string name, KeyType type, std::optional<Value> fallback, std::string doc) {
+  if (!is_key_name(name)) throw std::logic_error(concat("key ", name, " is not lower-case words joined by dots"));
+  for (const KeySpec& other : keys_) {
+    if (clash(name, other.name)) throw std::logic_error(concat("key ", name, " clashes with key ", other.name));
+  }
+  KeySpec& key = keys_.emplace_back();
+  key.name = std::move(name);
+  key.type = type;
+  key.fallback = std::move(fallback);
+  key.doc = std::move(doc);
+  return Key(key);
+}
+
+}  // namespace millrace
