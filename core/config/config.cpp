@@ -37,8 +37,9 @@ const KeySpec& users_key(const Schema& schema, std::string_view name, std::strin
 /// The shell has removed one level of quotes, so whatever is not a quoted string or a list is one word, as it stands.
 detail::Words command_line_words(const KeySpec& key, std::string_view text) {
   if (text.empty()) {
-    throw InputError(fmt::format("{}: {}= has no value{}", command_line_origin, key.name,
-                                 key.type == KeyType::path ? fmt::format("; for no file, write '{}=\"\"'", key.name) : ""));
+    throw InputError(
+        fmt::format("{}: {}= has no value{}", command_line_origin, key.name,
+                    key.type == KeyType::path ? fmt::format("; for no file, write '{}=\"\"'", key.name) : ""));
   }
   return detail::read_toml_value(text).value_or(detail::Words{.items = {std::string(text)}, .list = false});
 }
@@ -68,7 +69,8 @@ void Config::read_assignments(const std::vector<std::string>& assignments) {
   for (const std::string_view assignment : assignments) {
     const std::size_t equals = assignment.find('=');
     if (equals == std::string_view::npos) {
-      throw InputError(fmt::format("{}: {} is not of the form key=value", command_line_origin, detail::cite(assignment)));
+      throw InputError(
+          fmt::format("{}: {} is not of the form key=value", command_line_origin, detail::cite(assignment)));
     }
     const KeySpec& key = users_key(schema_, detail::trim(assignment.substr(0, equals)), command_line_origin);
     const detail::Words words = command_line_words(key, detail::trim(assignment.substr(equals + 1)));
@@ -88,8 +90,8 @@ std::vector<Config::Change> Config::inherit(std::string_view stored, const std::
                           : names_no_file(key, requested->value)) {
       continue;
     }
-    changes.push_back(
-        {key.name, before != nullptr ? detail::format_value(before->value) : "unset", detail::format_value(requested->value)});
+    changes.push_back({key.name, before != nullptr ? detail::format_value(before->value) : "unset",
+                       detail::format_value(requested->value)});
   }
   return changes;
 }
@@ -143,7 +145,8 @@ void Config::reject(std::string_view key, std::string_view why) const {
   if (entry == nullptr) throw InputError(fmt::format("{}: {}", key, why));
   constexpr std::size_t longest_list = 80;
   std::string shown = detail::format_value(entry->value);
-  if (shown.starts_with('[') && shown.size() > longest_list) shown = shown.substr(0, shown.rfind(' ', longest_list)) + " ...]";
+  if (shown.starts_with('[') && shown.size() > longest_list)
+    shown = shown.substr(0, shown.rfind(' ', longest_list)) + " ...]";
   throw InputError(fmt::format("{}: {} = {}: {}", entry->origin, key, shown, why));
 }
 
@@ -198,8 +201,9 @@ void Config::read_document(std::string_view contents, const std::filesystem::pat
   for (const detail::TomlEntry& entry : detail::read_toml(contents, file.string())) {
     const std::string origin = stored ? file.string() : fmt::format("{}:{}", file.string(), entry.line);
     if (stored && schema_.find(entry.key) == nullptr) {
-      throw InputError(fmt::format("{}: it holds the unknown setting {}, so another program or a newer release wrote it",
-                                   origin, detail::cite(entry.key)));
+      throw InputError(
+          fmt::format("{}: it holds the unknown setting {}, so another program or a newer release wrote it", origin,
+                      detail::cite(entry.key)));
     }
     const KeySpec& key = users_key(schema_, entry.key, origin);
     if (stored && key.per_job) continue;

@@ -132,8 +132,8 @@ void Schema::alternatives(std::string_view first, std::string_view second) {
   const auto b = std::ranges::find(keys_, second, &KeySpec::name);
   if (a == keys_.end() || b == keys_.end() || a == b || !a->alternative.empty() || !b->alternative.empty() ||
       (a->fallback && b->fallback)) {
-    throw std::logic_error(
-        concat("alternatives ", first, " and ", second, " must be two declared, unpaired keys with at most one default"));
+    throw std::logic_error(concat("alternatives ", first, " and ", second,
+                                  " must be two declared, unpaired keys with at most one default"));
   }
   a->alternative = second;
   b->alternative = first;

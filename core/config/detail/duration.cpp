@@ -65,16 +65,19 @@ bool take(std::string_view& text, char mark) {
 
 /// Two fields are refused: 1:30 is minutes and seconds to Slurm, and hours and minutes to most people.
 std::optional<long double> parse_clock(std::string_view text) {
-  std::optional<long double> days = 0;
+  long double total = 0;
   if (text.find('-') != std::string_view::npos) {
-    days = take_number(text);
-    if (!take(text, '-')) return std::nullopt;
+    const auto days = take_number(text);
+    if (!days || !take(text, '-')) return std::nullopt;
+    total = *days * day;
   }
-  const auto hours = take_number(text);
-  const auto minutes = take(text, ':') ? take_number(text) : std::nullopt;
-  const auto seconds = take(text, ':') ? take_number(text) : std::nullopt;
-  if (!days || !hours || !minutes || !seconds || !text.empty() || *minutes >= 60 || *seconds >= 60) return std::nullopt;
-  return *days * day + *hours * hour + *minutes * minute + *seconds * second;
+  for (const long double length : {hour, minute, second}) {
+    const auto count = take_number(text);
+    if (!count || (length < hour && *count >= 60) || (length > second && !take(text, ':'))) return std::nullopt;
+    total += *count * length;
+  }
+  if (!text.empty()) return std::nullopt;
+  return total;
 }
 
 /// Units must get smaller from term to term, so that "1 h 1 h" and "1 000 s" are refused rather than summed.

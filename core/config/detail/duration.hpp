@@ -8,7 +8,8 @@ namespace millrace::detail {
 
 bool is_time_unit(std::string_view unit);
 
-/// Reads "20 min", "6h", "1 day 12 h", "HH:MM:SS" or "D-HH:MM:SS" as a number of `unit`; nothing if it is none of these.
+/// Reads "20 min", "6h", "1 day 12 h", "HH:MM:SS" or "D-HH:MM:SS" as a number of `unit`; nothing if it is none of
+/// these.
 std::optional<double> parse_duration(std::string_view text, std::string_view unit);
 
 /// "10 days" for 864000 s: in the largest everyday unit that gives a whole number.

@@ -103,7 +103,8 @@ class Preparer {
 
   /// Text pasted from a web page brings no-break spaces along, and joined files bring byte-order marks.
   bool skip_blank() {
-    for (const std::string_view blank : {std::string_view(" "), std::string_view("\t"), no_break_space, byte_order_mark}) {
+    for (const std::string_view blank :
+         {std::string_view(" "), std::string_view("\t"), no_break_space, byte_order_mark}) {
       if (rest_.starts_with(blank)) {
         rest_.remove_prefix(blank.size());
         prepared_ += ' ';

@@ -87,7 +87,8 @@ class WordReader {
 
   [[nodiscard]] double real(std::string_view word) const {
     const auto number = read_real(word);
-    if (!number) expected(key_.unit.empty() ? "a number" : fmt::format("a number (in {})", key_.unit), word, hint(word));
+    if (!number)
+      expected(key_.unit.empty() ? "a number" : fmt::format("a number (in {})", key_.unit), word, hint(word));
     return bounded(*number, word);
   }
 
