@@ -88,7 +88,7 @@ class Communicator {
     return parts;
   }
 
-  /// Start a message of any size to or from another rank. Both sides give the same size and a tag from 0 to 32767;
+  /// Start a message of any size to or from another rank. Both sides give the same size and a tag from 0 to 32766;
   /// messages with one tag arrive in order. The buffer is in use until `requests` has finished.
   void send(std::span<const std::byte> bytes, int peer, int tag, Requests& requests) const;
   void receive(std::span<std::byte> bytes, int peer, int tag, Requests& requests) const;

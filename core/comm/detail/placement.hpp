@@ -15,6 +15,7 @@ struct RankResources {
   std::vector<std::string> devices;  // UUIDs of the GPUs it sees, by device number
   int requested_threads = 0;         // OMP_NUM_THREADS, or 0
   int cpu_quota = 0;                 // the CPUs' worth of time that its container allows, or 0
+  int devices_on_node = 0;           // the GPUs that the job has there, seen or not, or 0 if unknown
 };
 
 struct RankPlacement {
@@ -26,7 +27,6 @@ struct JobPlacement {
   std::vector<RankPlacement> ranks;
   std::string map;                    // lines from rank to host, device and threads, each ending in a newline
   std::vector<std::string> warnings;  // sentences, without prefix or newline
-  bool devices_shared = false;
 };
 
 JobPlacement plan_placement(const std::vector<RankResources>& ranks);

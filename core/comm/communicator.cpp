@@ -1,0 +1,231 @@
+#include "core/comm/communicator.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <new>
+
+#include "core/comm/detail/numbers.hpp"
+#include "core/comm/detail/waiting.hpp"
+#include "core/error.hpp"
+
+namespace millrace {
+namespace {
+
+constexpr int max_tag = 32767;  // all that MPI guarantees
+constexpr int gather_tag = max_tag;
+
+void require_rank(int rank, int size, std::string_view role) {
+  if (rank < 0 || rank >= size) throw RunError(fmt::format("{} {} is not one of the {} ranks", role, rank, size));
+}
+
+void require_message(const Communicator& comm, int peer, int tag) {
+  require_rank(peer, comm.size(), "the peer");
+  if (peer == comm.rank()) throw RunError("a rank cannot send a message to itself; copy the data instead");
+  if (tag < 0 || tag > max_tag) throw RunError(fmt::format("the tag {} is outside 0 to {}", tag, max_tag));
+}
+
+/// An exception as text that can travel: a letter for its class, then its message. Empty if `work` succeeds.
+std::string failure_of(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const InputError& error) {
+    return std::string("I") + error.what();
+  } catch (const std::bad_alloc&) {
+    return "Rout of memory";
+  } catch (const std::exception& error) {
+    return std::string("R") + error.what();
+  }
+  return {};
+}
+
+void rethrow(const std::string& failure) {
+  if (failure.empty()) return;
+  if (failure.front() == 'I') throw InputError(failure.substr(1));
+  throw RunError(failure.substr(1));
+}
+
+}  // namespace
+
+Communicator::Communicator(MPI_Comm comm) {
+  const detail::Waiting waiting("a new communicator");
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(comm, &copy);
+  *this = owning(copy);
+}
+
+Communicator Communicator::owning(MPI_Comm comm) {
+  const auto release = [](MPI_Comm* handle) {
+    const std::unique_ptr<MPI_Comm> owner(handle);
+    // Freeing is collective, and the other ranks may not be unwinding.
+    if (std::uncaught_exceptions() == 0 && detail::mpi_is_running()) MPI_Comm_free(handle);
+  };
+  Communicator result;
+  result.handle_ = std::shared_ptr<MPI_Comm>(std::make_unique<MPI_Comm>(comm).release(), release);
+  MPI_Comm_rank(comm, &result.rank_);
+  MPI_Comm_size(comm, &result.size_);
+  return result.size_ == 1 ? Communicator() : result;
+}
+
+Communicator Communicator::world() {
+  if (!detail::mpi_is_running()) return {};
+  Communicator result;
+  MPI_Comm_rank(MPI_COMM_WORLD, &result.rank_);
+  MPI_Comm_size(MPI_COMM_WORLD, &result.size_);
+  if (result.size_ > 1) result.handle_ = std::make_shared<MPI_Comm>(MPI_COMM_WORLD);
+  return result;
+}
+
+Communicator Communicator::duplicate() const {
+  if (size_ == 1) return {};
+  barrier("a new communicator");  // MPI's blocking calls may spin without yielding
+  return Communicator(native());
+}
+
+Communicator Communicator::split(int color, int key) const {
+  if (color < 0) throw RunError(fmt::format("a communicator cannot be split by the negative color {}", color));
+  if (size_ == 1) return {};
+  const detail::Waiting waiting("a communicator to be split");
+  barrier();
+  MPI_Comm part = MPI_COMM_NULL;
+  MPI_Comm_split(native(), color, key, &part);
+  return owning(part);
+}
+
+Communicator Communicator::split_by_node() const {
+  if (size_ == 1) return {};
+  const detail::Waiting waiting("a communicator to be split by node");
+  barrier();
+  MPI_Comm part = MPI_COMM_NULL;
+  MPI_Comm_split_type(native(), MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part);
+  return owning(part);
+}
+
+// The analyser takes a request that is completed by MPI_Test for one that is never waited for.
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
+
+void Communicator::barrier(std::string_view what) const {
+  if (size_ == 1) return;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ibarrier(native(), &request);
+  detail::wait_for(request, what);
+}
+
+void Communicator::broadcast(std::span<std::byte> bytes, int root, std::string_view what) const {
+  require_rank(root, size_, "the root");
+  if (size_ == 1) return;
+  detail::for_each_mpi_piece(bytes.size(), 1, [&](std::size_t offset, int count) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ibcast(bytes.data() + offset, count, MPI_BYTE, root, native(), &request);
+    detail::wait_for(request, what);
+  });
+}
+
+std::size_t Communicator::broadcast_size(std::size_t size, int root, std::string_view what) const {
+  broadcast(std::as_writable_bytes(std::span(&size, 1)), root, what);
+  return size;
+}
+
+void Communicator::broadcast(std::string& text, int root, std::string_view what) const {
+  text.resize(broadcast_size(text.size(), root, what));
+  broadcast(std::as_writable_bytes(std::span(text)), root, what);
+}
+
+void Communicator::all_reduce_numbers(void* values, std::size_t count, detail::NumberType type, ReduceOp op,
+                                      std::string_view what) const {
+  detail::require_defined(type, op);
+  if (size_ == 1) return;
+  detail::for_each_mpi_piece(count, detail::size_of(type), [&](std::size_t offset, int piece) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, static_cast<std::byte*>(values) + offset, piece, detail::mpi_type(type),
+                   detail::mpi_op(type, op), native(), &request);
+    detail::wait_for(request, what);
+  });
+}
+
+void Communicator::all_gather_bytes(const void* mine, std::size_t bytes, void* all, std::string_view what) const {
+  if (size_ == 1) {
+    std::memcpy(all, mine, bytes);
+    return;
+  }
+  const int count = static_cast<int>(bytes);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iallgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, native(), &request);
+  detail::wait_for(request, what);
+}
+
+std::vector<std::string> Communicator::all_gather(const std::string& text, std::string_view what) const {
+  if (size_ == 1) return {text};
+  std::vector<int> counts;
+  std::vector<int> offsets;
+  std::size_t total = 0;
+  for (const std::size_t bytes : all_gather(text.size(), what)) {
+    if (total + bytes > detail::max_mpi_bytes) throw RunError("an all-gather of texts is limited to 1 GiB in all");
+    counts.push_back(static_cast<int>(bytes));
+    offsets.push_back(static_cast<int>(total));
+    total += bytes;
+  }
+  std::string joined(total, '\0');
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iallgatherv(text.data(), static_cast<int>(text.size()), MPI_BYTE, joined.data(), counts.data(), offsets.data(),
+                  MPI_BYTE, native(), &request);
+  detail::wait_for(request, what);
+  std::vector<std::string> texts;
+  texts.reserve(counts.size());
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    texts.push_back(joined.substr(static_cast<std::size_t>(offsets[i]), static_cast<std::size_t>(counts[i])));
+  }
+  return texts;
+}
+
+void Communicator::gather_bytes(std::span<const std::byte> mine, int root, std::string_view what,
+                                const std::function<void*(std::size_t, std::size_t)>& make_room) const {
+  require_rank(root, size_, "the root");
+  const std::vector<std::size_t> sizes = all_gather(mine.size(), what);
+  Requests requests;
+  if (rank_ != root) send(mine, root, gather_tag, requests);
+  for (int from = 0; rank_ == root && from < size_; ++from) {
+    const auto index = static_cast<std::size_t>(from);
+    const std::span room(static_cast<std::byte*>(make_room(index, sizes[index])), sizes[index]);
+    if (from == root) {
+      std::ranges::copy(mine, room.begin());
+    } else {
+      receive(room, from, gather_tag, requests);
+    }
+  }
+  requests.wait(what);
+}
+
+void Communicator::send(std::span<const std::byte> bytes, int peer, int tag, Requests& requests) const {
+  require_message(*this, peer, tag);
+  detail::for_each_mpi_piece(bytes.size(), 1, [&](std::size_t offset, int count) {
+    MPI_Isend(bytes.data() + offset, count, MPI_BYTE, peer, tag, native(), &requests.sends_.emplace_back());
+  });
+}
+
+void Communicator::receive(std::span<std::byte> bytes, int peer, int tag, Requests& requests) const {
+  require_message(*this, peer, tag);
+  detail::for_each_mpi_piece(bytes.size(), 1, [&](std::size_t offset, int count) {
+    MPI_Irecv(bytes.data() + offset, count, MPI_BYTE, peer, tag, native(), &requests.receives_.emplace_back());
+  });
+}
+
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
+void Communicator::on_root(const std::function<void()>& work, std::string_view what) const {
+  std::string failure = rank_ == 0 ? failure_of(work) : std::string();
+  broadcast(failure, 0, what);
+  rethrow(failure);
+}
+
+void Communicator::fail_together(const std::function<void()>& work, std::string_view what) const {
+  std::string failure = failure_of(work);
+  const int first = all_reduce(failure.empty() ? size_ : rank_, ReduceOp::min, what);
+  if (first == size_) return;
+  broadcast(failure, first, what);
+  rethrow(failure);
+}
+
+}  // namespace millrace

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace millrace::detail {
+
+std::string host_name();
+/// The CPUs that this process may run on, ascending.
+std::vector<int> allowed_cpus();
+/// The CPUs' worth of time that a container's limit allows, rounded up; 0 without a limit.
+int cpu_quota();
+/// The variable's value, or nothing if it is unset.
+std::string environment(const char* name);
+
+}  // namespace millrace::detail
