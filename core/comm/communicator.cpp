@@ -7,7 +7,9 @@
 #include <exception>
 #include <new>
 
+#include "core/comm/detail/agreement.hpp"
 #include "core/comm/detail/numbers.hpp"
+#include "core/comm/detail/settings.hpp"
 #include "core/comm/detail/waiting.hpp"
 #include "core/error.hpp"
 
@@ -135,6 +137,7 @@ void Communicator::broadcast(std::string& text, int root, std::string_view what)
 
 void Communicator::all_reduce_numbers(void* values, std::size_t count, detail::NumberType type, ReduceOp op,
                                       std::string_view what) const {
+  if (detail::comm_settings().check) detail::agree(*this, {.count = count, .type = type, .op = op}, what);
   detail::require_defined(type, op);
   if (size_ == 1) return;
   detail::for_each_mpi_piece(count, detail::size_of(type), [&](std::size_t offset, int piece) {

@@ -53,7 +53,7 @@ class Communicator {
     broadcast(std::as_writable_bytes(std::span(values)), root, what);
   }
 
-  /// In place, through MPI. For large, frequent or device data see AllReduce.
+  /// In place, through MPI. For large, frequent or device data see Collectives.
   template <class T, std::size_t Extent>
   void all_reduce(std::span<T, Extent> values, ReduceOp op, std::string_view what = "an all-reduce") const {
     all_reduce_numbers(values.data(), values.size(), detail::number_type<T>(), op, what);

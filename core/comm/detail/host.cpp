@@ -1,6 +1,5 @@
 #include "core/comm/detail/host.hpp"
 
-#include <dlfcn.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -15,12 +14,6 @@
 
 namespace millrace::detail {
 namespace {
-
-template <class Function>
-Function* loaded_function(const char* name) {
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast)
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
 
 /// Under OMP_PROC_BIND the OpenMP runtime pins the main thread before main(), and only its places remember the mask.
 std::vector<int> cpus_of_openmp_places() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <string>
 #include <vector>
 
@@ -12,5 +14,11 @@ std::vector<int> allowed_cpus();
 int cpu_quota();
 /// The variable's value, or nothing if it is unset.
 std::string environment(const char* name);
+
+/// A function of some library in this process, or null.
+template <class Function>
+Function* loaded_function(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
 
 }  // namespace millrace::detail

@@ -151,6 +151,11 @@ MPI_Op mpi_op(NumberType type, ReduceOp op) {
   return MPI_OP_NULL;
 }
 
+bool is_built_into_mpi(NumberType type, ReduceOp op) {
+  const std::array built_in{MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR};
+  return mpi_op(type, op) == built_in.at(static_cast<std::size_t>(op));
+}
+
 Combine combiner(NumberType type, ReduceOp op) { return info(type).combiners.at(static_cast<std::size_t>(op)); }
 
 }  // namespace millrace::detail

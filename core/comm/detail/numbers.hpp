@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 #include <string_view>
 
 #include "core/comm/reduction.hpp"
@@ -21,6 +20,8 @@ void require_defined(NumberType type, ReduceOp op);
 
 MPI_Datatype mpi_type(NumberType type);
 MPI_Op mpi_op(NumberType type, ReduceOp op);
+/// False where mpi_op is a host function of ours, which cannot be given device memory.
+bool is_built_into_mpi(NumberType type, ReduceOp op);
 
 /// result = left op right, element by element. `result` may be either input, but may not overlap one otherwise.
 using Combine = void (*)(void* result, const void* left, const void* right, std::size_t count);

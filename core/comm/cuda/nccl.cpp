@@ -1,0 +1,142 @@
+#include "core/comm/detail/nccl.hpp"
+
+#include <nccl.h>
+
+#include <exception>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/comm/detail/numbers.hpp"
+#include "core/comm/detail/waiting.hpp"
+#include "core/exec/cuda/check.hpp"
+#include "core/exec/runtime.hpp"
+
+namespace millrace::detail {
+namespace {
+
+void check_nccl(ncclResult_t status, const char* doing) {
+  if (status != ncclSuccess) throw RunError(concat("NCCL failed while ", doing, ": ", ncclGetErrorString(status)));
+}
+
+std::optional<ncclDataType_t> nccl_type(NumberType type) {
+  switch (type) {
+    case NumberType::int8:
+      return ncclInt8;
+    case NumberType::uint8:
+      return ncclUint8;
+    case NumberType::int32:
+      return ncclInt32;
+    case NumberType::uint32:
+      return ncclUint32;
+    case NumberType::int64:
+      return ncclInt64;
+    case NumberType::uint64:
+      return ncclUint64;
+    case NumberType::float32:
+      return ncclFloat32;
+    case NumberType::float64:
+      return ncclFloat64;
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<ncclRedOp_t> nccl_op(NumberType type, ReduceOp op) {
+  if (op == ReduceOp::sum) return ncclSum;
+  if (op == ReduceOp::product) return ncclProd;
+  if (is_bitwise(op) || is_floating(type)) return std::nullopt;  // its min and max drop a NaN
+  return op == ReduceOp::min ? ncclMin : ncclMax;
+}
+
+std::shared_ptr<Stream> shared_exchange_stream() {
+  static std::weak_ptr<Stream> known;
+  std::shared_ptr<Stream> stream = known.lock();
+  if (!stream) known = stream = std::make_shared<Stream>("millrace::comm::nccl");
+  return stream;
+}
+
+class Connection final : public Nccl {
+ public:
+  explicit Connection(const Communicator& comm) {
+    use_runtime_device();
+    ncclUniqueId id{};
+    comm.on_root([&] { check_nccl(ncclGetUniqueId(&id), "making an id"); });
+    comm.broadcast(std::as_writable_bytes(std::span(&id, 1)));
+    const Waiting waiting("NCCL to connect");
+    check_nccl(ncclCommInitRank(&handle_, comm.size(), id, comm.rank()), "connecting");
+  }
+  ~Connection() override {
+    // Destroying waits for operations that a failed job will never finish.
+    if (std::uncaught_exceptions() > 0) {
+      ncclCommAbort(handle_);
+    } else {
+      ncclCommDestroy(handle_);
+    }
+  }
+
+  [[nodiscard]] bool supports(const Call& call) const override {
+    return call.kind == CallKind::broadcast || (nccl_type(call.type) && nccl_op(call.type, call.op));
+  }
+
+  void run(Stream& stream, const Call& call, void* data) override {
+    check_earlier_calls();
+    cudaStream_t on = cuda_stream(stream);
+    if (call.kind == CallKind::broadcast) {
+      check_nccl(ncclBroadcast(data, data, call.bytes(), ncclUint8, call.root, handle_, on), "broadcasting");
+      return;
+    }
+    const ncclDataType_t type = nccl_type(call.type).value();
+    const ncclRedOp_t op = nccl_op(call.type, call.op).value();
+    check_nccl(call.kind == CallKind::reduce ? ncclReduce(data, data, call.count, type, op, call.root, handle_, on)
+                                             : ncclAllReduce(data, data, call.count, type, op, handle_, on),
+               "reducing");
+  }
+
+  Stream& exchange_stream() override { return *stream_; }
+
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    check_earlier_calls();
+    cudaStream_t on = cuda_stream(*stream_);
+    check_nccl(ncclGroupStart(), "starting an exchange");
+    for (const Message& in : receives) {
+      check_nccl(ncclRecv(in.data, in.bytes, ncclUint8, in.peer, handle_, on), "receiving");
+    }
+    for (const Message& out : sends) {
+      check_nccl(ncclSend(out.data, out.bytes, ncclUint8, out.peer, handle_, on), "sending");
+    }
+    check_nccl(ncclGroupEnd(), "launching an exchange");
+  }
+
+ private:
+  void check_earlier_calls() {
+    ncclResult_t status = ncclSuccess;
+    check_nccl(ncclCommGetAsyncError(handle_, &status), "asking for errors");
+    check_nccl(status, "communicating");
+  }
+
+  std::shared_ptr<Stream> stream_ = shared_exchange_stream();
+  ncclComm_t handle_ = nullptr;
+};
+
+}  // namespace
+
+bool nccl_is_usable(const Communicator& comm) {
+  use_runtime_device();
+  int device = 0;
+  check_cuda(cudaGetDevice(&device), "asking for the device");
+  const std::vector<std::string> uuids = comm.all_gather(device_uuids().at(static_cast<std::size_t>(device)));
+  return std::set<std::string>(uuids.begin(), uuids.end()).size() == uuids.size();
+}
+
+std::shared_ptr<Nccl> connect_nccl(const Communicator& comm) {
+  static std::map<std::vector<int>, std::weak_ptr<Nccl>> known;
+  std::weak_ptr<Nccl>& entry = known[comm.all_gather(Communicator::world().rank())];
+  std::shared_ptr<Nccl> nccl = entry.lock();
+  if (comm.all_reduce(nccl ? 1 : 0, ReduceOp::min) == 0) entry = nccl = std::make_shared<Connection>(comm);
+  return nccl;
+}
+
+}  // namespace millrace::detail
