@@ -1,0 +1,11 @@
+# Free of Kokkos, like millrace_host.
+add_library(millrace_atmosphere_input STATIC
+  columns.cpp
+  coordinates.cpp
+  gridded_file.cpp
+  initial_file.cpp
+  quantities.cpp
+  regrid.cpp
+  source.cpp)
+millrace_set_options(millrace_atmosphere_input OPTIMIZE 2)
+target_link_libraries(millrace_atmosphere_input PUBLIC millrace::host PRIVATE fmt::fmt)

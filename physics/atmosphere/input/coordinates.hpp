@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "core/io/netcdf_reader.hpp"
+
+namespace millrace::atmosphere::detail {
+
+using millrace::detail::NetcdfDimension;
+using millrace::detail::NetcdfReader;
+using millrace::detail::NetcdfVariable;
+
+inline constexpr std::size_t max_file_longitudes = 8193;
+inline constexpr std::size_t max_file_latitudes = 4097;
+inline constexpr std::size_t max_file_levels = 2048;
+
+/// A `selection` is time, an ensemble member or the like, of which the first entry is taken.
+enum class Role { latitude, longitude, level, selection, unknown };
+
+Role role_of(const NetcdfReader& file, const NetcdfDimension& dimension);
+
+/// A dimension's distinct coordinates in ascending order, and the index of each in the file.
+struct Coordinate {
+  std::string dimension;
+  std::vector<double> values;
+  std::vector<std::size_t> indices;
+};
+
+/// In degrees. Both refuse a grid that does not cover the globe.
+Coordinate read_latitudes(const NetcdfReader& file, const NetcdfDimension& dimension);
+Coordinate read_longitudes(const NetcdfReader& file, const NetcdfDimension& dimension);
+
+/// Top first: sigma, or pressure in Pa.
+struct Levels : Coordinate {
+  bool sigma = false;
+};
+
+/// Refuses hybrid model levels, heights, and pressure levels that do not span the troposphere.
+Levels read_levels(const NetcdfReader& file, const NetcdfDimension& dimension);
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,178 @@
+#include "physics/atmosphere/input/gridded_file.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/config/detail/words.hpp"
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+using millrace::detail::cite;
+using millrace::detail::lower_case;
+
+bool lies_along(const NetcdfVariable& variable, const std::string& dimension) {
+  return std::ranges::count(variable.dimensions, dimension, &NetcdfDimension::name) == 1;
+}
+
+std::string signature(const NetcdfVariable& variable) {
+  std::vector<std::string> names;
+  names.reserve(variable.dimensions.size());
+  for (const NetcdfDimension& dimension : variable.dimensions) names.push_back(dimension.name);
+  return fmt::format("{}({})", variable.name, fmt::join(names, ", "));
+}
+
+}  // namespace
+
+GriddedFile::GriddedFile(const std::filesystem::path& path) : reader_(path) {
+  const NetcdfVariable& wind = defining_wind();
+  latitudes_ = read_latitudes(reader_, *dimension(wind, Role::latitude));
+  longitudes_ = read_longitudes(reader_, *dimension(wind, Role::longitude));
+  if (const NetcdfDimension* vertical = dimension(wind, Role::level)) levels_ = read_levels(reader_, *vertical);
+}
+
+std::optional<GriddedField> GriddedFile::find(const Quantity& quantity, Extent extent) const {
+  for (const NetcdfVariable* variable : candidates(quantity)) {
+    if (!fits(*variable, extent)) continue;
+    const std::string units = reader_.text("units", variable);
+    const bool stated = !simplified(units).empty() && simplified(units) != "unknown";
+    const auto conversion = stated ? conversion_to_si(quantity.measure, units) : Conversion{};
+    if (!conversion) {
+      reader_.refuse(fmt::format("{} has units {}, which are not known for {}; convert it to {}", variable->name,
+                                 cite(units), quantity.description, si_unit(quantity.measure)));
+    }
+    return GriddedField{variable, quantity.measure, *conversion, stated};
+  }
+  return std::nullopt;
+}
+
+GriddedField GriddedFile::require(const Quantity& quantity, Extent extent) const {
+  const auto field = find(quantity, extent);
+  if (!field) refuse_missing(quantity);
+  return *field;
+}
+
+std::vector<double> GriddedFile::read(const GriddedField& field, std::size_t level) const {
+  const NetcdfVariable& variable = *field.variable;
+  std::vector<std::size_t> start(variable.dimensions.size(), 0);
+  std::vector<std::size_t> count(variable.dimensions.size(), 1);
+  std::size_t row_stride = 0;
+  std::size_t column_stride = 0;
+  std::size_t stride = 1;
+  for (std::size_t axis = count.size(); axis-- > 0;) {
+    const auto& [name, size] = variable.dimensions[axis];
+    if (name == latitudes_.dimension || name == longitudes_.dimension) {
+      (name == latitudes_.dimension ? row_stride : column_stride) = stride;
+      count[axis] = size;
+      stride *= size;
+    } else {
+      start[axis] = levels_ && name == levels_->dimension ? levels_->indices.at(level) : selected_index(variable, axis);
+    }
+  }
+  const std::vector<double> stored = reader_.read(variable, start, count);
+  std::vector<double> values;
+  values.reserve(stored.size());
+  for (const std::size_t row : latitudes_.indices) {
+    for (const std::size_t column : longitudes_.indices) {
+      values.push_back(field.conversion.factor * stored[row * row_stride + column * column_stride] +
+                       field.conversion.offset);
+    }
+  }
+  return values;
+}
+
+std::string GriddedFile::locate(const GriddedField& field, std::size_t level, std::size_t point) const {
+  std::string height;
+  if (levels_ && has_levels(*field.variable)) {
+    const double value = levels_->values.at(level);
+    height = levels_->sigma ? fmt::format("sigma {:g}, ", value) : fmt::format("{:g} hPa, ", value / 100);
+  }
+  const std::size_t columns = longitudes_.values.size();
+  return fmt::format("{} at {}latitude {:.4g}, longitude {:.5g}", field.variable->name, height,
+                     latitudes_.values.at(point / columns), longitudes_.values[point % columns]);
+}
+
+std::vector<const NetcdfVariable*> GriddedFile::candidates(const Quantity& quantity) const {
+  std::vector<const NetcdfVariable*> found;
+  const auto collect = [&](const std::vector<std::string_view>& names, const auto& label) {
+    for (const std::string_view name : names) {
+      for (const NetcdfVariable& variable : reader_.variables()) {
+        if (lower_case(label(variable)) == name) found.push_back(&variable);
+      }
+    }
+  };
+  const auto own_name = [](const NetcdfVariable& variable) { return variable.name; };
+  collect(quantity.names, own_name);
+  collect(quantity.standard_names, [&](const NetcdfVariable& one) { return reader_.text("standard_name", &one); });
+  collect(quantity.standard_names, own_name);
+  return found;
+}
+
+const NetcdfDimension* GriddedFile::dimension(const NetcdfVariable& variable, Role role) const {
+  const auto found = std::ranges::find_if(variable.dimensions, [&](const auto& one) { return role_of(reader_, one) == role; });
+  return found == variable.dimensions.end() ? nullptr : &*found;
+}
+
+bool GriddedFile::has_levels(const NetcdfVariable& variable) const {
+  return levels_ && lies_along(variable, levels_->dimension);
+}
+
+bool GriddedFile::fits(const NetcdfVariable& variable, Extent extent) const {
+  if (!lies_along(variable, latitudes_.dimension) || !lies_along(variable, longitudes_.dimension)) return false;
+  if (extent == Extent::levels) return has_levels(variable);
+  const NetcdfDimension* vertical = dimension(variable, Role::level);
+  return vertical == nullptr || vertical->size == 1;
+}
+
+/// Prefers one with levels, as a merged file may also have the wind at 10 m.
+const NetcdfVariable& GriddedFile::defining_wind() const {
+  const NetcdfVariable* flat = nullptr;
+  for (const NetcdfVariable* wind : candidates(quantity::eastward_wind)) {
+    if (dimension(*wind, Role::latitude) == nullptr || dimension(*wind, Role::longitude) == nullptr) continue;
+    if (dimension(*wind, Role::level) != nullptr) return *wind;
+    if (flat == nullptr) flat = wind;
+  }
+  if (flat == nullptr) refuse_missing(quantity::eastward_wind);
+  return *flat;
+}
+
+std::size_t GriddedFile::selected_index(const NetcdfVariable& variable, std::size_t axis) const {
+  const NetcdfDimension& along = variable.dimensions[axis];
+  if (along.size == 0) reader_.refuse(fmt::format("{} has no records: {} is empty", variable.name, along.name));
+  if (along.size > 1 && role_of(reader_, along) != Role::selection) {
+    reader_.refuse(fmt::format("{} has {} entries along {}, which is not known as a time or a level; select one",
+                               signature(variable), along.size, along.name));
+  }
+  if (lower_case(along.name) != "expver") return 0;
+
+  // A download that mixes final and preliminary ERA5 has each time under one of two versions, and gaps under the other.
+  std::vector<std::size_t> start(variable.dimensions.size(), 0);
+  for (std::size_t other = 0; other < start.size(); ++other) {
+    if (levels_ && variable.dimensions[other].name == levels_->dimension) start[other] = levels_->indices.front();
+  }
+  std::vector<std::size_t> count(start.size(), 1);
+  count[axis] = along.size;
+  const std::vector<double> corner = reader_.read(variable, start, count);
+  const auto filled = std::ranges::find_if(corner, [](double value) { return !std::isnan(value); });
+  return filled == corner.end() ? 0 : static_cast<std::size_t>(filled - corner.begin());
+}
+
+void GriddedFile::refuse_missing(const Quantity& quantity) const {
+  if (const auto misshapen = candidates(quantity); !misshapen.empty()) {
+    reader_.refuse(fmt::format("{} cannot serve as {}: all fields must share one latitude-longitude grid and its levels",
+                               signature(*misshapen.front()), quantity.description));
+  }
+  constexpr std::size_t most_listed = 30;
+  std::vector<std::string> present;
+  for (const NetcdfVariable& variable : reader_.variables()) {
+    if (variable.dimensions.size() > 1 && present.size() < most_listed) present.push_back(variable.name);
+  }
+  reader_.refuse(fmt::format("no variable holds the {}; tried the names {}{}{}. The file has: {}", quantity.description,
+                             fmt::join(quantity.names, ", "), quantity.standard_names.empty() ? "" : " and the standard_name ",
+                             fmt::join(quantity.standard_names, " or "),
+                             present.empty() ? "no fields" : fmt::format("{}", fmt::join(present, ", "))));
+}
+
+}  // namespace millrace::atmosphere::detail

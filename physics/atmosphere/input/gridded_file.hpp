@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "physics/atmosphere/input/coordinates.hpp"
+#include "physics/atmosphere/input/quantities.hpp"
+#include "physics/atmosphere/input/regrid.hpp"
+
+namespace millrace::atmosphere::detail {
+
+/// A variable that was found to hold a quantity.
+struct GriddedField {
+  const NetcdfVariable* variable = nullptr;
+  Measure measure = Measure::length;
+  Conversion conversion;
+  bool units_stated = false;
+};
+
+enum class Extent { surface, levels };
+
+/// A netCDF file seen as fields on one global grid, whatever their names, units and order of dimensions.
+/// The eastward wind defines the grid and the levels.
+class GriddedFile {
+ public:
+  explicit GriddedFile(const std::filesystem::path& path);
+
+  [[nodiscard]] const NetcdfReader& reader() const { return reader_; }
+  [[nodiscard]] LatLonGrid grid() const { return {latitudes_.values, longitudes_.values}; }
+  /// Nothing if the wind has no vertical dimension.
+  [[nodiscard]] const std::optional<Levels>& levels() const { return levels_; }
+
+  [[nodiscard]] std::optional<GriddedField> find(const Quantity& quantity, Extent extent) const;
+  /// As find, but refuses the file, listing the names tried.
+  [[nodiscard]] GriddedField require(const Quantity& quantity, Extent extent) const;
+
+  /// One level (0 is the top) at the first time: [latitude][longitude] of grid(), in SI units, NaN where missing.
+  [[nodiscard]] std::vector<double> read(const GriddedField& field, std::size_t level = 0) const;
+
+  /// Such as "t at 500 hPa, latitude 12.5, longitude 40", for a point of what read returns.
+  [[nodiscard]] std::string locate(const GriddedField& field, std::size_t level, std::size_t point) const;
+
+ private:
+  [[nodiscard]] std::vector<const NetcdfVariable*> candidates(const Quantity& quantity) const;
+  [[nodiscard]] const NetcdfDimension* dimension(const NetcdfVariable& variable, Role role) const;
+  [[nodiscard]] bool has_levels(const NetcdfVariable& variable) const;
+  [[nodiscard]] bool fits(const NetcdfVariable& variable, Extent extent) const;
+  [[nodiscard]] const NetcdfVariable& defining_wind() const;
+  [[nodiscard]] std::size_t selected_index(const NetcdfVariable& variable, std::size_t axis) const;
+  [[noreturn]] void refuse_missing(const Quantity& quantity) const;
+
+  NetcdfReader reader_;
+  Coordinate latitudes_;
+  Coordinate longitudes_;
+  std::optional<Levels> levels_;
+};
+
+}  // namespace millrace::atmosphere::detail

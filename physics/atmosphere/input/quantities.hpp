@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace millrace::atmosphere::detail {
+
+/// The gravity that defines the geopotential metre, in m/s2.
+inline constexpr double standard_gravity = 9.80665;
+
+enum class Measure { speed, temperature, pressure, geopotential, length };
+
+/// Something that a start needs, and what files call it. Names are in lower case, the likeliest first.
+struct Quantity {
+  std::string_view description;
+  Measure measure;
+  std::vector<std::string_view> names;
+  std::vector<std::string_view> standard_names;
+};
+
+namespace quantity {
+extern const Quantity eastward_wind;
+extern const Quantity northward_wind;
+extern const Quantity temperature;
+extern const Quantity geopotential;
+extern const Quantity surface_pressure;
+extern const Quantity surface_geopotential;
+extern const Quantity depth;
+}  // namespace quantity
+
+/// SI value = factor * stored value + offset
+struct Conversion {
+  double factor = 1;
+  double offset = 0;
+};
+
+/// Nothing if `units` is not a known unit of that measure. Heights convert to geopotential.
+std::optional<Conversion> conversion_to_si(Measure measure, std::string_view units);
+
+std::string_view si_unit(Measure measure);
+
+/// In lower case and without blanks or the marks ^ * _ . ( ), so that "m s**-1" and "M s^-1" are both "ms-1".
+std::string simplified(std::string_view text);
+
+}  // namespace millrace::atmosphere::detail

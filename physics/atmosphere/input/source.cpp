@@ -1,0 +1,210 @@
+#include "physics/atmosphere/input/source.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <utility>
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+constexpr double highest_ground = 300e2;  // Pa
+constexpr double lapse_rate = 0.0065;     // K/m
+constexpr double missing = std::numeric_limits<double>::quiet_NaN();
+
+using Range = std::pair<double, double>;
+
+/// Reanalysis is of the Earth, so wrong units show. A model's file may be of any planet.
+Range plausible_range(Measure measure, bool earth) {
+  switch (measure) {
+    case Measure::speed:
+      return earth ? Range{-400, 400} : Range{-1e4, 1e4};
+    case Measure::temperature:
+      return earth ? Range{100, 400} : Range{1, 1e4};
+    case Measure::pressure:
+      return earth ? Range{highest_ground, 1200e2} : Range{1e-3, 1e9};
+    case Measure::geopotential:
+      return earth ? Range{-3e4, 2e6} : Range{-1e8, 1e8};
+    default:
+      return {0, 1e8};
+  }
+}
+
+bool is_gap(double value) { return std::isnan(value); }
+
+std::size_t first_gap(const std::vector<double>& values) {
+  return static_cast<std::size_t>(std::ranges::find_if(values, is_gap) - values.begin());
+}
+
+double mean_without_gaps(const std::vector<double>& values) {
+  double sum = 0;
+  for (const double value : values) sum += is_gap(value) ? 0 : value;
+  return sum / static_cast<double>(std::ranges::count_if(values, std::not_fn(is_gap)));
+}
+
+std::size_t nearest_level(const Levels& levels, double pressure) {
+  const auto nearest = std::ranges::min_element(levels.values, {}, [&](double p) { return std::abs(p - pressure); });
+  return static_cast<std::size_t>(nearest - levels.values.begin());
+}
+
+void check_equations(const GriddedFile& file, bool shallow_water) {
+  if (shallow_water && file.levels()) {
+    file.reader().refuse("it has levels, so it cannot start equations=shallow_water; use equations=primitive");
+  }
+  if (shallow_water || file.levels()) return;
+  if (file.find(quantity::depth, Extent::surface)) {
+    file.reader().refuse("this is a shallow-water file, which cannot start equations=primitive; use equations=shallow_water");
+  }
+  file.reader().refuse("too few levels: its wind has no dimension of pressure or sigma levels");
+}
+
+}  // namespace
+
+Source::Source(const std::filesystem::path& path, bool shallow_water) : file_(path) {
+  check_equations(file_, shallow_water);
+  const Extent extent = shallow_water ? Extent::surface : Extent::levels;
+  fields_ = {file_.require(quantity::eastward_wind, extent), file_.require(quantity::northward_wind, extent),
+             file_.require(shallow_water ? quantity::depth : quantity::temperature, extent)};
+  surface_geopotential_ = file_.find(quantity::surface_geopotential, Extent::surface);
+  if (shallow_water) return;
+  if (!on_pressure_levels()) {
+    surface_pressure_ = file_.require(quantity::surface_pressure, Extent::surface);
+    return;
+  }
+  // Either alone would put the air out of balance with the ground.
+  if (surface_geopotential_) surface_pressure_ = file_.find(quantity::surface_pressure, Extent::surface);
+  if (!surface_pressure_) {
+    surface_geopotential_.reset();
+    geopotential_ = checked_geopotential();
+  }
+}
+
+std::vector<double> Source::level(Prognostic which, std::size_t index) {
+  const auto slot = static_cast<std::size_t>(which);
+  const GriddedField& field = fields_.at(slot);
+  std::vector<double> values = read_plausible(field, index);
+  if (index == 0) underground_.assign(values.size(), false);
+  const bool may_be_underground = index > 0 && on_pressure_levels() && file_.levels()->values[index] > highest_ground &&
+                                  !std::ranges::all_of(values, is_gap);
+  for (std::size_t point = 0; point < values.size(); ++point) {
+    if (is_gap(values[point])) {
+      if (!may_be_underground) refuse_gap(field, index, point);
+      if (!first_gaps_.at(slot)) first_gaps_.at(slot) = Gap{index, point};
+      underground_[point] = true;
+      values[point] = level_above_[point];
+    } else if (underground_[point]) {
+      refuse_gap(field, index - 1, point);
+    }
+  }
+  level_above_ = values;
+  return values;
+}
+
+void Source::check_gaps() const {
+  if (std::ranges::all_of(first_gaps_, &std::optional<Gap>::has_value)) return;
+  for (std::size_t slot = 0; slot < fields_.size(); ++slot) {
+    if (const auto& gap = first_gaps_.at(slot)) refuse_gap(fields_.at(slot), gap->level, gap->point);
+  }
+}
+
+std::vector<double> Source::surface_pressure(double gas_constant, double gravity) const {
+  if (!surface_pressure_) return sea_level_pressure(gas_constant, gravity);
+  GriddedField field = *surface_pressure_;
+  constexpr double beyond_any_hectopascal = 2000;
+  if (!field.units_stated && on_pressure_levels() && mean_without_gaps(file_.read(field)) < beyond_any_hectopascal) {
+    field.conversion.factor = 100;
+  }
+  return read_complete(field);
+}
+
+std::vector<double> Source::surface_geopotential() const {
+  if (!surface_geopotential_) {
+    const LatLonGrid grid = file_.grid();
+    return std::vector<double>(grid.latitudes.size() * grid.longitudes.size());
+  }
+  GriddedField field = *surface_geopotential_;
+  if (!field.units_stated && simplified(field.variable->name).starts_with("orog")) field.conversion.factor = standard_gravity;
+  return read_complete(field);
+}
+
+bool Source::on_pressure_levels() const { return file_.levels() && !file_.levels()->sigma; }
+
+std::vector<double> Source::read_plausible(const GriddedField& field, std::size_t level) const {
+  std::vector<double> values = file_.read(field, level);
+  const auto [lowest, highest] = plausible_range(field.measure, on_pressure_levels());
+  for (std::size_t point = 0; point < values.size(); ++point) {
+    if (values[point] < lowest || values[point] > highest) {
+      file_.reader().refuse(fmt::format("{} is {:g} {}, which is implausible (outside {:g} to {:g}); check its units, "
+                                        "packing and fill value",
+                                        file_.locate(field, level, point), values[point], si_unit(field.measure), lowest,
+                                        highest));
+    }
+  }
+  return values;
+}
+
+std::vector<double> Source::read_complete(const GriddedField& field) const {
+  std::vector<double> values = read_plausible(field, 0);
+  if (const std::size_t point = first_gap(values); point < values.size()) refuse_gap(field, 0, point);
+  return values;
+}
+
+/// Near 1000 hPa a height and a geopotential look alike; in the middle of the troposphere they do not.
+GriddedField Source::checked_geopotential() const {
+  GriddedField field = file_.require(quantity::geopotential, Extent::levels);
+  const Levels& levels = *file_.levels();
+  std::size_t level = nearest_level(levels, 500e2);
+  if (level > 0 && levels.values[level] > 700e2) --level;
+  constexpr double scale_height = 7500;
+  const double expected = standard_gravity * scale_height * std::log(1013e2 / levels.values[level]);
+  const auto fits = [&](double mean) { return std::abs(mean / expected - 1) < 0.4; };
+  const double mean = mean_without_gaps(file_.read(field, level));
+  if (!field.units_stated && fits(mean * standard_gravity)) {
+    field.conversion.factor = standard_gravity;
+  } else if (!fits(mean)) {
+    file_.reader().refuse(fmt::format("{} at {:g} hPa averages {:g} m2/s2, which is implausible (about {:.0f} is usual); "
+                                      "check its units",
+                                      field.variable->name, levels.values[level] / 100, mean, expected));
+  }
+  return field;
+}
+
+/// p exp(geopotential / (R T)) at the level nearest 1000 hPa. Where the ground hides that level, the way down from the
+/// lowest visible one is too long to be isothermal, and follows the standard lapse rate.
+std::vector<double> Source::sea_level_pressure(double gas_constant, double gravity) const {
+  const Levels& levels = *file_.levels();
+  const GriddedField& temperature_field = fields_.back();
+  const std::size_t base = nearest_level(levels, 1000e2);
+  std::vector<double> pressure;
+  for (std::size_t level = base;; --level) {
+    const std::vector<double> geopotential = read_plausible(*geopotential_, level);
+    const std::vector<double> temperature = read_plausible(temperature_field, level);
+    pressure.resize(temperature.size(), missing);
+    for (std::size_t point = 0; point < pressure.size(); ++point) {
+      if (!is_gap(pressure[point])) continue;
+      const double depth = geopotential[point] / (gas_constant * temperature[point]);
+      const double exponent = gas_constant * lapse_rate / gravity;
+      pressure[point] = levels.values[level] * std::exp(level == base ? depth : std::log1p(exponent * depth) / exponent);
+      const auto [lowest, highest] = plausible_range(Measure::pressure, true);
+      if (pressure[point] < lowest || pressure[point] > highest) {
+        file_.reader().refuse(fmt::format("{} gives an implausible sea-level pressure of {:g} hPa",
+                                          file_.locate(*geopotential_, level, point), pressure[point] / 100));
+      }
+    }
+    const std::size_t point = first_gap(pressure);
+    if (point == pressure.size()) return pressure;
+    if (level == 0 || levels.values[level] <= highest_ground) {
+      refuse_gap(is_gap(temperature[point]) ? temperature_field : *geopotential_, level, point);
+    }
+  }
+}
+
+void Source::refuse_gap(const GriddedField& field, std::size_t level, std::size_t point) const {
+  file_.reader().refuse(fmt::format("{} is NaN or missing{}", file_.locate(field, level, point),
+                                    on_pressure_levels() ? "; only values below the ground may be" : ""));
+}
+
+}  // namespace millrace::atmosphere::detail
