@@ -130,7 +130,8 @@ std::vector<double> NetcdfReader::read(const NetcdfVariable& variable, const std
     }
     size *= static_cast<double>(count[axis]);
   }
-  if (size > max_values) refuse(fmt::format("{} is too large: one read is limited to {} values", variable.name, max_values));
+  if (size > max_values)
+    refuse(fmt::format("{} is too large: one read is limited to {} values", variable.name, max_values));
   std::vector<double> values(static_cast<std::size_t>(size));
   if (values.empty()) return values;
   cache_chunks(variable, count);

@@ -45,7 +45,9 @@ struct Labels {
 
 Labels labels_of(const NetcdfReader& file, const NetcdfDimension& dimension) {
   const NetcdfVariable* variable = coordinate_variable(file, dimension);
-  const auto attribute = [&](const char* name) { return variable != nullptr ? simplified(file.text(name, variable)) : ""; };
+  const auto attribute = [&](const char* name) {
+    return variable != nullptr ? simplified(file.text(name, variable)) : "";
+  };
   return {simplified(variable != nullptr ? variable->name : dimension.name), attribute("units"),
           attribute("standard_name"), attribute("long_name"), attribute("axis")};
 }
@@ -85,9 +87,10 @@ double widest_gap(const std::vector<double>& ascending) {
 
 [[noreturn]] void refuse_regional(const NetcdfReader& file, std::string_view what, const std::vector<double>& values) {
   const auto [lowest, highest] = std::ranges::minmax(values);
-  file.refuse(fmt::format("its {} {} from {:g} to {:g} degrees do not cover the globe evenly; a regional subset cannot "
-                          "start a global model",
-                          values.size(), what, lowest, highest));
+  file.refuse(
+      fmt::format("its {} {} from {:g} to {:g} degrees do not cover the globe evenly; a regional subset cannot "
+                  "start a global model",
+                  values.size(), what, lowest, highest));
 }
 
 bool counts_up(const std::vector<double>& values) {
@@ -110,9 +113,10 @@ void convert_to_pascal(const NetcdfReader& file, const Labels& labels, Levels& l
     file.refuse(fmt::format("pressure levels from {:g} to {:g} hPa are implausible; check their units", top, bottom));
   }
   if (levels.values.size() < 3 || top > 500 || bottom < 850) {
-    file.refuse(fmt::format("too few pressure levels: {} from {:g} to {:g} hPa; a start needs at least 3, reaching up "
-                            "to 500 hPa and down to 850 hPa",
-                            levels.values.size(), top, bottom));
+    file.refuse(
+        fmt::format("too few pressure levels: {} from {:g} to {:g} hPa; a start needs at least 3, reaching up "
+                    "to 500 hPa and down to 850 hPa",
+                    levels.values.size(), top, bottom));
   }
 }
 
@@ -175,7 +179,8 @@ Levels read_levels(const NetcdfReader& file, const NetcdfDimension& dimension) {
   const std::string description = fmt::format("{} {} {}", labels.name, labels.standard_name, labels.long_name);
   Levels levels{sorted(dimension, read_values(file, dimension, max_file_levels), 0), false};
   if (mentions(description, {"hybrid", "modellevel"}) || counts_up(levels.values)) {
-    file.refuse(fmt::format("{} holds model levels, which are not read; use the product on pressure levels", dimension.name));
+    file.refuse(
+        fmt::format("{} holds model levels, which are not read; use the product on pressure levels", dimension.name));
   }
   if (levels.values.size() != dimension.size) file.refuse(fmt::format("{} repeats a level", dimension.name));
   levels.sigma = mentions(description, {"sigma"});

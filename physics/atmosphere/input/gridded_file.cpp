@@ -111,7 +111,8 @@ std::vector<const NetcdfVariable*> GriddedFile::candidates(const Quantity& quant
 }
 
 const NetcdfDimension* GriddedFile::dimension(const NetcdfVariable& variable, Role role) const {
-  const auto found = std::ranges::find_if(variable.dimensions, [&](const auto& one) { return role_of(reader_, one) == role; });
+  const auto found =
+      std::ranges::find_if(variable.dimensions, [&](const auto& one) { return role_of(reader_, one) == role; });
   return found == variable.dimensions.end() ? nullptr : &*found;
 }
 
@@ -161,8 +162,9 @@ std::size_t GriddedFile::selected_index(const NetcdfVariable& variable, std::siz
 
 void GriddedFile::refuse_missing(const Quantity& quantity) const {
   if (const auto misshapen = candidates(quantity); !misshapen.empty()) {
-    reader_.refuse(fmt::format("{} cannot serve as {}: all fields must share one latitude-longitude grid and its levels",
-                               signature(*misshapen.front()), quantity.description));
+    reader_.refuse(
+        fmt::format("{} cannot serve as {}: all fields must share one latitude-longitude grid and its levels",
+                    signature(*misshapen.front()), quantity.description));
   }
   constexpr std::size_t most_listed = 30;
   std::vector<std::string> present;
@@ -170,7 +172,8 @@ void GriddedFile::refuse_missing(const Quantity& quantity) const {
     if (variable.dimensions.size() > 1 && present.size() < most_listed) present.push_back(variable.name);
   }
   reader_.refuse(fmt::format("no variable holds the {}; tried the names {}{}{}. The file has: {}", quantity.description,
-                             fmt::join(quantity.names, ", "), quantity.standard_names.empty() ? "" : " and the standard_name ",
+                             fmt::join(quantity.names, ", "),
+                             quantity.standard_names.empty() ? "" : " and the standard_name ",
                              fmt::join(quantity.standard_names, " or "),
                              present.empty() ? "no fields" : fmt::format("{}", fmt::join(present, ", "))));
 }

@@ -42,7 +42,8 @@ void take_layers(const NetcdfReader& reader, const std::vector<double>& centres,
   }
   settings.sigma_interfaces = std::move(interfaces);
   std::vector<double> reference = positive_attribute(reader, "reference_temperature");
-  if (reference.size() == 1 || reference.size() == centres.size()) settings.reference_temperature = std::move(reference);
+  if (reference.size() == 1 || reference.size() == centres.size())
+    settings.reference_temperature = std::move(reference);
 }
 
 FileSettings settings_of(const GriddedFile& file) {

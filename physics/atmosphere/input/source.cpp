@@ -56,7 +56,8 @@ void check_equations(const GriddedFile& file, bool shallow_water) {
   }
   if (shallow_water || file.levels()) return;
   if (file.find(quantity::depth, Extent::surface)) {
-    file.reader().refuse("this is a shallow-water file, which cannot start equations=primitive; use equations=shallow_water");
+    file.reader().refuse(
+        "this is a shallow-water file, which cannot start equations=primitive; use equations=shallow_water");
   }
   file.reader().refuse("too few levels: its wind has no dimension of pressure or sigma levels");
 }
@@ -126,7 +127,8 @@ std::vector<double> Source::surface_geopotential() const {
     return std::vector<double>(grid.latitudes.size() * grid.longitudes.size());
   }
   GriddedField field = *surface_geopotential_;
-  if (!field.units_stated && simplified(field.variable->name).starts_with("orog")) field.conversion.factor = standard_gravity;
+  if (!field.units_stated && simplified(field.variable->name).starts_with("orog"))
+    field.conversion.factor = standard_gravity;
   return read_complete(field);
 }
 
@@ -137,10 +139,10 @@ std::vector<double> Source::read_plausible(const GriddedField& field, std::size_
   const auto [lowest, highest] = plausible_range(field.measure, on_pressure_levels());
   for (std::size_t point = 0; point < values.size(); ++point) {
     if (values[point] < lowest || values[point] > highest) {
-      file_.reader().refuse(fmt::format("{} is {:g} {}, which is implausible (outside {:g} to {:g}); check its units, "
-                                        "packing and fill value",
-                                        file_.locate(field, level, point), values[point], si_unit(field.measure), lowest,
-                                        highest));
+      file_.reader().refuse(
+          fmt::format("{} is {:g} {}, which is implausible (outside {:g} to {:g}); check its units, "
+                      "packing and fill value",
+                      file_.locate(field, level, point), values[point], si_unit(field.measure), lowest, highest));
     }
   }
   return values;
@@ -165,9 +167,10 @@ GriddedField Source::checked_geopotential() const {
   if (!field.units_stated && fits(mean * standard_gravity)) {
     field.conversion.factor = standard_gravity;
   } else if (!fits(mean)) {
-    file_.reader().refuse(fmt::format("{} at {:g} hPa averages {:g} m2/s2, which is implausible (about {:.0f} is usual); "
-                                      "check its units",
-                                      field.variable->name, levels.values[level] / 100, mean, expected));
+    file_.reader().refuse(
+        fmt::format("{} at {:g} hPa averages {:g} m2/s2, which is implausible (about {:.0f} is usual); "
+                    "check its units",
+                    field.variable->name, levels.values[level] / 100, mean, expected));
   }
   return field;
 }
@@ -187,7 +190,8 @@ std::vector<double> Source::sea_level_pressure(double gas_constant, double gravi
       if (!is_gap(pressure[point])) continue;
       const double depth = geopotential[point] / (gas_constant * temperature[point]);
       const double exponent = gas_constant * lapse_rate / gravity;
-      pressure[point] = levels.values[level] * std::exp(level == base ? depth : std::log1p(exponent * depth) / exponent);
+      pressure[point] =
+          levels.values[level] * std::exp(level == base ? depth : std::log1p(exponent * depth) / exponent);
       const auto [lowest, highest] = plausible_range(Measure::pressure, true);
       if (pressure[point] < lowest || pressure[point] > highest) {
         file_.reader().refuse(fmt::format("{} gives an implausible sea-level pressure of {:g} hPa",
