@@ -72,13 +72,27 @@ def pass_record(flags: list[str], inputs: list[Path]) -> Path:
     return PASSES / hashlib.sha256(text.replace(str(ROOT), ".").encode()).hexdigest()
 
 
+def cuda_flags(inputs: list[Path]) -> list[str]:
+    """Kokkos's CUDA headers parse only as CUDA. Clang 14 can do that once it stops looking for texture references."""
+    runtime = next((path for path in inputs if path.name == "cuda_runtime.h"), None)
+    if runtime is None or not any(path.name == "Kokkos_Setup_Cuda.hpp" for path in inputs):
+        return []
+    stand_ins = CACHE / "clang-tidy-headers"
+    stand_ins.mkdir(exist_ok=True)
+    (stand_ins / "texture_fetch_functions.h").touch()
+    return [
+        *("-x", "cuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={runtime.parents[1]}"),
+        *("-DKOKKOS_IMPL_CUDA_CLANG_WORKAROUND", "-D__CLANG_CUDA_TEXTURE_INTRINSICS_H__", "-idirafter", str(stand_ins)),
+    ]
+
+
 def check(source: Path, flags: list[str]) -> str:
     """Returns the outcome: unchanged, passed or failed."""
     inputs = included_files(source, flags)
     record = pass_record(flags, inputs)
     if inputs and record.exists():
         return "unchanged"
-    command = ["clang-tidy", "--quiet", str(source), "--", *flags, "-w"]
+    command = ["clang-tidy", "--quiet", str(source), "--", *flags, *cuda_flags(inputs), "-w"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(f"{result.stdout}{result.stderr}failed: {source.relative_to(ROOT)}\n", end="", flush=True)

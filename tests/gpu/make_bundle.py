@@ -1,0 +1,159 @@
+#!/usr/bin/env python3
+"""Builds Millrace for CUDA and packs all that a GPU host without network needs to test and time it.
+
+On that host:  tar -xf millrace-gpu.tar.xz && millrace-gpu/run [RESULTS_FOLDER]
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Union
+
+SOURCE = Path(__file__).resolve().parents[2]
+SIZE_LIMIT = 64 * 2**20
+
+# The host's own copies must be used: they belong to its system, its driver and CUDA toolkit, or its mpiexec.
+HOST_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|gomp|cuda\w*|cublas\w*|cufft|nccl|nv\w+)\.so")
+MPI_LIBRARIES = re.compile(r"lib(mpi\w*|open-rte|open-pal|hwloc|event_\w+|udev)[-.]")
+
+# Pure or self-contained wheels; the host has their other dependencies.
+TEST_WHEELS = ["netCDF4==1.7.2", "cftime"]
+DINOSAUR_WHEELS = ["dinosaur==1.4.0", "dask", "flexcache", "flexparser", "pint", "platformdirs", "tree-math"]
+
+RUN_SCRIPT = """#!/bin/sh
+exec python3 -B "$(dirname "$0")/source/tests/gpu/run_on_host.py" "$@"
+"""
+
+
+def output_of(*command: Union[str, Path]) -> str:
+    return subprocess.run(command, cwd=SOURCE, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def is_binary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def copy_stripped(files: Iterable[Path], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for file in files:
+        shutil.copy(file, folder)
+        if is_binary(file):
+            output_of("strip", folder / file.name)
+
+
+def needed_libraries(binaries: Iterable[Path]) -> set[Path]:
+    found = re.findall(r"=> (/.*) \(0x", output_of("ldd", *binaries))
+    return {
+        path for path in map(Path, found) if not (HOST_LIBRARIES.match(path.name) or MPI_LIBRARIES.match(path.name))
+    }
+
+
+def unit_tests(build: Path) -> list[dict[str, Any]]:
+    """What ctest would run, so that a new test is in the bundle without being listed here."""
+    listing = json.loads(output_of("ctest", "--test-dir", build, "--show-only=json-v1", "--label-regex", "^unit$"))
+    tests = []
+    for test in listing["tests"]:
+        if "command" not in test:
+            sys.exit(f"the test {test['name']} is not built")
+        properties = {entry["name"]: entry["value"] for entry in test["properties"]}
+        tests.append(
+            {
+                "name": test["name"],
+                "file": Path(test["command"][-1]).name,
+                "ranks": properties["PROCESSORS"] if "ranks" in properties["LABELS"] else 0,
+                "kernels": "kokkos" in properties["LABELS"],
+                "environment": dict(entry.split("=", 1) for entry in properties.get("ENVIRONMENT", [])),
+            }
+        )
+    return tests
+
+
+def copy_source(folder: Path) -> None:
+    for name in output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
+        if (SOURCE / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(SOURCE / name, folder / name)
+
+
+def copy_reference_data(folder: Path) -> None:
+    shared = Path(os.environ.get("MILLRACE_SHARED", SOURCE.parent / "shared"))
+    if not (shared / "reference").is_dir():
+        print(f"No reference data in {shared}: the tests that need them will be skipped", file=sys.stderr)
+        return
+    # File by file, so that read-only originals give copies that can be removed.
+    for file in (*shared.glob("reference/**/*"), *shared.glob("data/**/*")):
+        if file.is_file():
+            target = folder / file.relative_to(shared)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+
+
+def install_wheels(wheels: list[str], python_version: str, folder: Path) -> None:
+    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", f"--python-version={python_version}"]
+    with tempfile.TemporaryDirectory() as venv:  # Debian's Python has pip only in a virtual environment
+        output_of(sys.executable, "-m", "venv", venv)
+        output_of(Path(venv, "bin/python"), "-m", "pip", "install", *options, "--target", folder, *wheels)
+
+
+def fill(bundle: Path, build: Path, options: argparse.Namespace) -> None:
+    tests = unit_tests(build)
+    apps = [file for file in (build / "bin").iterdir() if file.is_file()]
+    tools = [Path(path) for path in [shutil.which("ncdump")] if path]
+    executables = {build / "tests/bin" / test["file"] for test in tests}
+    copy_stripped(apps, bundle / "bin")
+    copy_stripped(tools, bundle / "tools")
+    copy_stripped(executables, bundle / "tests")
+    copy_stripped(needed_libraries(filter(is_binary, [*apps, *tools, *executables])), bundle / "lib")
+    copy_source(bundle / "source")
+    copy_reference_data(bundle / "shared")
+    install_wheels(TEST_WHEELS + (DINOSAUR_WHEELS if options.dinosaur else []), options.host_python, bundle / "python")
+    revision = output_of("git", "describe", "--always", "--dirty").strip()
+    manifest = {"cuda": not options.openmp, "revision": revision, "python": options.host_python, "tests": tests}
+    (bundle / "manifest.json").write_text(json.dumps(manifest, indent=1))
+    (bundle / "run").write_text(RUN_SCRIPT)
+    (bundle / "run").chmod(0o755)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("-o", "--output", type=Path, default=SOURCE / "build/millrace-gpu.tar.xz")
+    parser.add_argument("--host-python", default="3.12", metavar="X.Y", help="the host's version (default: 3.12)")
+    parser.add_argument("--dinosaur", action="store_true", help="add Dinosaur, for the stage of that name")
+    parser.add_argument("--openmp", action="store_true", help="pack the OpenMP build, to try a bundle without a GPU")
+    parser.add_argument("--no-build", action="store_true", help="pack the build folder as it is")
+    options = parser.parse_args()
+    build = SOURCE / "build" / ("openmp" if options.openmp else "cuda")
+    if not options.no_build:
+        backend = [] if options.openmp else ["--cuda"]
+        subprocess.run([SOURCE / "bootstrap", "build", "--all", *backend], check=True)
+
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.output.parent) as work:
+        bundle, archive = Path(work).resolve() / "millrace-gpu", Path(work) / "archive"
+        bundle.mkdir()
+        fill(bundle, build, options)
+        with tarfile.open(archive, "w:xz") as tar:
+            tar.add(bundle, bundle.name)
+        size = archive.stat().st_size
+        if size >= SIZE_LIMIT:
+            sys.exit(f"the bundle would take {size / 2**20:.1f} MiB; the limit is {SIZE_LIMIT // 2**20} MiB")
+        archive.replace(options.output)
+    print(f"{options.output}: {size / 2**20:.1f} MiB. On the host:")
+    print(f"  tar -xf {shlex.quote(options.output.name)} && millrace-gpu/run")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"{error.cmd[0]} exited with {error.returncode}")

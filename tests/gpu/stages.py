@@ -1,0 +1,242 @@
+"""The stages of a bundle. To add one, write a function under @stage.
+
+A stage runs in a process of its own. It prints Markdown for the report, sends details to standard error for the log,
+and returns whether all went well.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
+from measure import (
+    MPI_AS_ROOT,
+    SOURCE,
+    BenchmarkError,
+    case_name,
+    held_suarez,
+    launcher,
+    processor,
+    run_app,
+    table_head,
+    table_row,
+)
+
+BUNDLE = SOURCE.parent
+ATMOS, BENCH = BUNDLE / "bin/millrace-atmos", BUNDLE / "bin/millrace-bench"
+CORES = len(os.sched_getaffinity(0))
+UNAVAILABLE = 77  # the exit status of a stage that this host cannot run
+
+# Dinosaur 1.4.0 with JAX 0.11.2 on an NVIDIA H100 80GB HBM3, in ms a step. TF32 is its default, with 10-bit products.
+DINOSAUR_ON_H100 = {
+    42: {"single": 0.502, "double": 0.647, "tf32": 0.437},
+    85: {"single": 1.66, "double": 2.31, "tf32": 1.26},
+    170: {"single": 7.01, "double": 10.5, "tf32": 4.40},
+    340: {"single": 41.0, "double": 49.4, "tf32": 24.4},
+}
+
+
+@dataclass
+class Stage:
+    name: str
+    run: Callable[[], bool]
+    share: float  # of the time, relative to the other stages
+    cuda_only: bool
+    optional: bool
+
+
+STAGES: dict[str, Stage] = {}
+
+
+def stage(share: float, cuda_only: bool = False, optional: bool = False) -> Callable[[Callable[[], bool]], Stage]:
+    def register(run: Callable[[], bool]) -> Stage:
+        return STAGES.setdefault(run.__name__, Stage(run.__name__, run, share, cuda_only, optional))
+
+    return register
+
+
+def manifest() -> Any:
+    return json.loads((BUNDLE / "manifest.json").read_text())
+
+
+def against(ratio: float, target: float) -> str:
+    return f"{ratio:.2f}" + (f" (MISSES {target})" if ratio < target else "")
+
+
+@dataclass
+class Check:
+    name: str
+    command: Sequence[object]
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    def run(self) -> "subprocess.CompletedProcess[str]":
+        # Several checks share the cores, so idle threads must not spin.
+        env = {**os.environ, "OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive", **MPI_AS_ROOT, **self.environment}
+        command = [str(word) for word in self.command]
+        print(f"-------- started {self.name}", file=sys.stderr)
+        with tempfile.TemporaryDirectory() as folder:
+            return subprocess.run(
+                command,
+                cwd=folder,
+                env=env,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+                check=False,
+            )
+
+
+def run_checks(checks: Sequence[Check], at_once: int) -> bool:
+    """Reports each as it ends, with its last line of output, where GoogleTest and pytest give their counts."""
+    print(f"{len(checks)} checks.\n\n" + table_head("check", "result", "last line"))
+    passed = 0
+    pool = ThreadPoolExecutor(max(at_once, 1))
+    try:
+        names = {pool.submit(check.run): check.name for check in checks}
+        for future in as_completed(names):
+            result = future.result()
+            passed += result.returncode == 0
+            print(f"-------- {names[future]}: exit status {result.returncode}\n{result.stdout}", file=sys.stderr)
+            last_line = result.stdout.strip().rpartition("\n")[2][:100].replace("|", "/")
+            print(table_row([names[future], "FAILED" if result.returncode else "passed", last_line]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return 0 < passed == len(checks)
+
+
+@stage(share=10)
+def machine() -> bool:
+    commands: list[list[str]] = [[str(ATMOS), "--version"], [*launcher(1)[:1], "--version"]]
+    if manifest()["cuda"]:
+        commands.append(["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"])
+    print(f"```\n{processor()}")
+    statuses = [subprocess.run(command, stderr=subprocess.STDOUT, check=False).returncode for command in commands]
+    print("```")
+    return not any(statuses)
+
+
+@stage(share=90)
+def atmosphere() -> bool:
+    steps = {42: 2000, 85: 1000, 170: 400, 340: 150} if manifest()["cuda"] else {42: 100, 85: 20}
+    print("Held-Suarez with SIL3. Dinosaur's times were recorded on an H100; its ratios hold only for that GPU.\n")
+    print(table_head("case", "precision", "ms a step", "Dinosaur, ms", "speed-up", "speed-up over TF32"))
+    for truncation, count in steps.items():
+        recorded = DINOSAUR_ON_H100[truncation]
+        for precision in ("single", "double"):
+            ours = 1e3 * run_app(ATMOS, held_suarez(truncation, precision, count))["seconds_per_step"]
+            ratios = [against(recorded[precision] / ours, 3), f"{recorded['tf32'] / ours:.2f}"]
+            print(table_row([case_name(truncation), precision, f"{ours:.4g}", recorded[precision], *ratios]))
+    return True
+
+
+@stage(share=25)
+def pipeline() -> bool:
+    runs = [run_app(BENCH, ["pipeline"]) for _ in range(3)]
+    serial, overlapped = (statistics.median(run[f"{way}_seconds"] for run in runs) for way in ("serial", "overlapped"))
+    print(table_head("one stream, ms", "overlapped, ms", "speed-up"))
+    print(table_row([f"{1e3 * serial:.4g}", f"{1e3 * overlapped:.4g}", against(serial / overlapped, 2.3)]))
+    return True
+
+
+@stage(share=50)
+def allreduce() -> bool:
+    ranks = max(2, min(16, CORES))
+    # The cores may be hardware threads, which Open MPI does not count as slots.
+    crowded = {"OMP_NUM_THREADS": "1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    sizes: dict[int, dict[str, float]] = {}
+    for row in run_app(BENCH, ["allreduce"], ranks=ranks, env=crowded)["rows"]:
+        sizes.setdefault(row["bytes"], {})[row["algorithm"]] = row["seconds"]
+    algorithms = list(dict.fromkeys(name for times in sizes.values() for name in times))
+    print(f"{ranks} ranks; microseconds.\n\n" + table_head("bytes", *algorithms, "mpi / auto"))
+    for size, times in sizes.items():
+        cells = [f"{1e6 * times[name]:.2f}" if name in times else "" for name in algorithms]
+        print(table_row([size, *cells, against(times["mpi"] / times["auto"], 1.5)]))
+    return bool(sizes)
+
+
+@stage(share=35)
+def two_ranks() -> bool:
+    """Two ranks that share the GPU give one rank's answer, to 1e-9 of each field's size after a day."""
+    import netCDF4  # only this stage needs it
+
+    case = ["run", "initial.state=baroclinic_wave", "grid.truncation=42", "grid.levels=20", "precision=double"]
+    case += ["time.dt=1200", "time.steps=72", "output.every_steps=72", "output.precision=double"]
+    env = {"OMP_NUM_THREADS": "1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    print(table_head("mesh", "ms a step", "largest relative difference from one rank"))
+    answers, agree = [], True
+    with tempfile.TemporaryDirectory() as folder:
+        for rows, columns in ((1, 1), (2, 1), (1, 2)):
+            file = Path(folder, f"{rows}x{columns}.nc")
+            keys = [f"parallel.mesh=[{rows},{columns}]", f"output.file={file}"]
+            summary = run_app(ATMOS, [*case, *keys], ranks=rows * columns, env=env)
+            with netCDF4.Dataset(file) as data:
+                data.set_auto_mask(False)
+                answers.append({name: values[-1] for name, values in data.variables.items() if values.ndim > 2})
+            differences = [abs(answers[-1][name] - one).max() / abs(one).max() for name, one in answers[0].items()]
+            agree &= all(difference <= 1e-9 for difference in differences)
+            print(
+                table_row(
+                    [f"{rows} x {columns}", f"{1e3 * summary['seconds_per_step']:.4g}", f"{max(differences):.1e}"]
+                )
+            )
+    return agree
+
+
+@stage(share=100)
+def unit_tests() -> bool:
+    checks = [
+        Check(test["name"], [*launcher(test["ranks"]), BUNDLE / "tests" / test["file"]], test["environment"])
+        for test in manifest()["tests"]
+    ]
+    return run_checks(checks, CORES // 4)
+
+
+@stage(share=150)
+def end_to_end() -> bool:
+    pytest = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-q", "-rs"]
+    files = sorted((SOURCE / "tests/end_to_end").glob("test_*.py"))
+    return run_checks([Check(file.name, [*pytest, file]) for file in files], CORES // 2)
+
+
+@stage(share=100, cuda_only=True)
+def sanitizer() -> bool:
+    # Some tests provoke an error of the CUDA API on purpose.
+    tool = ["compute-sanitizer", "--error-exitcode=9", "--report-api-errors=no"]
+    short_run = [ATMOS, *held_suarez(21, "single", 3)]
+    if not shutil.which(tool[0]) or "Device not supported" in Check("probe", [*tool, *short_run]).run().stdout:
+        print("compute-sanitizer is missing, or does not support this device.")
+        sys.exit(UNAVAILABLE)
+    checks = [
+        Check(f"{kind}: atmosphere", [*tool, f"--tool={kind}", *short_run])
+        for kind in ("memcheck", "racecheck", "synccheck")
+    ]
+    files = sorted({test["file"] for test in manifest()["tests"] if test["kernels"]})
+    checks += [Check(f"memcheck: {file}", [*tool, BUNDLE / "tests" / file]) for file in files]
+    return run_checks(checks, CORES // 2)
+
+
+@stage(share=300, optional=True)
+def dinosaur() -> bool:
+    """Live, from a bundle made with --dinosaur. It takes minutes to compile the larger grids, so they are left out."""
+    script = SOURCE / "tests/peers/compare_with_dinosaur.py"
+    device = ["--cuda"] if manifest()["cuda"] else []
+    command = [sys.executable, "-B", str(script), f"--bin={BUNDLE / 'bin'}", f"--python={sys.executable}", *device]
+    return subprocess.run(command, check=False).returncode == 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if STAGES[sys.argv[1]].run() else 1)
+    except (BenchmarkError, OSError) as error:
+        print(f"\n```\n{error}\n```")
+        sys.exit(1)
