@@ -28,6 +28,7 @@ spack:
     - mpi
     - hdf5 +hl ~mpi
     - netcdf-c ~mpi
+    - zlib-api
     - fmt
     - tomlplusplus
     - cli11

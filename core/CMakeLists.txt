@@ -12,7 +12,8 @@ target_compile_features(millrace_host PUBLIC cxx_std_20)
 target_compile_definitions(millrace_host PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(millrace_host
   PUBLIC MPI::MPI_C Threads::Threads
-  PRIVATE CLI11::CLI11 fmt::fmt hdf5::hdf5_hl hdf5::hdf5 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+  PRIVATE CLI11::CLI11 fmt::fmt hdf5::hdf5_hl hdf5::hdf5 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
+    ZLIB::ZLIB)
 if(MILLRACE_HAVE_NETCDF)
   target_link_libraries(millrace_host PRIVATE NetCDF::NetCDF)
 endif()

@@ -1,2 +1,16 @@
-target_sources(millrace_host PRIVATE detail/background_writer.cpp)
+target_sources(millrace_host PRIVATE
+  detail/array_shape.cpp
+  detail/background_writer.cpp
+  detail/checkpoint_reader.cpp
+  detail/checkpoint_writer.cpp
+  detail/hdf5_attributes.cpp
+  detail/hdf5_dataset.cpp
+  detail/hdf5_driver.cpp
+  detail/hdf5_file.cpp
+  detail/hdf5_handle.cpp
+  detail/journal.cpp
+  detail/netcdf_layout.cpp
+  detail/posix_file.cpp
+  detail/record_file.cpp
+  detail/transactional_file.cpp)
 target_sources(millrace_host PRIVATE netcdf_reader.cpp detail/netcdf_check.cpp)

@@ -12,6 +12,7 @@
 namespace millrace::detail {
 
 inline constexpr std::int64_t checkpoint_format_version = 1;
+inline constexpr std::int64_t largest_checkpoint_settings = 64 << 20;
 
 struct CheckpointHeader {
   std::string app;

@@ -1,0 +1,148 @@
+#include "core/io/detail/netcdf_layout.hpp"
+
+#include <fmt/format.h>
+#include <hdf5_hl.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <stdexcept>
+
+#include "core/io/detail/hdf5_attributes.hpp"
+#include "core/io/detail/hdf5_dataset.hpp"
+
+namespace millrace::detail {
+namespace {
+
+using hdf5::checked;
+using hdf5::Dataset;
+using Scales = std::map<std::string, Dataset>;
+
+constexpr std::int64_t chunk_bytes = 1 << 20;  // What a reader's default chunk cache holds.
+constexpr std::int64_t scalars_per_chunk = 512;
+
+hdf5::DatasetPlan record_plan(ElementType type, Shape shape) {
+  Shape chunk = contiguous_chunks(shape, chunk_bytes / static_cast<std::int64_t>(element_size(type)));
+  chunk.insert(chunk.begin(), shape.empty() ? scalars_per_chunk : 1);
+  shape.insert(shape.begin(), 0);
+  return {.type = type, .shape = shape, .chunk = chunk, .growing = true};
+}
+
+void add_scale(Scales& scales, const std::string& name, Dataset dataset, const std::string& label) {
+  checked(H5DSset_scale(dataset.id(), label.c_str()));
+  const hdf5::Handle scalar(H5Screate(H5S_SCALAR));
+  const hdf5::Handle attribute(
+      H5Acreate2(dataset.id(), "_Netcdf4Dimid", H5T_NATIVE_INT, scalar.id(), H5P_DEFAULT, H5P_DEFAULT));
+  const auto number = static_cast<int>(scales.size());
+  checked(H5Awrite(attribute.id(), H5T_NATIVE_INT, &number));
+  scales.emplace(name, std::move(dataset));
+}
+
+void define_time(hid_t file, const RecordLayout& layout, Scales& scales) {
+  add_scale(scales, "time", Dataset::create(file, "time", record_plan(ElementType::float64, {})), "time");
+  Attributes attributes{{"standard_name", "time"}, {"long_name", "time"}, {"units", layout.time_units}, {"axis", "T"}};
+  if (!layout.calendar.empty()) attributes.push_back({"calendar", layout.calendar});
+  hdf5::write_attributes(scales.at("time").id(), attributes);
+}
+
+void define_dimension(hid_t file, const Dimension& dimension, Scales& scales) {
+  const bool bare = dimension.coordinates.empty();
+  if (dimension.size < 1 || (!bare && std::ssize(dimension.coordinates) != dimension.size)) {
+    throw std::invalid_argument(fmt::format(R"(dimension "{}" has size {} and {} coordinates)", dimension.name,
+                                            dimension.size, dimension.coordinates.size()));
+  }
+  // netCDF knows a dimension without coordinates by exactly this label.
+  const std::string label =
+      bare ? fmt::format("This is a netCDF dimension but not a netCDF variable.{:10}", dimension.size) : dimension.name;
+  add_scale(scales, dimension.name, Dataset::create(file, dimension.name, {.shape = {dimension.size}}), label);
+  if (bare) return;
+  const Dataset& scale = scales.at(dimension.name);
+  scale.write({}, scale.shape(), ElementType::float64, dimension.coordinates.data());
+  hdf5::write_attributes(scale.id(), dimension.attributes);
+}
+
+void define_variable(hid_t file, const RecordVariable& variable, const Shape& shape, const Scales& scales) {
+  const Dataset dataset =
+      Dataset::create(file, variable.name,
+                      variable.per_record ? record_plan(variable.type, shape)
+                                          : hdf5::DatasetPlan{.type = variable.type, .shape = shape});
+  unsigned axis = 0;
+  if (variable.per_record) checked(H5DSattach_scale(dataset.id(), scales.at("time").id(), axis++));
+  for (const std::string& name : variable.dimensions) {
+    checked(H5DSattach_scale(dataset.id(), scales.at(name).id(), axis++));
+  }
+  hdf5::write_attributes(dataset.id(), variable.attributes);
+}
+
+void verify_names(hid_t file, const RecordLayout& layout) {
+  std::set<std::string> wanted{"time", "step"};
+  for (const Dimension& dimension : layout.dimensions) wanted.insert(dimension.name);
+  for (const RecordVariable& variable : layout.variables) wanted.insert(variable.name);
+  for (const std::string& name : hdf5::member_names(file)) {
+    if (wanted.erase(name) == 0) throw StorageFault(fmt::format(R"(it has "{}", which this run does not write)", name));
+  }
+  if (!wanted.empty()) throw StorageFault(fmt::format(R"(it lacks "{}", which this run writes)", *wanted.begin()));
+}
+
+Dataset verify_array(hid_t file, const std::string& name, ElementType type, const Shape& shape) {
+  Dataset dataset = Dataset::open(file, name);
+  if (dataset.type() != type || dataset.shape() != shape) {
+    throw StorageFault(fmt::format(R"(its "{}" is {}, but this run needs {})", name,
+                                   describe_array(dataset.type(), dataset.shape()), describe_array(type, shape)));
+  }
+  return dataset;
+}
+
+void verify_dimension(hid_t file, const Dimension& dimension) {
+  const Dataset scale = verify_array(file, dimension.name, ElementType::float64, {dimension.size});
+  if (dimension.coordinates.empty()) return;
+  double largest = 0;
+  for (const double coordinate : dimension.coordinates) largest = std::max(largest, std::abs(coordinate));
+  // Another machine may round computed coordinates differently.
+  const auto close = [&](double a, double b) { return std::abs(a - b) <= 1e-9 * largest; };
+  if (!std::ranges::equal(scale.read_all<double>(dimension.size), dimension.coordinates, close)) {
+    throw StorageFault(fmt::format(R"(its "{}" has other coordinates than this run's)", dimension.name));
+  }
+}
+
+}  // namespace
+
+Shape shape_in(const RecordLayout& layout, const RecordVariable& variable) {
+  Shape shape;
+  for (const std::string& name : variable.dimensions) {
+    const auto dimension = std::ranges::find(layout.dimensions, name, &Dimension::name);
+    if (dimension == layout.dimensions.end()) {
+      throw std::invalid_argument(fmt::format(R"("{}" uses the undeclared dimension "{}")", variable.name, name));
+    }
+    shape.push_back(dimension->size);
+  }
+  return shape;
+}
+
+void define_netcdf_layout(hid_t file, const RecordLayout& layout) {
+  Scales scales;
+  define_time(file, layout, scales);
+  for (const Dimension& dimension : layout.dimensions) define_dimension(file, dimension, scales);
+  const Attributes step_attributes{{"long_name", "number of time steps taken"}, {"units", "1"}};
+  define_variable(file, {.name = "step", .type = ElementType::int64, .attributes = step_attributes}, {}, scales);
+  for (const RecordVariable& variable : layout.variables) {
+    define_variable(file, variable, shape_in(layout, variable), scales);
+  }
+}
+
+void verify_netcdf_layout(hid_t file, const RecordLayout& layout, std::int64_t records) {
+  verify_names(file, layout);
+  const Dataset time = verify_array(file, "time", ElementType::float64, {records});
+  if (const auto units = hdf5::required_attribute<std::string>(time.id(), "units"); units != layout.time_units) {
+    throw StorageFault(fmt::format(R"(its time is in "{}", but this run's is in "{}")", units, layout.time_units));
+  }
+  for (const Dimension& dimension : layout.dimensions) verify_dimension(file, dimension);
+  for (const RecordVariable& variable : layout.variables) {
+    Shape shape = shape_in(layout, variable);
+    if (variable.per_record) shape.insert(shape.begin(), records);
+    verify_array(file, variable.name, variable.type, shape);
+  }
+}
+
+}  // namespace millrace::detail
