@@ -8,6 +8,6 @@ int main(int argc, char** argv) {
   const millrace::detail::MpiSession session(argc, argv);
   testing::InitGoogleTest(&argc, argv);
   millrace::test::report_from_first_rank();
-  const millrace::Runtime runtime({});
+  const millrace::Runtime runtime;
   return RUN_ALL_TESTS();
 }
