@@ -73,7 +73,7 @@ struct RecordFile::Impl {
     variable.dataset.write(start, count, variable.dataset.type(), data);
   }
 
-  /// Several times faster than HDF5's conversion, which tests every number for overflow.
+  /// Converts here because HDF5 would copy the data once more and test every number for overflow.
   template <class Stored, class Given>
   void write_converted(Variable& variable, Slab slab, const Given* data) const {
     const std::int64_t row_size = element_count(variable.shape) / row_count(variable.shape);

@@ -1,0 +1,79 @@
+"""The command line. A verb is a function from a Source and the arguments to a Figure."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from . import panels, picture
+from .errors import InputError, RunError
+from .overview import overview
+from .source import Source
+
+
+def draw_map(source: Source, arguments: Namespace) -> Figure:
+    record = source.record(arguments.time)
+    field = source.map(arguments.variable, record, arguments.sigma)
+    figure, (axes,) = picture.new_figure([source.path.name, source.when(arguments.variable, [record])])
+    panels.draw_map(axes, field)
+    return figure
+
+
+def draw_section(source: Source, arguments: Namespace) -> Figure:
+    day = arguments.mean_from
+    records = [source.record(arguments.time)] if day is None else source.records_from(day)
+    field = source.section(arguments.variable, records)
+    figure, (axes,) = picture.new_figure([source.path.name, source.when(arguments.variable, records)])
+    panels.draw_section(axes, field)
+    return figure
+
+
+def draw_overview(source: Source, arguments: Namespace) -> Figure:
+    return overview(source, source.record(arguments.time))
+
+
+def make_parser(version: str) -> ArgumentParser:
+    parser = ArgumentParser(prog="millrace-plot", description="Draws pictures of Millrace's output files.")
+    parser.add_argument("--version", action="version", version=f"millrace-plot {version}")
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    time_help = "the record, from 0, or from the end if negative (default: the last)"
+
+    def add_verb(name: str, draw: Callable[[Source, Namespace], Figure], description: str) -> ArgumentParser:
+        verb = verbs.add_parser(name, help=description, description=description)
+        verb.set_defaults(draw=draw)
+        verb.add_argument("file", type=Path, metavar="FILE", help="a netCDF file")
+        verb.add_argument("-o", "--output", type=Path, required=True, metavar="PICTURE", help="a .png, .pdf or .svg")
+        return verb
+
+    verb = add_verb("map", draw_map, "one variable at one time and level")
+    verb.add_argument("variable", metavar="VARIABLE")
+    verb.add_argument("--time", type=int, metavar="I", help=time_help)
+    verb.add_argument("--sigma", type=float, metavar="S", help="take the nearest level (default: the lowest)")
+
+    verb = add_verb("section", draw_section, "the zonal mean of one variable")
+    verb.add_argument("variable", metavar="VARIABLE")
+    when = verb.add_mutually_exclusive_group()
+    when.add_argument("--time", type=int, metavar="I", help=time_help)
+    when.add_argument("--mean-from", type=float, metavar="DAY", help="average the records from this day on")
+
+    verb = add_verb("overview", draw_overview, "several panels that sum up a run")
+    verb.add_argument("--time", type=int, metavar="I", help=time_help)
+    return parser
+
+
+def main(words: list[str], version: str) -> int:
+    arguments = make_parser(version).parse_args(words)
+    try:
+        picture.check_destination(arguments.output, arguments.file)
+        with closing(Source(arguments.file)) as source:
+            figure = arguments.draw(source, arguments)
+        picture.save(figure, arguments.output)
+    except (InputError, RunError, OSError) as error:
+        print(f"millrace-plot: {error}", file=sys.stderr)
+        return 1 if isinstance(error, RunError) else 2
+    return 0
