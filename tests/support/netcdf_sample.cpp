@@ -62,7 +62,8 @@ std::filesystem::path NetcdfSample::write(std::filesystem::path path) const {
     const std::vector<std::size_t> start(variable.dimensions.size());
     std::vector<std::size_t> count;
     for (const std::string& name : variable.dimensions) count.push_back(dimensions.at(name));
-    if (!variable.values.empty()) check(nc_put_vara_double(file, id, start.data(), count.data(), variable.values.data()));
+    if (!variable.values.empty())
+      check(nc_put_vara_double(file, id, start.data(), count.data(), variable.values.data()));
     ++id;
   }
   check(nc_close(file));

@@ -4,3 +4,7 @@ millrace_add_test(NAME storage_test
 foreach(call IN ITEMS pwrite fdatasync fsync ftruncate link unlink rename)
   target_link_options(storage_test PRIVATE "LINKER:--wrap=${call}")
 endforeach()
+
+if(MILLRACE_HAVE_NETCDF)
+  millrace_add_test(NAME netcdf_reader_test SOURCES netcdf_reader_test.cpp LIBRARIES millrace_test_netcdf hdf5::hdf5)
+endif()

@@ -27,14 +27,16 @@ NetcdfSample packed_records(int format) {
   sample.dimensions = {{"time", 2}, {"x", 3}};
   sample.unlimited = "time";
   sample.attributes = {{"title", "odd"}, {"list", Numbers{1, 2}}};
-  sample.variables = {
-      {"packed",
-       {"time", "x"},
-       {0, 1, 2, -99, 4, 77},
-       {{"scale_factor", Numbers{0.5}}, {"add_offset", Numbers{10}}, {"_FillValue", Numbers{-99}}, {"missing_value", Numbers{77}}},
-       NC_SHORT},
-      {"unwritten", {"x"}, {}, {}, NC_FLOAT},
-      {"marked", {"time"}, {1e20, 3}, {{"missing_value", Numbers{1e20}}}, NC_FLOAT}};
+  sample.variables = {{"packed",
+                       {"time", "x"},
+                       {0, 1, 2, -99, 4, 77},
+                       {{"scale_factor", Numbers{0.5}},
+                        {"add_offset", Numbers{10}},
+                        {"_FillValue", Numbers{-99}},
+                        {"missing_value", Numbers{77}}},
+                       NC_SHORT},
+                      {"unwritten", {"x"}, {}, {}, NC_FLOAT},
+                      {"marked", {"time"}, {1e20, 3}, {{"missing_value", Numbers{1e20}}}, NC_FLOAT}};
   return sample;
 }
 

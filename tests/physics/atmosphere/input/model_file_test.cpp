@@ -32,7 +32,9 @@ NetcdfSample shallow_water() {
   return sample;
 }
 
-TEST(ModelFile, PassesThroughExactly) { EXPECT_EQ(largest_difference(read(model_output()), exact(whole_grid(16, 4))), 0); }
+TEST(ModelFile, PassesThroughExactly) {
+  EXPECT_EQ(largest_difference(read(model_output()), exact(whole_grid(16, 4))), 0);
+}
 
 TEST(ModelFile, PassesThroughExactlyWithRespelledCoordinates) {
   Numbers latitudes = gauss_latitudes(16);
@@ -49,8 +51,9 @@ TEST(ModelFile, PassesThroughExactlyWithRespelledCoordinates) {
 
 TEST(ModelFile, OtherLayersAreInterpolatedInLogSigmaAndHeldOutside) {
   const ColumnRequest request = whole_grid(16, 11);
-  const Numbers expected = on_layers(
-      request, [](Place at) { return analytic::temperature({at.lat, at.lon, std::clamp(at.level, 125.0, 875.0)}); });
+  const Numbers expected = on_layers(request, [](Place at) {
+    return analytic::temperature({at.lat, at.lon, std::clamp(at.level, 125.0, 875.0)});
+  });
   EXPECT_LT(largest_difference(read(model_output(), request).scalar, expected), 1e-12);
 }
 

@@ -32,7 +32,8 @@ TEST_F(Ranks, EachGetsItsColumns) {
   EXPECT_EQ(columns.u, on_layers(request, analytic::u));
   EXPECT_EQ(columns.scalar, on_layers(request, analytic::temperature));
   EXPECT_EQ(columns.surface_geopotential, on_surface(request, analytic::bump));
-  EXPECT_EQ(largest_difference(read_initial_columns(write(reanalysis()), request, comm_), read(reanalysis(), request)), 0);
+  EXPECT_EQ(largest_difference(read_initial_columns(write(reanalysis()), request, comm_), read(reanalysis(), request)),
+            0);
 }
 
 TEST_F(Ranks, AllLearnTheSettings) {

@@ -16,10 +16,12 @@ constexpr std::size_t points_per_level = 512;
 InitialColumns exact(const ColumnRequest& request = whole_grid(16, 4),
                      const Formula& surface_pressure = analytic::sea_level_pressure) {
   const auto layers = [&](const Formula& formula) {
-    return on_layers(request, [&](Place at) { return formula({at.lat, at.lon, at.level * surface_pressure(at) / 1e5}); });
+    return on_layers(request, [&](Place at) {
+      return formula({at.lat, at.lon, at.level * surface_pressure(at) / 1e5});
+    });
   };
-  return {layers(analytic::u), layers(analytic::v), layers(analytic::temperature), on_surface(request, surface_pressure),
-          on_surface(request, [](Place) { return 0; })};
+  return {layers(analytic::u), layers(analytic::v), layers(analytic::temperature),
+          on_surface(request, surface_pressure), on_surface(request, [](Place) { return 0; })};
 }
 
 double error(const NetcdfSample& sample) { return largest_difference(read(sample), exact()); }
@@ -96,8 +98,8 @@ TEST(Reanalysis, UnderstandsOtherNamesAndUnits) {
 }
 
 TEST(Reanalysis, ReadsOtherGrids) {
-  // Averaging over the model's cells is of second order, but of first order in the cells at the poles.
-  EXPECT_LT(error(reanalysis({.latitudes = evenly(90, -2.5, 73), .longitudes = evenly(0, 2.5, 145)})), 0.2);
+  // An average belongs to a cell's centroid, which at the poles is 1 degree, or 0.26 hPa, from the model's point.
+  EXPECT_LT(error(reanalysis({.latitudes = evenly(90, -2.5, 73), .longitudes = evenly(0, 2.5, 145)})), 0.3);
   EXPECT_LT(error(reanalysis({.latitudes = evenly(90, -15, 13), .longitudes = evenly(-172.5, 15, 24)})), 0.004);
 }
 
@@ -133,8 +135,9 @@ TEST(Reanalysis, FillsValuesBelowTheGroundFromAbove) {
 }
 
 TEST(Reanalysis, RefusesOtherGaps) {
-  for (const auto& [level, expected] :
-       {std::pair{0, "t at 10 hPa"}, {4, "t at 700 hPa"}, {6, "t at 1000 hPa, latitude -81.65, longitude 11.25 is NaN"}}) {
+  for (const auto& [level, expected] : {std::pair{0, "t at 10 hPa"},
+                                        {4, "t at 700 hPa"},
+                                        {6, "t at 1000 hPa, latitude -81.65, longitude 11.25 is NaN"}}) {
     NetcdfSample sample = reanalysis();
     sample["t"].values[level * points_per_level + 1] = NAN;
     EXPECT_TRUE(refuses_sample(sample, expected));

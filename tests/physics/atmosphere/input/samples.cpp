@@ -16,7 +16,9 @@ constexpr double gas_constant = 1004.0 * 2 / 7;
 
 namespace analytic {
 
-double bump(Place at) { return std::cos(at.lat * degree) * std::sin(at.lon * degree) + 0.5 * std::sin(at.lat * degree); }
+double bump(Place at) {
+  return std::cos(at.lat * degree) * std::sin(at.lon * degree) + 0.5 * std::sin(at.lat * degree);
+}
 
 double u(Place at) {
   return 10 * std::sin(at.lat * degree) * std::cos(at.lon * degree) -
@@ -99,7 +101,8 @@ NetcdfSample::Variable& add_field(NetcdfSample& sample, const std::string& name,
     points = std::move(refined);
   }
   Numbers values(points.size());
-  std::ranges::transform(points, values.begin(), [&](Point at) { return formula(at.place) + (at.first_record ? 0 : 7); });
+  std::ranges::transform(points, values.begin(),
+                         [&](Point at) { return formula(at.place) + (at.first_record ? 0 : 7); });
   return sample.variables.emplace_back(NetcdfSample::Variable{name, dimensions, values, {{"units", units}}});
 }
 

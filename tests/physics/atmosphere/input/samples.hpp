@@ -55,7 +55,8 @@ struct ReanalysisLayout {
 /// The analytic atmosphere as u, v, t and z.
 NetcdfSample reanalysis(const ReanalysisLayout& layout = {});
 /// The analytic atmosphere as the model writes it, on four even layers; `level` is 1000 sigma.
-NetcdfSample model_output(const Numbers& latitudes = gauss_latitudes(16), const Numbers& longitudes = evenly(0, 11.25, 32));
+NetcdfSample model_output(const Numbers& latitudes = gauss_latitudes(16),
+                          const Numbers& longitudes = evenly(0, 11.25, 32));
 
 InitialColumns read(const NetcdfSample& sample, const ColumnRequest& request = whole_grid(16, 4));
 testing::AssertionResult refuses_sample(const NetcdfSample& sample, std::string_view expected);
