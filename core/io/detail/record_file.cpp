@@ -32,7 +32,8 @@ RecordContents read_contents(const hdf5::File& file) {
   hdf5::require_format(file.id(), format_name, record_format_version);
   const auto most_records = static_cast<std::int64_t>(file.size() / sizeof(std::int64_t));
   return {.run_id = hdf5::required_attribute<std::string>(file.id(), "millrace_run_id"),
-          .steps = Dataset::open(file.id(), "step").read_all<std::int64_t>(most_records)};
+          .steps = Dataset::open(file.id(), "step").read_all<std::int64_t>(most_records),
+          .attributes = hdf5::read_attributes(file.id())};
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ struct RecordLayout {
 struct RecordContents {
   std::string run_id;
   std::vector<std::int64_t> steps;  ///< One per ended record.
+  Attributes attributes{};          ///< Global, as they were when the file was opened.
 };
 
 /// A CF-netCDF-4 file that grows record by record and is always valid as of its last commit (docs/formats.md).
