@@ -47,7 +47,7 @@ struct FieldInfo {
   bool checkpoint = true;
   /// Per axis, the entries at each end of the View that are not part of the field. They are not stored.
   std::vector<std::int64_t> halo{};
-  /// Only Module::prepare_output writes to the field, so the next steps need not wait until it has been copied out.
+  /// Only Module::prepare_output writes to the field. It is not checkpointed, and steps go on while it is copied out.
   bool diagnostic = false;
   Attributes attributes{};
 };

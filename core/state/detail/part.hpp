@@ -14,7 +14,7 @@ struct IndexRun {
   std::int64_t begin = 0;
   std::int64_t count = 0;
 
-  auto operator<=>(const IndexRun&) const = default;
+  bool operator==(const IndexRun&) const = default;
 };
 
 /// The entries of a global array that one rank holds: per axis, ascending runs. Its packed form is row-major.
@@ -30,6 +30,13 @@ struct Part {
 
   bool operator==(const Part&) const = default;
 };
+
+/// The whole of an array of that shape.
+Part whole_part(std::span<const std::int64_t> shape);
+
+/// A part as plain numbers, for a message, and back.
+std::vector<std::int64_t> encode(const Part& part);
+Part decode_part(std::span<const std::int64_t> numbers);
 
 std::vector<std::int64_t> row_major_strides(std::span<const std::int64_t> extents);
 
@@ -49,10 +56,5 @@ void place_part(const Part& part, const std::byte* packed, const SlabData& targe
 
 /// The reverse of place_part.
 void extract_part(const Part& part, const SlabData& source, std::byte* packed);
-
-/// Copies an array between two layouts; strides are in elements.
-void copy_strided(std::span<const std::int64_t> extents, std::size_t element_bytes, const std::byte* source,
-                  std::span<const std::int64_t> source_strides, std::byte* target,
-                  std::span<const std::int64_t> target_strides);
 
 }  // namespace millrace::detail

@@ -27,8 +27,8 @@ struct StoredField {
   ArrayRef array;  ///< The part alone: without halo, and with one extent per entry of `shape`.
 
   [[nodiscard]] std::size_t element_bytes() const { return element_size(array.type); }
-  /// From the part's first entry to its last, with the gaps between them.
-  [[nodiscard]] std::size_t span_bytes() const;
+  [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(part.size()) * element_bytes(); }
+  /// Whether the part lies in memory in its packed form.
   [[nodiscard]] bool is_packed() const;
 };
 

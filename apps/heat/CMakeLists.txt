@@ -1,0 +1,1 @@
+millrace_add_app(millrace-heat SOURCES main.cpp LIBRARIES millrace::core)

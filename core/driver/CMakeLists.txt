@@ -1,0 +1,24 @@
+target_sources(millrace_host PRIVATE
+  detail/claims.cpp
+  detail/console.cpp
+  detail/keys.cpp
+  detail/memory.cpp
+  detail/progress.cpp
+  detail/resumption.cpp
+  detail/run_files.cpp
+  detail/run_store.cpp
+  detail/schedule.cpp
+  detail/signals.cpp
+  detail/targets.cpp
+  detail/version.cpp
+  detail/wall_clock.cpp
+  summary.cpp)
+
+target_sources(millrace_core PRIVATE
+  detail/archive.cpp
+  detail/gather.cpp
+  detail/job.cpp
+  detail/simulation.cpp
+  detail/snapshot.cpp
+  detail/step_loop.cpp
+  program.cpp)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "core/comm/communicator.hpp"
+#include "core/config/config.hpp"
+
+namespace millrace::detail {
+
+/// What the user asked of one job.
+struct Invocation {
+  std::string app;
+  Communicator comm;  ///< The driver's own.
+  Config config;
+  std::filesystem::path case_file{};  ///< Empty if there is none.
+  std::optional<std::string> restart{};
+  bool profile = false;
+
+  [[nodiscard]] bool is_root() const { return comm.rank() == 0; }
+  [[nodiscard]] bool restarts_automatically() const { return restart == "auto"; }
+};
+
+}  // namespace millrace::detail

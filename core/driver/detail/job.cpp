@@ -1,0 +1,65 @@
+#include "core/driver/detail/job.hpp"
+
+#include <vector>
+
+#include "core/comm/detail/placement.hpp"
+#include "core/driver/detail/console.hpp"
+#include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/memory.hpp"
+#include "core/driver/detail/targets.hpp"
+#include "core/driver/detail/wall_clock.hpp"
+
+namespace millrace::detail {
+
+Job::Job(const Invocation& call) : call_(call), comm_(call.comm.duplicate()) {
+  const std::vector<std::string> devices = device_uuids();
+  const JobPlacement placement = place_ranks(call.comm, devices);
+  if (call.is_root()) {
+    print_message(placement.map);
+    for (const std::string& warning : placement.warnings) print_message("warning: " + warning + "\n");
+  }
+  const RankPlacement mine = placement.ranks.at(static_cast<std::size_t>(comm_.rank()));
+  if (mine.device >= 0) device_ = devices.at(static_cast<std::size_t>(mine.device));
+  call.comm.fail_together([&] { runtime_.emplace(RuntimeOptions{mine.threads, mine.device < 0 ? 0 : mine.device}); });
+  if (call.profile) profiler_.emplace();
+  stream_.emplace("compute");
+}
+
+void Job::require_memory(double bytes) const {
+  if (const std::optional<std::size_t> free_bytes = free_device_memory()) {
+    require_device_memory(call_.comm, bytes, device_, static_cast<double>(*free_bytes));
+  } else {
+    require_host_memory(call_.comm, bytes, "the model");
+  }
+}
+
+void Job::report(Summary& summary) {
+  stream_->fence();
+  if (profiler_ && call_.is_root()) print_result(profiler_->table(wall_seconds()));
+  write_summary(call_, thread_count(), summary);
+}
+
+void require_summary_writable(const Invocation& call) {
+  call.comm.on_root([&] {
+    const NamedFile summary{"summary", file_setting(call.config, "summary")};
+    if (summary.path.empty() || is_stream(summary.path)) return;
+    std::vector<NamedFile> inputs = files_of_verb(call.config);
+    inputs.push_back({"the case file", call.case_file});
+    require_distinct({summary}, inputs);
+    require_writable(summary);
+  });
+}
+
+void write_summary(const Invocation& call, int threads, Summary& summary) {
+  summary.set("backend", backend_name());
+  summary.set("ranks", call.comm.size());
+  summary.set("threads", threads);
+  summary.set("precision", call.config.text("precision"));
+  summary.set("wall_seconds", wall_seconds());
+  summary.set("peak_memory_bytes", call.comm.all_reduce(peak_memory_bytes(), ReduceOp::max, "the summary"));
+  call.comm.on_root([&] {
+    if (call.config.has("summary")) write_text_file(file_setting(call.config, "summary"), summary.to_json());
+  });
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,85 @@
+#include "core/driver/detail/keys.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <optional>
+#include <system_error>
+
+#include "core/driver/detail/schedule.hpp"
+
+namespace millrace::detail {
+namespace {
+
+void describe_time_keys(Schema& schema) {
+  schema.duration("time.dt", std::nullopt, "time step").positive().default_note("chosen by the model");
+  schema.duration("time.duration", std::nullopt, "length of the run, from its original start")
+      .at_least(0)
+      .operational();
+  schema.integer("time.steps", std::nullopt, "length of the run in steps").range(0, max_steps).operational();
+  schema.alternatives("time.duration", "time.steps");
+}
+
+void describe_output_keys(Schema& schema) {
+  schema.path("output.file", std::nullopt, "netCDF file for the records").default_note("no output").operational();
+  schema.duration("output.every", std::nullopt, "simulated time between records")
+      .positive()
+      .default_note("the first and last state")
+      .operational();
+  schema.integer("output.every_steps", std::nullopt, "steps between records").positive().operational();
+  schema.alternatives("output.every", "output.every_steps");
+  schema.choice("output.precision", std::nullopt, {"single", "double"}, "precision of the records")
+      .default_note("that of the run")
+      .operational();
+}
+
+void describe_checkpoint_keys(Schema& schema) {
+  schema.path("checkpoint.file", std::nullopt, "HDF5 file for checkpoints")
+      .default_note("beside the output")
+      .operational();
+  schema.duration("checkpoint.every", std::nullopt, "simulated time between checkpoints").positive().operational();
+  schema.integer("checkpoint.every_steps", std::nullopt, "steps between checkpoints").positive().operational();
+  schema.alternatives("checkpoint.every", "checkpoint.every_steps");
+  schema.duration("checkpoint.wall_every", 1800.0, "longest wall time between checkpoints").positive().operational();
+  schema.duration("wall_limit", std::nullopt, "wall time after which to write a checkpoint and exit with status 3")
+      .positive()
+      .default_note("shortly before the Slurm job ends")
+      .per_job();
+  schema.boolean("restart.allow_changes", false, "let a restart change settings that affect the results").per_job();
+}
+
+}  // namespace
+
+void describe_common_keys(Schema& schema) {
+  schema.choice("precision", "single", {"single", "double"}, "floating-point precision");
+  schema.integer("seed", 0, "seed of all random numbers");
+  schema.path("summary", std::nullopt, "JSON file for the results and timings").per_job();
+  schema.boolean("overwrite", false, "let this run replace the files of another").per_job();
+}
+
+void describe_run_keys(Schema& schema) {
+  describe_time_keys(schema);
+  describe_output_keys(schema);
+  describe_checkpoint_keys(schema);
+}
+
+std::filesystem::path file_setting(const Config& config, std::string_view key) {
+  if (!config.has(key) || config.path(key).empty()) return {};
+  std::error_code error;
+  const std::filesystem::path resolved = std::filesystem::weakly_canonical(config.path(key), error);
+  return error ? config.path(key) : resolved;
+}
+
+std::string settings_hash(const Config& config) {
+  // FNV-1a, because the hash names files and std::hash may differ between builds.
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const Config::Setting& setting : config.settings()) {
+    if (config.schema().find(setting.key)->operational) continue;
+    for (const char letter : setting.key + "=" + setting.value + "\n") {
+      hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+    }
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "core/config/config.hpp"
+
+namespace millrace::detail {
+
+/// The keys of every verb.
+void describe_common_keys(Schema& schema);
+/// The keys of verbs that step a module.
+void describe_run_keys(Schema& schema);
+
+/// The file that a key names, with symbolic links resolved; empty if it names none.
+std::filesystem::path file_setting(const Config& config, std::string_view key);
+
+/// Sixteen hex digits that stand for the settings which decide a run's results.
+std::string settings_hash(const Config& config);
+
+}  // namespace millrace::detail

@@ -1,0 +1,125 @@
+#include "core/driver/detail/resumption.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <span>
+
+#include "core/driver/detail/console.hpp"
+#include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/run_files.hpp"
+#include "core/driver/detail/targets.hpp"
+#include "core/error.hpp"
+
+namespace millrace::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+Resumption open_checkpoint(const fs::path& file, const std::string& app) {
+  CheckpointReader reader(file, app);
+  reader.verify();
+  return {file, reader.header().run_id, position_in(reader, file), false, std::move(reader)};
+}
+
+Resumption open_named(const fs::path& file, const std::string& app) {
+  try {
+    return open_checkpoint(file, app);
+  } catch (const InputError& error) {
+    if (!is_present(previous_checkpoint(file))) throw;
+    throw InputError(
+        fmt::format("{}; the checkpoint before it is {}", error.what(), previous_checkpoint(file).string()));
+  }
+}
+
+Resumption open_newest_sound(const fs::path& file, const std::string& app) {
+  try {
+    return open_checkpoint(file, app);
+  } catch (const InputError& error) {
+    if (!is_present(previous_checkpoint(file))) throw;
+    notice(fmt::format("{}; falling back on {}", error.what(), previous_checkpoint(file).string()));
+  }
+  Resumption previous = open_checkpoint(previous_checkpoint(file), app);
+  previous.newest_damaged = is_present(file);
+  return previous;
+}
+
+std::optional<Resumption> open_automatically(const Invocation& call, Claims& claims) {
+  const std::string hash = settings_hash(call.config);
+  const fs::path file = checkpoint_path(call, hash);
+  const fs::path output = file_setting(call.config, "output.file");
+  // The claim comes before the look, as the chain's last job may still be writing its checkpoint.
+  if (!output.empty()) require_writable({"output.file", output});
+  require_writable({"checkpoint.file", file});
+  claims.add(file);
+
+  // Someone who removed both checkpoint and output wants a fresh start, whatever else was left.
+  const bool cleared_away = !output.empty() && !is_present(output);
+  if (!is_present(file) && (cleared_away || !is_present(previous_checkpoint(file)))) return std::nullopt;
+  Resumption found = open_newest_sound(file, call.app);
+
+  // A finished run's checkpoint may outlast the start of a new run that was then killed.
+  if (found.position.finished && !output.empty()) {
+    claims.add(output);
+    const std::optional<OutputFacts> facts = inspect_output(output);
+    if (facts && facts->run_id != found.run_id && facts->is_false_start_of(hash)) return std::nullopt;
+  }
+  return found;
+}
+
+void require_no_changes(const std::vector<Config::Change>& changes, const Invocation& call, const fs::path& file) {
+  if (changes.empty()) return;
+  std::string list;
+  for (const Config::Change& change : changes) {
+    list += fmt::format("{}{} from {} to {}", list.empty() ? "" : ", ", change.key, change.stored, change.requested);
+  }
+  if (!call.config.boolean("restart.allow_changes")) {
+    throw InputError(fmt::format("{}: this restart would change {}; set restart.allow_changes=true if that is meant",
+                                 file.string(), list));
+  }
+  if (call.is_root()) notice("this restart changes " + list);
+}
+
+}  // namespace
+
+Attributes values_of(const Position& position) {
+  return {{"step", position.step},
+          {"time", position.timeline.time_at(position.step)},
+          {"dt", position.timeline.dt},
+          {"dt_since_step", position.timeline.base_step},
+          {"dt_since_time", position.timeline.base_time},
+          {"finished", std::int64_t{position.finished ? 1 : 0}}};
+}
+
+Position position_in(const CheckpointReader& checkpoint, const fs::path& file) {
+  const Timeline timeline{checkpoint.real("dt"), checkpoint.integer("dt_since_step"), checkpoint.real("dt_since_time")};
+  const Position position{checkpoint.integer("step"), timeline, checkpoint.integer("finished") != 0};
+  const bool sound = timeline.base_step >= 0 && timeline.base_step <= position.step &&
+                     static_cast<double>(position.step) <= 2 * max_steps && timeline.dt > 0 &&
+                     timeline.base_time >= 0 && std::isfinite(timeline.time_at(position.step));
+  if (!sound) throw InputError(fmt::format("{}: the checkpoint's step or time is impossible", file.string()));
+  return position;
+}
+
+std::optional<Resumption> find_resumption(Invocation& call, Claims& claims) {
+  if (!call.restart) return std::nullopt;
+  std::optional<Resumption> found;
+  call.comm.on_root(
+      [&] {
+        found = call.restarts_automatically() ? open_automatically(call, claims) : open_named(*call.restart, call.app);
+      },
+      "rank 0 to check the checkpoint");
+
+  std::string file = found ? found->file.string() : "";
+  call.comm.broadcast(file);
+  if (file.empty()) return std::nullopt;
+  if (!found) found.emplace().file = file;
+  std::string settings = found->reader ? found->reader->header().settings : "";
+  call.comm.broadcast(settings);
+  call.comm.broadcast(found->run_id);
+  call.comm.broadcast(std::as_writable_bytes(std::span(&found->position, 1)));
+  require_no_changes(call.config.inherit(settings, found->file), call, found->file);
+  return found;
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,197 @@
+#include "core/driver/detail/run_files.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+#include <span>
+
+#include "core/driver/detail/console.hpp"
+#include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/targets.hpp"
+#include "core/error.hpp"
+#include "core/io/detail/record_file.hpp"
+
+namespace millrace::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string new_run_id(const std::string& hash) {
+  std::random_device random;
+  return fmt::format("{}-{:08x}{:08x}", hash, random(), random());
+}
+
+std::string hash_in(const std::string& run_id) {
+  return run_id.substr(0, run_id.find_first_not_of("0123456789abcdef"));
+}
+
+fs::path beside(const fs::path& file, const char* suffix) {
+  return file.empty() ? file : fs::path(file.string() + suffix);
+}
+
+bool asks_for_checkpoints(const Invocation& call) {
+  return call.restart || std::ranges::any_of(call.config.settings(), [](const Config::Setting& setting) {
+           return setting.given && setting.key.starts_with("checkpoint.");
+         });
+}
+
+/// Runs on rank 0.
+class Planner {
+ public:
+  Planner(const Invocation& call, const std::string& hash, const Schedule& schedule,
+          const std::optional<Resumption>& resumption)
+      : call_(call), hash_(hash), schedule_(schedule), resumption_(resumption) {
+    files_.run_id = resumption ? resumption->run_id : new_run_id(hash);
+    files_.output = file_setting(call.config, "output.file");
+    files_.records = files_.output;
+    files_.checkpoint = checkpoint_path(call, hash_in(files_.run_id));
+    files_.plan.has_output = !files_.output.empty();
+    files_.plan.final_checkpoint = files_.plan.has_output || asks_for_checkpoints(call);
+  }
+
+  RunFiles plan(Claims& claims) {
+    require_distinct_files();
+    claim_files(claims);
+    if (files_.plan.has_output) plan_output();
+    plan_checkpoint();
+    StoragePlan& plan = files_.plan;
+    plan.done = resumption_ && schedule_.first_step >= schedule_.last_step && !plan.first_record &&
+                files_.records == files_.output && (plan.first_checkpointed || !call_.config.has("checkpoint.file"));
+    return files_;
+  }
+
+ private:
+  void require_distinct_files() const {
+    std::vector<NamedFile> inputs = files_of_verb(call_.config);
+    inputs.push_back({"the case file", call_.case_file});
+    const NamedFile output{"output.file", files_.output};
+    const NamedFile summary{"summary", file_setting(call_.config, "summary")};
+    require_distinct({output,
+                      {"checkpoint.file", files_.checkpoint},
+                      summary,
+                      {"the unfinished output", beside(files_.output, ".partial")},
+                      {"the unfinished checkpoint", beside(files_.checkpoint, ".partial")},
+                      {"the previous checkpoint", previous_checkpoint(files_.checkpoint)}},
+                     inputs);
+    if (resumption_) require_distinct({output, summary}, {{"--restart", resumption_->file}});
+  }
+
+  void claim_files(Claims& claims) const {
+    if (files_.plan.has_output) require_writable({"output.file", files_.output});
+    try {
+      require_writable({"checkpoint.file", files_.checkpoint});
+    } catch (const InputError& error) {
+      if (files_.plan.final_checkpoint) throw;
+      notice(fmt::format("{}; this run will fail if it needs a checkpoint", error.what()));
+    }
+    // A run that may never write a file, such as a benchmark, is in nobody's way.
+    if (files_.plan.final_checkpoint) claims.add(files_.checkpoint);
+    if (files_.plan.has_output) claims.add(files_.output);
+  }
+
+  void plan_output() {
+    files_.plan.first_record = true;
+    const fs::path partial = beside(files_.output, ".partial");
+    if (resumption_ && (continues(partial) || continues(files_.output))) return;
+    if (!is_present(files_.output)) {
+      if (resumption_) notice(fmt::format("starting {} with step {}", files_.output.string(), schedule_.first_step));
+      return;
+    }
+    if (!resumption_ && call_.restarts_automatically()) {
+      const std::optional<OutputFacts> facts = inspect_output(files_.output);
+      if (facts && facts->is_false_start_of(hash_)) {
+        notice("an earlier attempt ended before its first checkpoint; starting again");
+        return;
+      }
+    }
+    require_permission_to_replace(files_.output, "output.file");
+    files_.records = partial;
+  }
+
+  bool continues(const fs::path& file) {
+    const std::optional<OutputFacts> facts = inspect_output(file);
+    if (!facts || facts->run_id != files_.run_id) return false;
+    const std::int64_t step = schedule_.first_step;
+    Schedule past = schedule_;
+    past.timeline = resumption_->position.timeline;
+    const bool keeps_none = facts->steps.empty() || facts->steps.front() > step;
+    files_.plan.first_record = keeps_none || (past.record_due(step) && std::ranges::count(facts->steps, step) == 0);
+    files_.plan.appends = true;
+    files_.records = file;
+    return true;
+  }
+
+  void plan_checkpoint() {
+    if (!is_present(files_.checkpoint)) return;
+    if (resumption_ && resumption_->newest_damaged) {
+      // Left in place, it would push out the sound one as the next is written.
+      move_file(files_.checkpoint, beside(files_.checkpoint, ".damaged"));
+    } else if (resumption_ && same_file(resumption_->file, files_.checkpoint)) {
+      files_.plan.first_checkpointed = true;
+    } else if (!may_replace_checkpoint()) {
+      require_permission_to_replace(files_.checkpoint, "checkpoint.file");
+    }
+  }
+
+  [[nodiscard]] bool may_replace_checkpoint() const {
+    if (resumption_ && same_file(resumption_->file, previous_checkpoint(files_.checkpoint))) return true;
+    try {
+      const CheckpointReader present(files_.checkpoint, call_.app);
+      return present.header().run_id == files_.run_id ||
+             (!call_.config.has("checkpoint.file") && position_in(present, files_.checkpoint).finished);
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
+  void require_permission_to_replace(const fs::path& file, const char* key) const {
+    if (call_.config.boolean("overwrite")) return;
+    const char* obstacle = resumption_     ? "is damaged or belongs to another run than the checkpoint; "
+                           : call_.restart ? "exists, and there is no checkpoint to continue it from; "
+                                           : "exists; continue its run with --restart auto, ";
+    throw InputError(
+        fmt::format("{} {}choose another {}, or set overwrite=true to replace it", file.string(), obstacle, key));
+  }
+
+  const Invocation& call_;
+  const std::string& hash_;
+  const Schedule& schedule_;
+  const std::optional<Resumption>& resumption_;
+  RunFiles files_;
+};
+
+}  // namespace
+
+bool OutputFacts::is_false_start_of(const std::string& hash) const { return !checkpointed && hash_in(run_id) == hash; }
+
+std::optional<OutputFacts> inspect_output(const fs::path& file) {
+  if (!is_present(file)) return std::nullopt;
+  try {
+    RecordContents contents = RecordFile::inspect(file);
+    const bool checkpointed = std::ranges::count(contents.attributes, checkpointed_attribute, &Attribute::name) != 0;
+    return OutputFacts{contents.run_id, checkpointed, std::move(contents.steps)};
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+fs::path checkpoint_path(const Invocation& call, const std::string& hash) {
+  if (call.config.has("checkpoint.file")) return file_setting(call.config, "checkpoint.file");
+  fs::path output = file_setting(call.config, "output.file");
+  if (output.empty()) return fs::current_path() / fmt::format("{}-{}.checkpoint.h5", call.app, hash);
+  // Other endings may be all that tells two runs apart, as in run.1 and run.2.
+  if (output.extension() == ".nc") output.replace_extension();
+  return beside(output, ".checkpoint.h5");
+}
+
+RunFiles plan_files(const Invocation& call, const std::string& hash, const Schedule& schedule,
+                    const std::optional<Resumption>& resumption, Claims& claims) {
+  RunFiles files;
+  call.comm.on_root([&] { files = Planner(call, hash, schedule, resumption).plan(claims); },
+                    "rank 0 to check the files");
+  call.comm.broadcast(std::as_writable_bytes(std::span(&files.plan, 1)));
+  return files;
+}
+
+}  // namespace millrace::detail

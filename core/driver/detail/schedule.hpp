@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/config/config.hpp"
+#include "core/driver/module.hpp"
+
+namespace millrace::detail {
+
+/// Up to here a double tells the times of neighbouring steps apart with digits to spare.
+inline constexpr double max_steps = 1e12;
+
+/// Maps steps to times by one product, so that no rounding error accumulates and a restart sees the same times.
+struct Timeline {
+  double dt = 1;
+  std::int64_t base_step = 0;  ///< Where dt last changed.
+  double base_time = 0;
+
+  [[nodiscard]] double time_at(std::int64_t step) const {
+    return base_time + static_cast<double>(step - base_step) * dt;
+  }
+  [[nodiscard]] Clock clock_at(std::int64_t step) const { return {step, time_at(step), dt}; }
+  /// The first step at or past `time`, but for round-off.
+  [[nodiscard]] std::int64_t step_reaching(double time) const;
+  [[nodiscard]] Timeline with_dt_from(std::int64_t step, double new_dt) const;
+};
+
+/// A period in simulated time or in steps; zero where it is not set.
+struct Cadence {
+  double every = 0;
+  std::int64_t every_steps = 0;
+
+  [[nodiscard]] bool is_set() const { return every > 0 || every_steps > 0; }
+  /// Whether `step` is the first at or past a multiple of the period.
+  [[nodiscard]] bool due(std::int64_t step, const Timeline& timeline) const;
+};
+
+struct Schedule {
+  Timeline timeline;
+  std::int64_t first_step = 0;  ///< Of this job.
+  std::int64_t last_step = 0;
+  Cadence records;
+  Cadence checkpoints;
+
+  [[nodiscard]] bool record_due(std::int64_t step) const;
+};
+
+/// For a job that starts at `first_step`, which was reached along `past`. The last step may lie before the first.
+Schedule read_schedule(const Config& config, std::int64_t first_step, const Timeline& past);
+
+}  // namespace millrace::detail

@@ -1,0 +1,165 @@
+#include "core/driver/detail/simulation.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+
+#include "core/comm/detail/settings.hpp"
+#include "core/driver/detail/archive.hpp"
+#include "core/driver/detail/console.hpp"
+#include "core/driver/detail/job.hpp"
+#include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/step_loop.hpp"
+#include "core/driver/detail/targets.hpp"
+#include "core/text.hpp"
+
+namespace millrace::detail {
+namespace {
+
+constexpr double days_per_year = 365.25;
+
+struct Run {
+  Schedule schedule;
+  RunFiles files;
+  std::optional<Resumption> resumption;
+};
+
+void note_settings(const Config& config, const Schedule& schedule) {
+  if (schedule.records.is_set() && !config.has("output.file"))
+    notice("there is no output.file, so no records are written");
+  if (!config.has("time.duration") || schedule.last_step == schedule.first_step) return;
+  const double end = schedule.timeline.time_at(schedule.last_step);
+  if (end - config.duration("time.duration") > 1e-3 * schedule.timeline.dt) {
+    notice(concat("time.duration is not a whole number of steps, and is rounded up to ", schedule.last_step, " steps (",
+                  end, " s)"));
+  }
+}
+
+Schedule schedule_of(const Invocation& call, const std::optional<Resumption>& resumption) {
+  const Position start = resumption ? resumption->position : Position{};
+  Schedule schedule = read_schedule(call.config, start.step, start.timeline);
+  if (schedule.last_step < start.step && !call.restarts_automatically()) {
+    call.config.reject(
+        call.config.has("time.steps") ? "time.steps" : "time.duration",
+        concat("the checkpoint is past that, at step ", start.step, " (",
+               duration_text(start.timeline.time_at(start.step)), "); a run's length counts from its original start"));
+  }
+  schedule.last_step = std::max(schedule.last_step, start.step);
+  if (call.is_root()) note_settings(call.config, schedule);
+  return schedule;
+}
+
+Summary summary_of(const Schedule& schedule, const Outcome& outcome) {
+  const double seconds = outcome.seconds_per_step.value_or(std::numeric_limits<double>::quiet_NaN());
+  Summary summary;
+  summary.set("finished", outcome.stopped_by.empty());
+  summary.set("steps", outcome.step);
+  summary.set("first_step", schedule.first_step);
+  summary.set("dt", schedule.timeline.dt);
+  summary.set("simulated_seconds", schedule.timeline.time_at(outcome.step));
+  summary.set("seconds_per_step", seconds);
+  summary.set("simulated_years_per_day", schedule.timeline.dt / seconds / days_per_year);
+  return summary;
+}
+
+std::string place_in_run(const Schedule& schedule, std::int64_t step) {
+  return concat("step ", step, " of ", schedule.last_step, " (", duration_text(schedule.timeline.time_at(step)), ")");
+}
+
+void print_outcome(const Run& run, const Outcome& outcome, std::int64_t records) {
+  std::string text = outcome.stopped_by.empty() ? "Finished" : "Stopped by " + outcome.stopped_by;
+  text += concat(" at ", place_in_run(run.schedule, outcome.step), " after ", duration_text(wall_seconds()));
+  if (outcome.seconds_per_step) text += concat(", ", duration_text(*outcome.seconds_per_step), " per step");
+  text += "\n";
+  if (run.files.plan.has_output) {
+    text += concat("Output: ", run.files.output.string(), " (", records, records == 1 ? " record)\n" : " records)\n");
+  }
+  if (outcome.checkpointed) text += concat("Checkpoint: ", run.files.checkpoint.string(), "\n");
+  if (!outcome.stopped_by.empty()) text += "To continue, repeat the command with --restart auto\n";
+  print_result(text);
+}
+
+/// The summary of the job that finished the run has its timings, and is worth more than a new one.
+void report_done(const Invocation& call, const Run& run) {
+  const std::int64_t step = run.schedule.first_step;
+  if (call.is_root()) print_result(concat("The run is already done, at ", place_in_run(run.schedule, step), "\n"));
+  const bool missing = call.is_root() && !is_present(file_setting(call.config, "summary"));
+  if (call.comm.all_reduce(missing ? 1 : 0, ReduceOp::max) == 0) return;
+  Summary summary = summary_of(run.schedule, {step});
+  write_summary(call, 1, summary);
+}
+
+/// Whatever ends the run, no copy may be under way when the module's memory is freed.
+class FenceAtExit {
+ public:
+  explicit FenceAtExit(Stream& stream) : stream_(stream) {}
+  FenceAtExit(const FenceAtExit&) = delete;
+  FenceAtExit& operator=(const FenceAtExit&) = delete;
+  ~FenceAtExit() {
+    try {
+      stream_.fence();
+    } catch (const std::exception&) {  // The stream has failed, which is being reported already.
+    }
+  }
+
+ private:
+  Stream& stream_;
+};
+
+void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream, Archive& archive) {
+  const Region region("millrace::driver::initial_state", stream);
+  if (run.resumption) {
+    archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr);
+    run.resumption->reader.reset();
+    if (call.is_root()) {
+      print_message(concat("Resuming from ", run.resumption->file.string(), " at ",
+                           place_in_run(run.schedule, run.schedule.first_step), "\n"));
+    }
+  } else {
+    module.initialize(stream);
+  }
+  if (run.files.plan.has_output && !run.files.plan.appends) module.prepare_output(stream);
+  archive.open(run.schedule.first_step);
+}
+
+int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
+  Job job(call);
+  const Context context = job.context();
+  if (factory.memory_needed != nullptr) job.require_memory(factory.memory_needed(call.config, context.comm));
+  State state;
+  const std::unique_ptr<Module> module = [&] {
+    const Region region("millrace::driver::set_up");
+    return factory.create(context, state);
+  }();
+  Archive archive(call, state, run.files, context.stream);
+  const FenceAtExit fence(context.stream);
+  fill_state(call, run, *module, context.stream, archive);
+
+  const Outcome outcome = StepLoop(call, run.schedule, run.files.plan, *module, context.stream, archive).run();
+  if (call.is_root()) print_outcome(run, outcome, archive.records());
+  Summary summary = summary_of(run.schedule, outcome);
+  job.report(summary);
+  return outcome.stopped_by.empty() ? exit_done : exit_stopped;
+}
+
+}  // namespace
+
+int simulate(Invocation& call, const ModuleFactories& factories) {
+  const std::string hash = settings_hash(call.config);
+  Claims claims;
+  Run run;
+  run.resumption = find_resumption(call, claims);
+  configure_comm(call.config);
+
+  const std::string precision = call.config.text("precision");
+  const ModuleFactory& factory = precision == "single" ? factories.single_precision : factories.double_precision;
+  call.config.set_default("output.precision", precision);
+  if (factory.resolve != nullptr) factory.resolve(call.config, call.comm);
+  run.schedule = schedule_of(call, run.resumption);
+  run.files = plan_files(call, hash, run.schedule, run.resumption, claims);
+  if (!run.files.plan.done) return execute(call, factory, run);
+  report_done(call, run);
+  return exit_done;
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,170 @@
+#include "core/driver/detail/step_loop.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "core/driver/detail/signals.hpp"
+#include "core/profile/profile.hpp"
+
+namespace millrace::detail {
+namespace {
+
+constexpr std::int64_t most_warm_up_steps = 5;
+constexpr double seconds_between_agreements = 0.02;
+constexpr double most_steps_between_agreements = 50;
+
+}  // namespace
+
+StepLoop::StepLoop(const Invocation& call, const Schedule& schedule, const StoragePlan& plan, Module& module,
+                   Stream& stream, Archive& archive)
+    : call_(call),
+      schedule_(schedule),
+      plan_(plan),
+      module_(module),
+      stream_(stream),
+      archive_(archive),
+      step_(schedule.first_step),
+      next_agreement_(step_),
+      wall_limit_(call.is_root() ? read_wall_limit(call.config) : WallLimit{}),
+      wall_between_checkpoints_(call.config.duration("checkpoint.wall_every")),
+      last_checkpoint_wall_(wall_seconds()),
+      timed_from_step_(step_),
+      timed_from_wall_(wall_seconds()) {
+  if (plan.first_checkpointed) checkpointed_step_ = step_;
+}
+
+Outcome StepLoop::run() {
+  const std::int64_t warm_step = step_ + std::min(most_warm_up_steps, (schedule_.last_step - step_) / 2);
+  Outcome outcome;
+  for (attend(); !at_end() && !stopping(); attend()) {
+    if (step_ == warm_step) {
+      stream_.fence();
+      timed_from_step_ = step_;
+      timed_from_wall_ = wall_seconds();
+    }
+    advance();
+    if (at_end()) stream_.fence();
+    outcome.seconds_per_step = seconds_per_step();
+    report_progress();
+  }
+  progress_.clear();
+  {
+    const Region region("millrace::driver::finish_writing");
+    archive_.close();
+  }
+  outcome.step = step_;
+  outcome.checkpointed = checkpointed_step_ == step_;
+  if (stopping()) outcome.stopped_by = signal_ != 0 ? signal_name(signal_) : "the wall limit";
+  return outcome;
+}
+
+void StepLoop::advance() {
+  // Unbounded, the host would run so far ahead of a GPU that a signal came too late.
+  Event& slot = steps_in_flight_[static_cast<std::size_t>(step_) % steps_in_flight_.size()];
+  slot.wait();
+  {
+    const Region region("millrace::driver::step", stream_);
+    module_.step(stream_, schedule_.timeline.clock_at(step_));
+  }
+  stream_.record(slot);
+  ++step_;
+}
+
+void StepLoop::attend() {
+  archive_.poll();
+  if (step_ >= next_agreement_) agree();
+  const bool first = step_ == schedule_.first_step;
+  const bool record_wanted = plan_.has_output && (first ? plan_.first_record : schedule_.record_due(step_));
+  if (record_wanted || checkpoint_wanted()) {
+    check();
+    store(record_wanted);
+  } else if (at_end() || step_ % std::max(module_.steps_between_checks(), std::int64_t{1}) == 0) {
+    check();
+  }
+}
+
+/// What any one rank has noticed holds for all.
+StepLoop::Busy StepLoop::agree() {
+  enum Item : std::size_t { signal, out_of_time, overdue, failed, record_busy, checkpoint_busy, interval, items };
+  std::array<std::int64_t, items> votes{};
+  votes[signal] = stop_signal();
+  votes[record_busy] = archive_.record_busy() ? 1 : 0;
+  votes[checkpoint_busy] = archive_.checkpoint_busy() ? 1 : 0;
+  if (call_.is_root()) {
+    votes[failed] = archive_.failed() ? 1 : 0;
+    votes[interval] = steps_until_next_agreement();
+    // Every job takes a step, so that a chain ends however short its jobs are.
+    if (step_ > schedule_.first_step) {
+      const double now = wall_seconds();
+      votes[out_of_time] = wall_limit_.reached(now, seconds_per_step() + archive_.seconds_to_stop()) ? 1 : 0;
+      votes[overdue] = now - last_checkpoint_wall_ >= wall_between_checkpoints_ ? 1 : 0;
+    }
+  }
+  call_.comm.all_reduce(std::span(votes), ReduceOp::max, "the other ranks between two steps");
+  if (votes[failed] != 0) archive_.abandon("");
+  signal_ = static_cast<int>(votes[signal]);
+  out_of_time_ = out_of_time_ || votes[out_of_time] != 0;
+  // While one checkpoint is still being written, the clock is no reason to wait for the next.
+  checkpoint_overdue_ = votes[overdue] != 0 && votes[checkpoint_busy] == 0;
+  next_agreement_ = step_ + votes[interval];
+  return {votes[record_busy] != 0, votes[checkpoint_busy] != 0};
+}
+
+/// An all-reduce at every step would slow short steps down.
+std::int64_t StepLoop::steps_until_next_agreement() const {
+  if (step_ <= timed_from_step_) return 1;
+  const double steps = seconds_between_agreements / seconds_per_step();
+  return static_cast<std::int64_t>(std::clamp(steps, 1.0, most_steps_between_agreements));
+}
+
+bool StepLoop::checkpoint_wanted() const {
+  if (checkpointed_step_ == step_) return false;
+  if (at_end()) return plan_.final_checkpoint || checkpointed_step_.has_value();
+  return stopping() || checkpoint_overdue_ ||
+         (step_ > schedule_.first_step && schedule_.checkpoints.due(step_, schedule_.timeline));
+}
+
+/// The checkpoint goes first, also if the reason for it arises while the record waits for the writer.
+void StepLoop::store(bool record_wanted) {
+  const Region region("millrace::driver::snapshot");
+  for (Sleeper sleeper;; sleeper.pause()) {
+    archive_.poll();
+    const Busy busy = agree();
+    if (checkpoint_wanted()) {
+      if (busy.checkpoint) continue;
+      archive_.start_checkpoint({step_, schedule_.timeline, at_end()});
+      checkpointed_step_ = step_;
+      checkpoint_overdue_ = false;
+      last_checkpoint_wall_ = wall_seconds();
+    }
+    if (!record_wanted) return;
+    if (busy.record) continue;
+    module_.prepare_output(stream_);
+    archive_.start_record(schedule_.timeline.clock_at(step_));
+    return;
+  }
+}
+
+void StepLoop::check() {
+  // A fault of one rank's GPU shows here, and must end the job without waiting for the other ranks.
+  stream_.fence();
+  const Region region("millrace::driver::check");
+  try {
+    call_.comm.fail_together([&] { module_.check(stream_, schedule_.timeline.clock_at(step_)); });
+  } catch (const std::exception& error) {
+    archive_.abandon(error.what());
+  }
+}
+
+double StepLoop::seconds_per_step() const {
+  return (wall_seconds() - timed_from_wall_) / static_cast<double>(std::max(step_ - timed_from_step_, std::int64_t{1}));
+}
+
+void StepLoop::report_progress() {
+  const double now = wall_seconds();
+  if (!call_.is_root() || !progress_.due(now)) return;
+  progress_.show({step_, schedule_.last_step, schedule_.timeline.time_at(step_), seconds_per_step(), module_.status()},
+                 now);
+}
+
+}  // namespace millrace::detail

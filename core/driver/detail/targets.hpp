@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/config/config.hpp"
+
+namespace millrace::detail {
+
+struct NamedFile {
+  std::string role;  ///< For messages: a key, or words such as "the case file".
+  std::filesystem::path path;
+};
+
+/// Whether anything has that name. Never throws.
+bool is_present(const std::filesystem::path& path);
+bool same_file(const std::filesystem::path& first, const std::filesystem::path& second);
+
+/// The files that the verb's own keys name.
+std::vector<NamedFile> files_of_verb(const Config& config);
+
+/// Throws InputError if two targets are one file, or if a target is one of the `others`. Empty paths are skipped.
+void require_distinct(const std::vector<NamedFile>& targets, const std::vector<NamedFile>& others);
+
+/// Throws InputError unless a regular file can be put there.
+void require_writable(const NamedFile& target);
+
+/// Whether it is a device or a pipe, such as /dev/stdout.
+bool is_stream(const std::filesystem::path& path);
+
+/// Replaces a file at once, or writes to a stream. Throws RunError.
+void write_text_file(const std::filesystem::path& path, std::string_view text);
+
+/// Renames, and makes that durable. Throws RunError.
+void move_file(const std::filesystem::path& from, const std::filesystem::path& to);
+
+}  // namespace millrace::detail

@@ -1,0 +1,1 @@
+target_sources(millrace_host PRIVATE detail/part.cpp state.cpp)
