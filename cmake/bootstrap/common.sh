@@ -7,6 +7,9 @@ cache=${MILLRACE_CACHE:-${XDG_CACHE_HOME:-$default_cache}/millrace}
 [[ $cache == /* ]] || cache=$PWD/$cache
 readonly root cache
 
+# apt ignores Ctrl-C while it unpacks, and bash would then go on as if nothing had happened.
+trap 'exit 130' INT
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {

@@ -3,7 +3,7 @@
 
 readonly build_packages=(g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev libfmt-dev
   libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev)
-readonly openmp_packages=(libopenblas-dev libfftw3-dev)
+readonly openmp_packages=(libopenblas-dev libfftw3-dev gfortran) # Kokkos Kernels asks it how BLAS names its routines
 readonly cuda_packages=(patch)
 readonly plot_packages=(python3 python3-numpy python3-matplotlib python3-netcdf4)
 readonly test_packages=(libgtest-dev libgmock-dev python3-pytest python3-xarray python3-h5py netcdf-bin cdo)
@@ -39,7 +39,7 @@ install_missing() {
   say "Installing Debian packages: ${missing[*]}"
   if ((EUID != 0)); then
     if ! command -v sudo >/dev/null || ! sudo true; then
-      die "that needs root, and sudo is not available. Have this run as root, or provide the libraries yourself and" \
+      die "that needs root, and sudo did not work. Have this run as root, or provide the libraries yourself and" \
         "add --no-install:"$'\n'"  apt-get install ${missing[*]}"
     fi
     as_root=(sudo)
