@@ -29,6 +29,7 @@ spack:
     - hdf5 +hl ~mpi
     - netcdf-c ~mpi
     - zlib-api
+    - zlib-api
     - fmt
     - tomlplusplus
     - cli11

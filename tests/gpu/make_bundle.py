@@ -46,9 +46,11 @@ def is_binary(path: Path) -> bool:
 def copy_stripped(files: Iterable[Path], folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for file in files:
-        shutil.copy(file, folder)
+        copy = Path(shutil.copy(file, folder))
         if is_binary(file):
-            output_of("strip", folder / file.name)
+            output_of("strip", copy)
+        else:  # a script names this machine's Python
+            copy.write_text(re.sub(r"\A#!.*python.*", "#!/usr/bin/env python3", file.read_text()))
 
 
 def needed_libraries(binaries: Iterable[Path]) -> set[Path]:
@@ -114,6 +116,7 @@ def fill(bundle: Path, build: Path, options: argparse.Namespace) -> None:
     copy_stripped(tools, bundle / "tools")
     copy_stripped(executables, bundle / "tests")
     copy_stripped(needed_libraries(filter(is_binary, [*apps, *tools, *executables])), bundle / "lib")
+    shutil.copytree(build / "share", bundle / "share", ignore=shutil.ignore_patterns("__pycache__"))
     copy_source(bundle / "source")
     copy_reference_data(bundle / "shared")
     install_wheels(TEST_WHEELS + (DINOSAUR_WHEELS if options.dinosaur else []), options.host_python, bundle / "python")
