@@ -164,7 +164,7 @@ double hdf5_end_of_data(std::string_view head) {
 std::string_view describe_foreign(std::string_view head) {
   if (head.empty()) return "the file is empty";
   if (head.substr(0, 128).find("GRIB") != std::string_view::npos) {
-    return "this is a GRIB file, not netCDF; download it as netCDF, or convert it with `cdo -f nc4 copy`";
+    return "this is a GRIB file, not netCDF; download it as netCDF, or convert it with `cdo --eccodes -f nc4 copy`";
   }
   if (head.starts_with("PK\x03\x04")) return "this is a zip archive, not netCDF; unzip it first";
   if (head.starts_with("\x1F\x8B") || head.starts_with("BZh") || head.starts_with("\xFD\x37zXZ")) {
