@@ -18,4 +18,4 @@ if(device STREQUAL "CUDA" AND MILLRACE_GPU_ARCH AND NOT MILLRACE_GPU_ARCH IN_LIS
     "The Kokkos in ${Kokkos_DIR} is built for ${Kokkos_ARCH}, but MILLRACE_GPU_ARCH is ${MILLRACE_GPU_ARCH}. ${advice}")
 endif()
 
-find_package(KokkosKernels REQUIRED)
+find_package(KokkosKernels REQUIRED HINTS "${Kokkos_DIR}/../KokkosKernels")

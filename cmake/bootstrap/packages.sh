@@ -20,7 +20,7 @@ list_requirements() {
 
 Provide these, on PATH and CMAKE_PREFIX_PATH, and run the same command again. spack.yaml installs all of them.
   always      a C++20 compiler (g++ 12 or later), CMake 3.22 or later, Ninja, MPI 3, HDF5 with its high-level library,
-              Kokkos and Kokkos Kernels 3.4 to 5.x built for the back end, zlib, fmt, toml++, CLI11, nlohmann-json, zlib
+              Kokkos and Kokkos Kernels 3.4 to 5.x built for the back end, zlib, fmt, toml++, CLI11, nlohmann-json
   OpenMP      BLAS, FFTW in single and double precision
   --cuda      the CUDA toolkit, 12 or later
   optional    netCDF-C (to read netCDF input), NCCL, ccache
