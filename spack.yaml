@@ -29,7 +29,6 @@ spack:
     - hdf5 +hl ~mpi
     - netcdf-c ~mpi
     - zlib-api
-    - zlib-api
     - fmt
     - tomlplusplus
     - cli11
