@@ -22,7 +22,6 @@ std::string_view name_of(CallKind kind) {
 }
 
 std::string place_of(const Call& call) {
-  if (call.on_device) return "device memory";
   if (call.resident_offset == Call::not_resident) return "private memory";
   return fmt::format("resident memory at byte {}", call.resident_offset);
 }

@@ -22,7 +22,7 @@ struct Call {
   CallKind kind = CallKind::all_reduce;
   NumberType type = NumberType::uint8;
   ReduceOp op = ReduceOp::sum;
-  bool on_device = false;
+  std::uint8_t padding = 0;  // named, so that every bit has a value
 
   [[nodiscard]] std::size_t bytes() const;
   /// Whether the operation exists for the type, and the root among `ranks`.

@@ -1,0 +1,113 @@
+#include "core/comm/collectives.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/comm/detail/hierarchy.hpp"
+#include "core/comm/detail/mpi_collective.hpp"
+#include "core/comm/detail/settings.hpp"
+#include "core/error.hpp"
+
+namespace millrace {
+namespace {
+
+using detail::Call;
+
+constexpr int max_channels = 64;
+constexpr std::size_t max_resident_bytes = std::size_t{1} << 40;
+constexpr std::size_t resident_alignment = 64;
+
+void require_equal_options(const Communicator& comm, const CollectiveOptions& options) {
+  const auto compare = [&](std::string_view name, const auto& value) {
+    const std::string mine = fmt::format("{}", value);
+    std::string first = mine;
+    comm.broadcast(first);
+    comm.fail_together([&] {
+      if (mine == first) return;
+      throw InputError(fmt::format("ranks disagree on the option {} of collectives: {} on rank 0 but {} on rank {}", name,
+                                   first, mine, comm.rank()));
+    });
+  };
+  compare("algorithm", static_cast<int>(options.algorithm));
+  compare("groups", options.groups);
+  compare("channels", options.channels);
+  compare("resident_bytes", options.resident_bytes);
+  compare("max_shared_bytes", options.max_shared_bytes);
+  compare("check", options.check);
+}
+
+void require_valid_options(const CollectiveOptions& options, int ranks) {
+  if (options.algorithm == CollectiveAlgorithm::nccl) throw InputError("NCCL takes device memory: use DeviceCollectives");
+  if (options.channels < 1 || options.channels > max_channels) {
+    throw InputError(fmt::format("a ring has 1 to {} channels, not {}", max_channels, options.channels));
+  }
+  if (options.resident_bytes > max_resident_bytes) {
+    throw InputError(fmt::format("a resident buffer holds at most 1 TiB, not {} bytes", options.resident_bytes));
+  }
+  if (!options.groups.empty()) detail::seat_ranks(options.groups, ranks);
+}
+
+}  // namespace
+
+struct Collectives::Impl {
+  Impl(const Communicator& ranks, const CollectiveOptions& options)
+      : comm(ranks.duplicate()), algorithm(options.algorithm), check(options.check || detail::comm_settings().check) {
+    require_equal_options(comm, options);
+    require_valid_options(options, comm.size());
+    if (algorithm != CollectiveAlgorithm::mpi) resident = hierarchy.emplace(comm, options).resident();
+    comm.fail_together([&] { provide_resident(options.resident_bytes); });
+  }
+
+  /// Where no window holds the resident buffer, ordinary memory stands in.
+  void provide_resident(std::size_t bytes) {
+    if (resident.size() == bytes) return;
+    stand_in.resize(bytes + resident_alignment);
+    void* start = stand_in.data();
+    std::size_t room = stand_in.size();
+    resident = {static_cast<std::byte*>(std::align(resident_alignment, bytes, start, room)), bytes};
+  }
+
+  [[nodiscard]] std::int64_t resident_offset(const Call& call, const std::byte* data) const {
+    const std::less<> before;
+    const bool inside = call.count > 0 && !before(data, resident.data()) && before(data, resident.data() + resident.size());
+    return inside ? data - resident.data() : Call::not_resident;
+  }
+
+  Communicator comm;
+  CollectiveAlgorithm algorithm;
+  bool check;
+  std::optional<detail::Hierarchy> hierarchy;
+  std::vector<std::byte> stand_in;
+  std::span<std::byte> resident;
+  CollectiveStatistics statistics;
+};
+
+Collectives::Collectives(const Communicator& comm, const CollectiveOptions& options)
+    : impl_(std::make_unique<Impl>(comm, options)) {}
+Collectives::Collectives(Collectives&&) noexcept = default;
+Collectives& Collectives::operator=(Collectives&&) noexcept = default;
+Collectives::~Collectives() = default;
+
+const CollectiveStatistics& Collectives::statistics() const { return impl_->statistics; }
+
+std::span<std::byte> Collectives::resident_bytes() const { return impl_->resident; }
+
+void Collectives::run(const Call& call, void* data) {
+  Impl& impl = *impl_;
+  auto* const bytes = static_cast<std::byte*>(data);
+  if (impl.hierarchy && (impl.algorithm == CollectiveAlgorithm::hierarchical || impl.hierarchy->beats_mpi(call.bytes()))) {
+    Call placed = call;
+    placed.resident_offset = impl.resident_offset(call, bytes);
+    impl.statistics = impl.hierarchy->run(placed, bytes);
+    return;
+  }
+  if (impl.check) detail::agree(impl.comm, call, "the other ranks to join a collective");
+  call.require_valid(impl.comm.size());
+  impl.statistics = detail::run_with_mpi(impl.comm, call, bytes);
+}
+
+}  // namespace millrace
