@@ -59,7 +59,7 @@ struct Range {
   std::size_t bytes;
 };
 
-void copy(std::byte* target, const std::byte* source, std::size_t bytes) {
+void copy_bytes(std::byte* target, const std::byte* source, std::size_t bytes) {
   if (bytes > 0) std::memcpy(target, source, bytes);
 }
 
@@ -97,13 +97,13 @@ class WindowGroup final : public Group {
     if (me_ != source) count_bytes(statistics, bytes);
     meet(call, {data, is_small && me_ == source ? bytes : 0});
     if (is_small) {
-      if (me_ != source) copy(data, slot_data(source), bytes);
+      if (me_ != source) copy_bytes(data, slot_data(source), bytes);
       return;
     }
     if (!is_resident(call)) {
       broadcast_through_cells({data, bytes}, source);
     } else if (me_ != source) {
-      copy(data, resident_data(source, call), bytes);
+      copy_bytes(data, resident_data(source, call), bytes);
     }
     barrier();
   }
@@ -156,7 +156,7 @@ class WindowGroup final : public Group {
 
   void meet(const Call& call, std::span<const std::byte> data) {
     ++calls_;
-    copy(slot_data(me_), data.data(), data.size());
+    copy_bytes(slot_data(me_), data.data(), data.size());
     header(me_).call = call;
     std::atomic_ref(header(me_).call_number).store(calls_, std::memory_order_release);
     bool agreed = true;
@@ -196,7 +196,7 @@ class WindowGroup final : public Group {
       const auto block = [&](int member) { return resident_data(member, call) + mine.offset + done; };
       fold(call, block(first), bytes, block, statistics);
       for (int member = 0; target == everyone && member < size_; ++member) {
-        if (member != me_) copy(block(member), block(me_), bytes);
+        if (member != me_) copy_bytes(block(member), block(me_), bytes);
       }
     }
     if (target != me_) count_bytes(statistics, mine.bytes * static_cast<std::size_t>(target == everyone ? size_ - 1 : 1));
@@ -213,7 +213,7 @@ class WindowGroup final : public Group {
       const Range round{offset, std::min(round_bytes, bytes - offset)};
       for (int member = 0; member < size_; ++member) {
         const Range theirs = slice(round, member);
-        if (member != me_) copy(cell(me_, member), input + theirs.offset, theirs.bytes);
+        if (member != me_) copy_bytes(cell(me_, member), input + theirs.offset, theirs.bytes);
       }
       if (offset == 0) {
         meet(call, {});
@@ -232,7 +232,7 @@ class WindowGroup final : public Group {
     for (int distance = 0; distance < size_; ++distance) {
       const int member = (me_ + distance) % size_;
       const Range theirs = slice(round, member);
-      copy(output + theirs.offset, cell(member, member), theirs.bytes);
+      copy_bytes(output + theirs.offset, cell(member, member), theirs.bytes);
       if (member != me_) count_bytes(statistics, theirs.bytes);
     }
   }
@@ -243,9 +243,9 @@ class WindowGroup final : public Group {
     for (std::size_t offset = 0; offset < data.size(); offset += half) {
       const std::size_t bytes = std::min(half, data.size() - offset);
       std::byte* room = cell(source, 0) + offset % (2 * half);
-      if (me_ == source) copy(room, data.data() + offset, bytes);
+      if (me_ == source) copy_bytes(room, data.data() + offset, bytes);
       barrier();
-      if (me_ != source) copy(data.data() + offset, room, bytes);
+      if (me_ != source) copy_bytes(data.data() + offset, room, bytes);
     }
   }
 

@@ -1,4 +1,4 @@
-// A job that goes wrong in the way that its argument names, for test_failures.py.
+// A job that goes wrong in the way that its argument names, for tests/end_to_end/test_failing_job.py.
 
 #include <chrono>
 #include <csignal>
