@@ -20,6 +20,8 @@ def evolution_overview(source: Source, record: int) -> Figure | None:
     fields = {index: source.map(names[0], index) for index in (0, record)}
     scale = panels.scale_for(np.stack([field.values for field in fields.values()]), fields[0].units)
     figure, grid = new_figure([source.path.name], 1, 2)
+    if not fields[0].x.is_longitude:
+        figure.set_figwidth(9)
     for axes, (index, field) in zip(grid, fields.items()):
         panels.draw_map(axes, field, scale, projected=True)
         panels.set_title(axes, f"{field.title}, {source.when(names[0], [index])}")

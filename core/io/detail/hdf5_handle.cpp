@@ -1,5 +1,6 @@
 #include "core/io/detail/hdf5_handle.hpp"
 
+#include <cstdlib>
 #include <string>
 
 #include "core/io/detail/posix_file.hpp"
@@ -32,6 +33,8 @@ void fail() {
   std::string reason;
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, note_reason, &reason);
   H5Eclear2(H5E_DEFAULT);
+  // HDF5 1.10 leaks on corrupt metadata, and complains of that at exit unless the exiting thread is silenced too.
+  [[maybe_unused]] static const int registered = std::atexit(silence);
   throw StorageFault(reason.empty() ? "HDF5 failed and gave no reason" : reason);
 }
 

@@ -209,5 +209,21 @@ TEST_F(Checkpoint, AFlippedBitIsDetectedOrHarmless) {
   EXPECT_GT(detected, trials / 2);  // The rest hit unused space.
 }
 
+TEST_F(Checkpoint, HDF5StaysSilentAtExitAfterCorruptMetadata) {
+  write(1);
+  std::string bad = contents_of(path_);
+  bad[bad.find("millrace-heat")] ^= 1;
+  save(path_, bad);
+  const auto read_and_exit = [&] {
+    // As in an app, the exiting thread is not the one that uses HDF5, and would print.
+    H5Eset_auto2(
+        H5E_DEFAULT, [](hid_t stack, void*) { return H5Eprint2(stack, stderr); }, nullptr);
+    bool refused = false;
+    std::thread([&] { refused = refusal().find("corrupt") != std::string::npos; }).join();
+    std::exit(refused ? 2 : 0);
+  };
+  EXPECT_EXIT(read_and_exit(), testing::ExitedWithCode(2), "^$");
+}
+
 }  // namespace
 }  // namespace millrace::test
