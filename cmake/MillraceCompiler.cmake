@@ -35,7 +35,8 @@ if(MILLRACE_BACKEND_CUDA AND Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA")
   set(CMAKE_CXX_LINKER_LAUNCHER "${PROJECT_SOURCE_DIR}/cmake/route_to_nvcc" "${nvcc_wrapper}" "${CMAKE_CXX_COMPILER}")
   list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_CXX_LINKER_LAUNCHER})
   # nvcc only warns of kernels that would crash. These go by the environment, as nvcc_wrapper would give them to g++.
-  set(nvcc_settings "NVCC_APPEND_FLAGS=-Werror ext-lambda-captures-this --diag-error 20011,20013")
+  # 3189 remarks on a variable that is named "module".
+  set(nvcc_settings "NVCC_APPEND_FLAGS=-Werror ext-lambda-captures-this --diag-error 20011,20013 --diag-suppress 3189")
 endif()
 
 string(SHA1 target_id "${target_macros};${CUDAToolkit_VERSION}${nvcc_settings}")
