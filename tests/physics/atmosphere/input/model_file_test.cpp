@@ -40,7 +40,7 @@ TEST(ModelFile, PassesThroughExactlyWithRespelledCoordinates) {
   Numbers latitudes = gauss_latitudes(16);
   std::ranges::reverse(latitudes);
   Numbers longitudes = evenly(0, 11.25, 32);
-  std::ranges::rotate(longitudes, longitudes.begin() + 16);
+  std::rotate(longitudes.begin(), longitudes.begin() + 16, longitudes.end());
   NetcdfSample sample = model_output(latitudes, longitudes);
   sample["lon"].values = evenly(-180, 11.25, 32);
   ColumnRequest request = whole_grid(16, 4);
