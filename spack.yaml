@@ -8,7 +8,6 @@ spack:
     - backend:
         - kokkos@4.2:5 +openmp +serial cxxstd=20
         - kokkos-kernels +blas
-        - openblas
         - fftw precision=float,double ~mpi
       when: "'MILLRACE_CUDA_ARCH' not in env"
     - backend:
@@ -28,6 +27,7 @@ spack:
     - mpi
     - hdf5 +hl ~mpi
     - netcdf-c ~mpi
+    - openblas
     - zlib-api
     - fmt
     - tomlplusplus

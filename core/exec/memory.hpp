@@ -33,8 +33,9 @@ DeviceView<Data> zeros(const std::string& label, Extents... extents) {
 }
 
 /// Enqueues a copy between contiguous Views of one shape and layout. Both must stay alive until it is done.
-template <class Target, class Source>
-void deep_copy(Stream& stream, const Target& target, const Source& source) {
+/// An object, so that an unqualified call does not also find Kokkos::deep_copy.
+inline constexpr auto deep_copy = []<class Target, class Source>(Stream& stream, const Target& target,
+                                                                 const Source& source) {
   static_assert(std::is_same_v<typename Target::value_type, typename Source::non_const_value_type>);
   static_assert(static_cast<int>(Target::rank) == static_cast<int>(Source::rank));
   static_assert(static_cast<int>(Target::rank) <= 1 ||
@@ -48,7 +49,7 @@ void deep_copy(Stream& stream, const Target& target, const Source& source) {
                                 "\": the Views must be contiguous and of one shape");
   }
   stream.copy_bytes(target.data(), source.data(), target.size() * sizeof(typename Target::value_type));
-}
+};
 
 /// Allocates a View holding `values`, and waits. For set-up.
 template <class T>

@@ -4,6 +4,6 @@
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
-  const millrace::Runtime runtime({});
+  const millrace::Runtime runtime;
   return RUN_ALL_TESTS();
 }

@@ -1,0 +1,6 @@
+target_sources(millrace_core PRIVATE gemm.cpp inverse.cpp)
+if(MILLRACE_BACKEND STREQUAL "CUDA")
+  target_sources(millrace_core PRIVATE cuda/fft.cpp cuda/vendor_gemm.cpp)
+else()
+  target_sources(millrace_core PRIVATE host/fft.cpp host/vendor_gemm.cpp)
+endif()

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/sphere/detail/fourier.hpp"
+#include "core/sphere/detail/harmonic_tables.hpp"
+
+namespace millrace::detail {
+
+enum class TransformMethod {
+  staged,  ///< batched GEMM, library FFTs and a column kernel, one after another; on any back end
+  packed,  ///< vector kernels that take a pair of latitudes through FFT, columns and FFT in cache; on the host
+};
+
+inline constexpr TransformMethod fastest_transform = on_gpu ? TransformMethod::staged : TransformMethod::packed;
+
+/// This rank's part of the fields that go one way.
+template <class Real>
+struct TransformSide {
+  int fields = 0;
+  Real* spectral = nullptr;  ///< [row][real, imaginary][lane]
+  FourierBuffers<Real> fourier;
+  PairedGrid<Real> grid;  ///< without data if the engine never stores whole rows
+};
+
+template <class Real>
+struct EngineSetup {
+  HarmonicTables<Real> tables;
+  TransformSide<Real> inputs;
+  TransformSide<Real> outputs;
+  std::vector<PairRange> chunks;  ///< of this rank's pairs
+};
+
+/// The arithmetic of a transform on one rank. Every call enqueues on the stream that the engine was made for.
+template <class Real>
+class TransformEngine {
+ public:
+  virtual ~TransformEngine() = default;
+
+  virtual void legendre_synthesis() = 0;
+  virtual void fourier_synthesis(int chunk) = 0;
+  virtual void fourier_analysis(int chunk) = 0;
+  /// Fourier synthesis, the kernel and Fourier analysis, for when this rank has all fields.
+  virtual void through_grid(int chunk, const ColumnKernel<Real>& kernel) = 0;
+  virtual void legendre_analysis() = 0;
+};
+
+template <class Real>
+std::unique_ptr<TransformEngine<Real>> make_staged_engine(Stream& stream, const EngineSetup<Real>& setup);
+
+/// Defined in host builds only.
+template <class Real>
+std::unique_ptr<TransformEngine<Real>> make_packed_engine(Stream& stream, const EngineSetup<Real>& setup);
+
+}  // namespace millrace::detail

@@ -1,0 +1,241 @@
+#include "core/sphere/detail/pseudo_spectral.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <stdexcept>
+
+#include "core/comm/transpose.hpp"
+#include "core/profile/profile.hpp"
+#include "core/sphere/detail/fourier_transposes.hpp"
+#include "core/sphere/detail/legendre.hpp"
+#include "core/sphere/detail/sphere_layout.hpp"
+
+namespace millrace::detail {
+namespace {
+
+/// Whole Packs on the host, whole memory sectors on a GPU.
+template <class Real>
+int padded_lanes(std::int64_t fields) {
+  constexpr int multiple = on_gpu ? 8 : pack_width<Real>;
+  return static_cast<int>((fields + multiple - 1) / multiple * multiple);
+}
+
+enum class Way { to_grid, to_spectral };
+
+/// The buffers of the fields that go one way. With several vertical ranks, a rank has all fields of some harmonics
+/// and columns, but transforms only its share of the fields.
+template <class Real>
+class FieldFlow {
+ public:
+  FieldFlow(const SphereLayout& layout, int fields, Way way, bool stores_grid)
+      : shares_(Partition::even(fields, layout.vertical().size())),
+        share_(static_cast<int>(shares_.size(layout.vertical().rank()))) {
+    const Communicator& comm = layout.vertical();
+    shared_spectral_ = zeros<Real***>("millrace::sphere::spectral_stack", layout.row_parts.total(), 2, lanes());
+    shared_grid_ = zeros<Real***>("millrace::sphere::grid_rows", stores_grid ? layout.own_pairs() : 0, share_,
+                                  2 * layout.grid.longitudes());
+    if (comm.size() == 1) {
+      spectral_ = shared_spectral_;
+      grid_ = shared_grid_;
+      return;
+    }
+    std::vector<std::int64_t> points(comm.size());
+    for (int rank = 0; rank < comm.size(); ++rank) points[rank] = 2 * layout.longitude_parts.size(rank);
+    const Partition point_parts = Partition::from_sizes(points);
+    spectral_ = zeros<Real***>("millrace::sphere::own_harmonics", layout.row_parts.size(comm.rank()), 2,
+                               padded_lanes<Real>(fields));
+    grid_ = zeros<Real***>("millrace::sphere::own_columns", layout.own_pairs(), fields, points[comm.rank()]);
+    if (fields == 0) return;
+    const auto all_fields = Kokkos::subview(spectral_, Kokkos::ALL, Kokkos::ALL, std::pair(0, fields));
+    const auto own_fields = Kokkos::subview(shared_spectral_, Kokkos::ALL, Kokkos::ALL, std::pair(0, share_));
+    if (way == Way::to_grid) {
+      spectral_move_.emplace(comm, all_fields, 0, layout.row_parts, own_fields, 2, shares_,
+                             "the transpose of harmonics to levels");
+      grid_move_.emplace(comm, shared_grid_, 1, shares_, grid_, 2, point_parts, "the transpose of levels to columns");
+    } else {
+      grid_move_.emplace(comm, grid_, 2, point_parts, shared_grid_, 1, shares_, "the transpose of columns to levels");
+      spectral_move_.emplace(comm, own_fields, 2, shares_, all_fields, 0, layout.row_parts,
+                             "the transpose of levels to harmonics");
+    }
+  }
+
+  int lanes() const { return padded_lanes<Real>(share_); }
+  SpectralStack<Real> stack() const { return {spectral_.data(), spectral_.extent_int(2)}; }
+  PairedGrid<Real> columns() const { return paired(grid_); }
+  TransformSide<Real> side(const FourierBuffers<Real>& fourier) const {
+    return {share_, shared_spectral_.data(), fourier, paired(shared_grid_)};
+  }
+
+  void move_spectral(Stream& stream) { move(stream, spectral_move_); }
+  void move_grid(Stream& stream) { move(stream, grid_move_); }
+
+ private:
+  static PairedGrid<Real> paired(const DeviceView<Real***>& grid) {
+    return {grid.data(), grid.extent_int(1), grid.extent_int(2)};
+  }
+
+  static void move(Stream& stream, std::optional<Transpose<Real>>& transpose) {
+    if (!transpose) return;
+    const Region region("millrace::sphere::vertical_transposes", stream);
+    transpose->start(stream);
+    transpose->finish(stream);
+  }
+
+  Partition shares_;
+  int share_;
+  DeviceView<Real***> spectral_;
+  DeviceView<Real***> shared_spectral_;
+  DeviceView<Real***> shared_grid_;
+  DeviceView<Real***> grid_;
+  std::optional<Transpose<Real>> spectral_move_;
+  std::optional<Transpose<Real>> grid_move_;
+};
+
+template <class Real>
+std::unique_ptr<TransformEngine<Real>> make_engine(Stream& stream, const EngineSetup<Real>& setup,
+                                                   TransformMethod method) {
+  if (method == TransformMethod::staged) return make_staged_engine(stream, setup);
+  if constexpr (on_gpu) {
+    throw std::invalid_argument("the packed transform runs on the host back end only");
+  } else {
+    return make_packed_engine(stream, setup);
+  }
+}
+
+bool stores_grid(TransformMethod method, int vertical_ranks) {
+  return method == TransformMethod::staged || vertical_ranks > 1;
+}
+
+}  // namespace
+
+template <class Real>
+HarmonicTables<Real>::HarmonicTables(Stream& stream, Sphere on) : sphere(std::move(on)) {
+  const SphereLayout& layout = sphere.layout();
+  const GaussianGrid& grid = layout.grid;
+  const std::size_t pairs = layout.all_pairs();
+  const std::vector<double> northern(grid.sin_latitudes().rbegin(), grid.sin_latitudes().rbegin() + layout.all_pairs());
+
+  // Smaller values cannot change a sum, and their products would be subnormal, which is slow on some processors.
+  const double negligible = sizeof(Real) == 4 ? 1e-14 : 1e-30;
+  legendre = zeros<Real**>("millrace::sphere::legendre", layout.row_parts.total(), pairs);
+  for (const WavenumberRows& wavenumber : layout.wavenumbers) {
+    const std::vector<double> values = legendre_functions(wavenumber.m, grid.truncation() + 1, northern);
+    std::vector<Real> block(2 * pairs * wavenumber.half);
+    for (int n = wavenumber.m; n <= grid.truncation() + 1; ++n) {
+      const double* row = &values[(n - wavenumber.m) * pairs];
+      std::transform(row, row + pairs, &block[(wavenumber.row(n) - wavenumber.first_row) * pairs],
+                     [&](double value) { return std::abs(value) < negligible ? Real(0) : static_cast<Real>(value); });
+    }
+    stream.copy_bytes(legendre.data() + wavenumber.first_row * pairs, block.data(), block.size() * sizeof(Real));
+    stream.fence();
+  }
+
+  std::vector<LatitudePair<Real>> own;
+  for (int pair = layout.first_pair(); pair < layout.first_pair() + layout.own_pairs(); ++pair) {
+    const double mu = northern[pair];
+    own.push_back({static_cast<Real>(mu), static_cast<Real>((1 - mu) * (1 + mu)),
+                   static_cast<Real>(grid.weights()[pair] / (2 * grid.longitudes()))});
+  }
+  latitudes = to_device(stream, "millrace::sphere::latitudes", own);
+}
+
+template <class Real>
+struct PseudoSpectral<Real>::Impl {
+  Impl(Stream& on, const HarmonicTables<Real>& shared, int input_fields, int output_fields, TransformMethod method)
+      : stream(on),
+        tables(shared),
+        layout(tables.sphere.layout()),
+        inputs(layout, input_fields, Way::to_grid, stores_grid(method, layout.vertical().size())),
+        outputs(layout, output_fields, Way::to_spectral, stores_grid(method, layout.vertical().size())),
+        fourier(stream, layout, inputs.lanes(), outputs.lanes()),
+        engine(make_engine<Real>(
+            stream, {tables, inputs.side(fourier.inputs()), outputs.side(fourier.outputs()), fourier.chunks()},
+            method)) {}
+
+  void through_grid(int chunk, const ColumnKernel<Real>& kernel) {
+    const Region region("millrace::sphere::ffts_and_columns", stream);
+    if (layout.vertical().size() == 1) return engine->through_grid(chunk, kernel);
+    engine->fourier_synthesis(chunk);
+    inputs.move_grid(stream);
+    kernel.launch(stream, {inputs.columns(), outputs.columns(), tables.latitudes.data(), fourier.chunks()[chunk]});
+    outputs.move_grid(stream);
+    engine->fourier_analysis(chunk);
+  }
+
+  Stream& stream;
+  HarmonicTables<Real> tables;
+  const SphereLayout& layout;
+  FieldFlow<Real> inputs;
+  FieldFlow<Real> outputs;
+  FourierTransposes<Real> fourier;
+  std::unique_ptr<TransformEngine<Real>> engine;
+};
+
+template <class Real>
+PseudoSpectral<Real>::PseudoSpectral(Stream& stream, const HarmonicTables<Real>& tables, int input_fields,
+                                     int output_fields, TransformMethod method)
+    : impl_(std::make_unique<Impl>(stream, tables, input_fields, output_fields, method)) {}
+
+template <class Real>
+PseudoSpectral<Real>::~PseudoSpectral() = default;
+
+template <class Real>
+SpectralStack<Real> PseudoSpectral<Real>::inputs() const {
+  return impl_->inputs.stack();
+}
+
+template <class Real>
+SpectralStack<Real> PseudoSpectral<Real>::outputs() const {
+  return impl_->outputs.stack();
+}
+
+template <class Real>
+void PseudoSpectral<Real>::run(const ColumnKernel<Real>& kernel) {
+  Impl& parts = *impl_;
+  Stream& stream = parts.stream;
+  parts.inputs.move_spectral(stream);
+  if (parts.inputs.lanes() > 0) {
+    const Region region("millrace::sphere::legendre_synthesis", stream);
+    parts.engine->legendre_synthesis();
+  }
+  parts.fourier.start_to_latitudes(stream);
+  for (int chunk = 0; chunk < static_cast<int>(parts.fourier.chunks().size()); ++chunk) {
+    parts.fourier.finish_to_latitudes(stream, chunk);
+    parts.through_grid(chunk, kernel);
+    parts.fourier.start_to_wavenumbers(stream, chunk);
+  }
+  parts.fourier.finish_to_wavenumbers(stream);
+  if (parts.outputs.lanes() > 0) {
+    const Region region("millrace::sphere::legendre_analysis", stream);
+    parts.engine->legendre_analysis();
+  }
+  parts.outputs.move_spectral(stream);
+}
+
+template struct HarmonicTables<float>;
+template struct HarmonicTables<double>;
+template class PseudoSpectral<float>;
+template class PseudoSpectral<double>;
+
+double SphereSize::harmonics() const { return (truncation + 1.0) * (truncation + 4.0) / 2 / horizontal / vertical; }
+
+double SphereSize::grid_points() const { return 0.5 * longitudes * longitudes / horizontal / vertical; }
+
+double SphereSize::tables() const {
+  constexpr double padding = 1.15;
+  return padding * harmonics() * vertical * longitudes / 4;
+}
+
+double SphereSize::pseudo_spectral(int input_fields, int output_fields, TransformMethod method) const {
+  const double inputs = padded_lanes<float>((input_fields + vertical - 1) / vertical);
+  const double outputs = padded_lanes<float>((output_fields + vertical - 1) / vertical);
+  const double copies = vertical > 1 ? 4 : 1;  // Both ends of a transpose, and its messages.
+  const double per_field = 2.3 * harmonics() + (stores_grid(method, vertical) ? grid_points() : 0);
+  const double fourier_lanes =
+      horizontal == 1 ? std::max(inputs, outputs) : (2 - 1.0 / horizontal) * (inputs + outputs);
+  return copies * per_field * vertical * (inputs + outputs) +
+         fourier_lanes * longitudes * (truncation + 1.0) / horizontal;
+}
+
+}  // namespace millrace::detail
