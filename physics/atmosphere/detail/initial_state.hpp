@@ -1,0 +1,26 @@
+#pragma once
+
+#include "physics/atmosphere/detail/host_spectra.hpp"
+#include "physics/atmosphere/detail/settings.hpp"
+
+namespace millrace::atmosphere::detail {
+
+/// The prognostic fields as StateOrder describes them, and the ground. An empty spectrum is zero.
+struct InitialSpectra {
+  Spectrum vorticity{};
+  Spectrum divergence{};
+  Spectrum scalar{};
+  Spectrum log_pressure{};
+  Spectrum surface_geopotential{};
+};
+
+/// Device layouts: [harmonic][real, imaginary][field].
+struct PackedStart {
+  std::vector<double> state;
+  std::vector<double> surface_geopotential;
+};
+
+/// This rank's part of the start that the settings name, without the degree T + 1. Collective.
+PackedStart initial_state(Stream& stream, const Sphere& sphere, const Settings& settings);
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <vector>
+
+#include "physics/atmosphere/detail/held_suarez.hpp"
+
+namespace millrace::atmosphere::detail {
+
+/// The explicit terms of the primitive equations in a column, in one sweep from the top down.
+template <class Real>
+struct PrimitiveColumns {
+  using P = Pack<Real>;
+
+  struct Layer {
+    Real thickness;
+    Real lower_edge;        ///< sigma there
+    Real advection_factor;  ///< of the lower edge
+    Real reference;
+    Real reference_jump;  ///< across the lower edge
+    Real alpha_lower;     ///< over thickness: weights of the outflow above each edge in omega / p
+    Real alpha_upper;
+  };
+
+  static std::vector<Layer> layer_table(const SigmaLayers& sigma, const std::vector<double>& reference) {
+    std::vector<Layer> table;
+    for (int k = 0; k < sigma.count(); ++k) {
+      const double jump = k + 1 < sigma.count() ? reference[k + 1] - reference[k] : 0;
+      table.push_back({static_cast<Real>(sigma.thickness(k)), static_cast<Real>(sigma.interfaces()[k + 1]),
+                       static_cast<Real>(sigma.advection_factor(k)), static_cast<Real>(reference[k]),
+                       static_cast<Real>(jump), static_cast<Real>(sigma.alpha(k) / sigma.thickness(k)),
+                       static_cast<Real>(sigma.alpha(k - 1) / sigma.thickness(k))});
+    }
+    return table;
+  }
+
+  /// Loss of mass, summed from the top: by advection of surface pressure, and by that and divergence together.
+  struct Outflow {
+    P advective;
+    P total;
+  };
+
+  /// U, V and the temperature's departure; or their vertical advection.
+  struct Advected {
+    P u;
+    P v;
+    P t;
+  };
+
+  KOKKOS_FORCEINLINE_FUNCTION Advected advected(const Columns<Real>& at, int k) const {
+    return {at.input(in.u + k), at.input(in.v + k), at.input(in.scalar + k)};
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION Outflow column_outflow(const Columns<Real>& at, P east, P north) const {
+    P u{};
+    P v{};
+    P divergence{};
+    for (int k = 0; k < in.layers; ++k) {
+      u += layers[k].thickness * at.input(in.u + k);
+      v += layers[k].thickness * at.input(in.v + k);
+      divergence += layers[k].thickness * at.input(in.divergence + k);
+    }
+    const P advective = u * east + v * north;
+    return {advective, advective + divergence};
+  }
+
+  KOKKOS_FUNCTION void operator()(const Columns<Real>& columns) const {
+    if (out.heating == absent) {
+      sweep<false>(columns);
+    } else {
+      sweep<true>(columns);
+    }
+  }
+
+  // By value, since the compiler cannot tell that the stores leave a reference's target alone.
+  template <bool Forced>
+  KOKKOS_FORCEINLINE_FUNCTION void sweep(const Columns<Real> at) const {
+    const Real secant_squared = 1 / at.cos_squared;
+    const P coriolis = twice_rotation_rate * at.sin_latitude();
+    const P east = at.input(in.pressure_gradient) * secant_squared;
+    const P north = at.input(in.pressure_gradient + 1) * secant_squared;
+    const Outflow whole = column_outflow(at, east, north);
+    at.output(out.pressure_tendency, -whole.advective);
+    typename HeldSuarez<Real>::Column forced{};
+    if constexpr (Forced) forced = forcing.column(at, at.input(in.log_pressure));
+
+    Outflow above{};
+    Advected upper_edge{};
+    Advected here = advected(at, 0);
+    for (int k = 0; k < in.layers; ++k) {
+      const Layer layer = layers[k];
+      const Advected next = advected(at, k + 1 < in.layers ? k + 1 : k);
+      const P divergence = at.input(in.divergence + k);
+      const P pressure_advection = here.u * east + here.v * north;
+      const Outflow through{above.advective + layer.thickness * pressure_advection,
+                            above.total + layer.thickness * (pressure_advection + divergence)};
+
+      // The reference profile feels only the advective part here; the part from divergence is implicit.
+      const P sinking = layer.advection_factor * (layer.lower_edge * whole.total - through.total);
+      const P reference_sinking = layer.advection_factor * (layer.lower_edge * whole.advective - through.advective);
+      const Advected lower_edge{sinking * (next.u - here.u), sinking * (next.v - here.v),
+                                sinking * (next.t - here.t) + reference_sinking * layer.reference_jump};
+      const P omega = pressure_advection - layer.alpha_lower * through.total - layer.alpha_upper * above.total;
+      const P reference_omega =
+          pressure_advection - layer.alpha_lower * through.advective - layer.alpha_upper * above.advective;
+      at.output(out.scalar_source + k, here.t * divergence + lower_edge.t + upper_edge.t +
+                                           kappa * (layer.reference * reference_omega + here.t * omega));
+
+      const P absolute_vorticity = at.input(in.vorticity + k) + coriolis;
+      P force_east = -absolute_vorticity * here.v - lower_edge.u - upper_edge.u;
+      P force_north = absolute_vorticity * here.u - lower_edge.v - upper_edge.v;
+      if constexpr (Forced) {
+        force_east += forcing.layers[k].friction_rate * here.u;
+        force_north += forcing.layers[k].friction_rate * here.v;
+        at.output(out.heating + k, forcing.heating(forced, k, layer.reference + here.t));
+      }
+      at.output(out.force_east + k, force_east * secant_squared + gas_constant * here.t * east);
+      at.output(out.force_north + k, force_north * secant_squared + gas_constant * here.t * north);
+      at.output(out.kinetic_energy + k, (here.u * here.u + here.v * here.v) * (secant_squared / 2));
+      at.output(out.flux_east + k, here.t * secant_squared * here.u);
+      at.output(out.flux_north + k, here.t * secant_squared * here.v);
+
+      above = through;
+      upper_edge = lower_edge;
+      here = next;
+    }
+  }
+
+  GridInputs in;
+  GridTerms out;
+  const Layer* layers;
+  Real twice_rotation_rate;
+  Real gas_constant;
+  Real kappa;
+  HeldSuarez<Real> forcing;
+};
+
+}  // namespace millrace::atmosphere::detail

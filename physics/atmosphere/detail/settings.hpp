@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "core/comm/communicator.hpp"
+#include "core/config/config.hpp"
+
+// SI units throughout. docs/atmosphere.md has the equations.
+
+namespace millrace::atmosphere::detail {
+
+inline constexpr double seconds_per_day = 86400;
+
+/// The state holds ln(surface pressure / this), which keeps more digits in single precision than ln(Pa) would.
+inline constexpr double standard_pressure = 1e5;
+
+struct Planet {
+  double radius;
+  double rotation_rate;
+  double gravity;
+  double gas_constant;
+  double kappa;
+};
+
+enum class FilterKind { exponential, hyperdiffusion, none };
+
+struct Filter {
+  FilterKind kind;
+  double tau;
+  double order;
+  double cutoff;
+
+  /// What one step multiplies the harmonics of that degree by.
+  double factor(int degree, int truncation, double dt) const;
+};
+
+struct HeldSuarezSettings {
+  double p0;
+  double sigma_b;
+  double k_f;
+  double k_a;
+  double k_s;
+  double t_min;
+  double t_max;
+  double delta_t_y;
+  double delta_theta_z;
+};
+
+struct LeapfrogSettings {
+  double implicit_weight;
+  double robert_asselin;
+};
+
+enum class InitialState { rest, baroclinic_wave, galewsky, williamson2, file };
+
+struct Settings {
+  bool shallow_water;
+  int truncation;
+  int longitudes;
+  std::vector<double> sigma_interfaces;  ///< {0, 1} for shallow water
+  Planet planet;
+  std::vector<double> reference;  ///< temperature of each layer, or the geopotential of shallow water
+  double dt;
+  std::optional<LeapfrogSettings> leapfrog;  ///< SIL3 without
+  Filter filter;
+  std::optional<HeldSuarezSettings> held_suarez;
+  InitialState initial_state;
+  std::filesystem::path initial_file;
+  double noise;
+  std::uint64_t seed;
+
+  int layers() const { return static_cast<int>(sigma_interfaces.size()) - 1; }
+};
+
+void describe_keys(Schema& schema);
+/// Fills in the defaults that depend on other keys or on the initial file, and rejects what does not fit together.
+/// Collective.
+void resolve_keys(Config& config, const Communicator& comm);
+
+// These need the keys that they read to be resolved.
+Settings read_settings(const Config& config);
+Planet read_planet(const Config& config);
+std::vector<double> read_sigma_interfaces(const Config& config);
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "core/exec/detail/parallel_lanes.hpp"
+#include "core/sphere/detail/pseudo_spectral.hpp"
+#include "physics/atmosphere/detail/field_order.hpp"
+#include "physics/atmosphere/detail/harmonic_factors.hpp"
+
+namespace millrace::atmosphere::detail {
+
+using millrace::detail::Columns;
+using millrace::detail::Complex;
+using millrace::detail::Lanes;
+using millrace::detail::Pack;
+using millrace::detail::PseudoSpectral;
+using millrace::detail::SpectralStack;
+using millrace::detail::TransformMethod;
+
+/// Some layers of a field at one harmonic.
+template <class Real>
+KOKKOS_FORCEINLINE_FUNCTION Complex<Pack<Real>> load(SpectralStack<Real> stack, int row, int field, Lanes<Real> k) {
+  return {k.load(stack.re(row) + field), k.load(stack.im(row) + field)};
+}
+
+template <class Real>
+KOKKOS_FORCEINLINE_FUNCTION void store(SpectralStack<Real> stack, int row, int field, Lanes<Real> k,
+                                       const Complex<Pack<Real>>& value) {
+  k.store(stack.re(row) + field, value.re);
+  k.store(stack.im(row) + field, value.im);
+}
+
+/// One layer, or a surface field.
+template <class Real>
+KOKKOS_FORCEINLINE_FUNCTION Complex<Real> load(SpectralStack<Real> stack, int row, int field) {
+  return {stack.re(row)[field], stack.im(row)[field]};
+}
+
+template <class Real>
+KOKKOS_FORCEINLINE_FUNCTION void store(SpectralStack<Real> stack, int row, int field, const Complex<Real>& value) {
+  stack.re(row)[field] = value.re;
+  stack.im(row)[field] = value.im;
+}
+
+/// Spectral fields as [harmonic][real, imaginary][field].
+template <class Real>
+using SpectralFields = DeviceView<Real***>;
+
+template <class Real>
+SpectralStack<Real> as_stack(const SpectralFields<Real>& fields) {
+  return {fields.data(), fields.extent_int(2)};
+}
+
+/// What the time stepper and the diagnostics share. Copies share the memory.
+template <class Real>
+struct SpectralSpace {
+  SpectralSpace(Stream& stream, const Sphere& sphere, const Settings& settings, TransformMethod transform_method);
+
+  int harmonics() const { return factors.extent_int(0); }
+  SpectralFields<Real> make_state(const std::string& label) const {
+    return zeros<Real***>(label, harmonics(), 2, order.count);
+  }
+
+  /// Enqueues the spectra of the fields that `inputs` names, from a state.
+  void fill_stack(Stream& stream, const SpectralFields<Real>& state, const GridInputs& inputs,
+                  SpectralStack<Real> stack) const;
+
+  StateOrder order;
+  TransformMethod method;
+  millrace::detail::HarmonicTables<Real> tables;
+  DeviceView<HarmonicFactors<Real>*> factors;
+  SpectralFields<Real> surface_geopotential;
+};
+
+}  // namespace millrace::atmosphere::detail

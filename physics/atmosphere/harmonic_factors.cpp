@@ -1,0 +1,46 @@
+#include "physics/atmosphere/detail/harmonic_factors.hpp"
+
+#include "core/sphere/detail/legendre.hpp"
+#include "core/sphere/detail/sphere_layout.hpp"
+
+namespace millrace::atmosphere::detail {
+
+template <class Real>
+std::vector<HarmonicFactors<Real>> harmonic_factors(const Sphere& sphere, double radius) {
+  const std::vector<int>& rows = sphere.layout().harmonic_rows;
+  const auto laplacian = [&](int n) { return n * (n + 1.0) / (radius * radius); };
+  const auto inverse_laplacian = [&](int n) { return n > 0 ? -1 / laplacian(n) : 0.0; };
+  const auto weights = [](double below, double above) {
+    return NeighbourWeights<Real>{static_cast<Real>(below), static_cast<Real>(above)};
+  };
+
+  std::vector<HarmonicFactors<Real>> table;
+  for (const auto [m, n] : sphere.harmonics()) {
+    const auto index = static_cast<int>(table.size());
+    const bool last = n > sphere.grid().truncation();
+    const int below = n == m ? index : index - 1;
+    const int above = last ? index : index + 1;
+    const double lower = millrace::detail::legendre_epsilon(m, n) / radius;
+    const double upper = last ? 0 : millrace::detail::legendre_epsilon(m, n + 1) / radius;
+    table.push_back({.degree = n,
+                     .beyond_truncation = last,
+                     .below = below,
+                     .above = above,
+                     .row = rows[index],
+                     .row_below = rows[below],
+                     .row_above = rows[above],
+                     .laplacian = static_cast<Real>(laplacian(n)),
+                     .zonal = static_cast<Real>(m / radius),
+                     .gradient = weights(-(n - 1) * lower, (n + 2) * upper),
+                     .divergence = weights(-(n + 1) * lower, n * upper),
+                     .zonal_wind = static_cast<Real>(m / radius * inverse_laplacian(n)),
+                     .meridional_wind = weights(-(n - 1) * lower * inverse_laplacian(n - 1),
+                                                (n + 2) * upper * inverse_laplacian(n + 1))});
+  }
+  return table;
+}
+
+template std::vector<HarmonicFactors<float>> harmonic_factors(const Sphere&, double);
+template std::vector<HarmonicFactors<double>> harmonic_factors(const Sphere&, double);
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,94 @@
+#include "physics/atmosphere/detail/settings.hpp"
+
+#include <cmath>
+#include <map>
+#include <string>
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+Filter read_filter(const Config& config) {
+  const std::map<std::string, FilterKind> kinds{{"exponential", FilterKind::exponential},
+                                                {"hyperdiffusion", FilterKind::hyperdiffusion},
+                                                {"none", FilterKind::none}};
+  return {kinds.at(config.text("filter.kind")), config.duration("filter.tau"), config.real("filter.order"),
+          config.real("filter.cutoff")};
+}
+
+std::optional<HeldSuarezSettings> read_held_suarez(const Config& config) {
+  if (config.text("forcing.kind") != "held_suarez") return std::nullopt;
+  return HeldSuarezSettings{.p0 = config.real("forcing.p0"),
+                            .sigma_b = config.real("forcing.sigma_b"),
+                            .k_f = config.real("forcing.k_f"),
+                            .k_a = config.real("forcing.k_a"),
+                            .k_s = config.real("forcing.k_s"),
+                            .t_min = config.real("forcing.t_min"),
+                            .t_max = config.real("forcing.t_max"),
+                            .delta_t_y = config.real("forcing.delta_t_y"),
+                            .delta_theta_z = config.real("forcing.delta_theta_z")};
+}
+
+InitialState read_initial_state(const Config& config) {
+  const std::map<std::string, InitialState> states{{"rest", InitialState::rest},
+                                                   {"baroclinic_wave", InitialState::baroclinic_wave},
+                                                   {"galewsky", InitialState::galewsky},
+                                                   {"williamson2", InitialState::williamson2},
+                                                   {"file", InitialState::file}};
+  return states.at(config.text("initial.state"));
+}
+
+}  // namespace
+
+double Filter::factor(int degree, int truncation, double dt) const {
+  const double top = truncation + 1.0;
+  double strength = 0;
+  if (kind == FilterKind::hyperdiffusion) {
+    strength = std::pow(degree * (degree + 1.0) / (top * (top + 1)), order);
+  } else if (kind == FilterKind::exponential && degree / top > cutoff) {
+    strength = std::pow((degree / top - cutoff) / (1 - cutoff), 2 * order);
+  }
+  return std::exp(-dt / tau * strength);
+}
+
+Planet read_planet(const Config& config) {
+  return {.radius = config.real("planet.radius"),
+          .rotation_rate = config.real("planet.rotation_rate"),
+          .gravity = config.real("planet.gravity"),
+          .gas_constant = config.real("planet.gas_constant"),
+          .kappa = config.real("planet.kappa")};
+}
+
+std::vector<double> read_sigma_interfaces(const Config& config) {
+  if (config.text("equations") == "shallow_water") return {0, 1};
+  if (config.has("grid.sigma_interfaces")) return config.reals("grid.sigma_interfaces");
+  const auto layers = static_cast<int>(config.integer("grid.levels"));
+  std::vector<double> interfaces;
+  for (int k = 0; k <= layers; ++k) interfaces.push_back(static_cast<double>(k) / layers);
+  return interfaces;
+}
+
+Settings read_settings(const Config& config) {
+  Settings settings{};
+  settings.shallow_water = config.text("equations") == "shallow_water";
+  settings.truncation = static_cast<int>(config.integer("grid.truncation"));
+  settings.longitudes = static_cast<int>(config.integer("grid.longitudes"));
+  settings.sigma_interfaces = read_sigma_interfaces(config);
+  settings.planet = read_planet(config);
+  settings.reference =
+      config.reals(settings.shallow_water ? "dynamics.reference_geopotential" : "dynamics.reference_temperature");
+  settings.reference.resize(settings.layers(), double{settings.reference.front()});
+  settings.dt = config.duration("time.dt");
+  if (config.text("dynamics.integrator") == "leapfrog") {
+    settings.leapfrog =
+        LeapfrogSettings{config.real("dynamics.implicit_weight"), config.real("dynamics.robert_asselin")};
+  }
+  settings.filter = read_filter(config);
+  settings.held_suarez = read_held_suarez(config);
+  settings.initial_state = read_initial_state(config);
+  if (settings.initial_state == InitialState::file) settings.initial_file = config.path("initial.file");
+  settings.noise = config.real("initial.noise");
+  settings.seed = static_cast<std::uint64_t>(config.integer("seed"));
+  return settings;
+}
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,46 @@
+#include "physics/atmosphere/detail/stable_step.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+/// Thin layers limit the step through vertical advection, which is strongest in mid-column, and a high top reaches
+/// the fast winds of the stratosphere.
+double layer_factor(const std::vector<double>& interfaces) {
+  constexpr double layers_at_full_step = 36;
+  constexpr double high_top = 0.01;
+  double factor = interfaces[1] < high_top ? 0.6 : 1;
+  for (std::size_t k = 1; k + 1 < interfaces.size(); ++k) {
+    const double spacing = (interfaces[k + 1] - interfaces[k - 1]) / 2;
+    factor = std::min(factor, layers_at_full_step * spacing / (4 * interfaces[k] * (1 - interfaces[k])));
+  }
+  return factor;
+}
+
+}  // namespace
+
+double stable_step(int truncation, const std::vector<double>& sigma_interfaces, const Planet& planet, bool leapfrog) {
+  // A Courant number of 1 at this speed gives the customary 1200 s at T42; SIL3 is stable up to 1.7, less rotation.
+  constexpr double design_speed = 120;
+  constexpr double largest_inertial_turn = 0.4;
+  double seconds = std::min(3600.0, planet.radius / (design_speed * truncation));
+  if (planet.rotation_rate != 0)
+    seconds = std::min(seconds, largest_inertial_turn / std::abs(2 * planet.rotation_rate));
+  return round_step_down(seconds * layer_factor(sigma_interfaces) * (leapfrog ? 0.5 : 1));
+}
+
+double round_step_down(double seconds) {
+  if (seconds < 1) return std::exp2(std::floor(std::log2(seconds)));
+  constexpr int six_hours = 21600;
+  int step = static_cast<int>(std::min<double>(seconds, six_hours));
+  while (six_hours % step != 0) --step;
+  return step;
+}
+
+double courant_number(double speed, const Settings& settings) {
+  return speed * settings.dt * std::sqrt(settings.truncation * (settings.truncation + 1.0)) / settings.planet.radius;
+}
+
+}  // namespace millrace::atmosphere::detail
