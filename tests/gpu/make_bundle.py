@@ -26,7 +26,7 @@ HOST_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|gomp|c
 MPI_LIBRARIES = re.compile(r"lib(mpi\w*|open-rte|open-pal|hwloc|event_\w+|udev)[-.]")
 
 # Pure or self-contained wheels; the host has their other dependencies.
-TEST_WHEELS = ["netCDF4==1.7.2", "cftime"]
+TEST_WHEELS = ["netCDF4==1.7.2", "certifi", "cftime"]
 DINOSAUR_WHEELS = ["dinosaur==1.4.0", "dask", "flexcache", "flexparser", "pint", "platformdirs", "tree-math"]
 
 RUN_SCRIPT = """#!/bin/sh
@@ -44,7 +44,7 @@ def is_binary(path: Path) -> bool:
 
 
 def copy_stripped(files: Iterable[Path], folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True)
     for file in files:
         copy = Path(shutil.copy(file, folder))
         if is_binary(file):
@@ -111,10 +111,10 @@ def fill(bundle: Path, build: Path, options: argparse.Namespace) -> None:
     tests = unit_tests(build)
     apps = [file for file in (build / "bin").iterdir() if file.is_file()]
     tools = [Path(path) for path in [shutil.which("ncdump")] if path]
-    executables = {build / "tests/bin" / test["file"] for test in tests}
+    executables = list((build / "tests/bin").iterdir())
     copy_stripped(apps, bundle / "bin")
     copy_stripped(tools, bundle / "tools")
-    copy_stripped(executables, bundle / "tests")
+    copy_stripped(executables, bundle / "tests/bin")
     copy_stripped(needed_libraries(filter(is_binary, [*apps, *tools, *executables])), bundle / "lib")
     shutil.copytree(build / "share", bundle / "share", ignore=shutil.ignore_patterns("__pycache__"))
     copy_source(bundle / "source")

@@ -195,7 +195,7 @@ def two_ranks() -> bool:
 @stage(share=100)
 def unit_tests() -> bool:
     checks = [
-        Check(test["name"], [*launcher(test["ranks"]), BUNDLE / "tests" / test["file"]], test["environment"])
+        Check(test["name"], [*launcher(test["ranks"]), BUNDLE / "tests/bin" / test["file"]], test["environment"])
         for test in manifest()["tests"]
     ]
     return run_checks(checks, CORES // 4)
@@ -221,7 +221,7 @@ def sanitizer() -> bool:
         for kind in ("memcheck", "racecheck", "synccheck")
     ]
     files = sorted({test["file"] for test in manifest()["tests"] if test["kernels"]})
-    checks += [Check(f"memcheck: {file}", [*tool, BUNDLE / "tests" / file]) for file in files]
+    checks += [Check(f"memcheck: {file}", [*tool, BUNDLE / "tests/bin" / file]) for file in files]
     return run_checks(checks, CORES // 2)
 
 
