@@ -50,7 +50,8 @@ void describe(Schema& schema) {
 std::vector<std::vector<int>> groups_of(const Config& config, int ranks) {
   if (!config.has("groups")) return {};
   const std::vector<std::int64_t> numbers = config.integers("groups");
-  if (std::ssize(numbers) != ranks) config.reject("groups", concat("needs one number for each of the ", ranks, " ranks"));
+  if (std::ssize(numbers) != ranks)
+    config.reject("groups", concat("needs one number for each of the ", ranks, " ranks"));
   std::map<std::int64_t, std::vector<int>> members;
   for (int rank = 0; rank < ranks; ++rank) members[numbers[static_cast<std::size_t>(rank)]].push_back(rank);
   std::vector<std::vector<int>> groups;
@@ -167,7 +168,8 @@ class Benchmark {
   }
 
   void add_nccl(std::size_t max_bytes) {
-    const auto nccl = std::make_shared<DeviceCollectives>(comm_, CollectiveOptions{.algorithm = CollectiveAlgorithm::nccl});
+    const auto nccl =
+        std::make_shared<DeviceCollectives>(comm_, CollectiveOptions{.algorithm = CollectiveAlgorithm::nccl});
     const Buffer device = Buffer::device("millrace::bench::allreduce", max_bytes);
     const auto copy = [this](void* target, const void* source, std::size_t bytes) {
       stream_.copy_bytes(target, source, bytes);
@@ -208,7 +210,8 @@ class Benchmark {
     return (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
   }
 
-  void report(const Contender& contender, std::int64_t bytes, double seconds, double mpi_seconds, Summary& summary) const {
+  void report(const Contender& contender, std::int64_t bytes, double seconds, double mpi_seconds,
+              Summary& summary) const {
     if (comm_.rank() != 0) return;
     const CollectiveStatistics statistics = contender.statistics();
     Summary::Row row{{"bytes", bytes},
@@ -216,8 +219,9 @@ class Benchmark {
                      {"seconds", seconds},
                      {"transport", std::string(statistics.transport)}};
     if (statistics.algorithm == CollectiveAlgorithm::hierarchical) {
-      row.insert(row.end(),
-                 {{"steps", statistics.steps}, {"bytes_moved", statistics.bytes}, {"reductions", statistics.reductions}});
+      row.insert(
+          row.end(),
+          {{"steps", statistics.steps}, {"bytes_moved", statistics.bytes}, {"reductions", statistics.reductions}});
     }
     summary.add_row("rows", row);
     std::cout << std::fixed << std::setprecision(2) << std::setw(10) << bytes << std::setw(14) << contender.name

@@ -28,8 +28,8 @@ void require_equal_options(const Communicator& comm, const CollectiveOptions& op
     comm.broadcast(first);
     comm.fail_together([&] {
       if (mine == first) return;
-      throw InputError(fmt::format("ranks disagree on the option {} of collectives: {} on rank 0 but {} on rank {}", name,
-                                   first, mine, comm.rank()));
+      throw InputError(fmt::format("ranks disagree on the option {} of collectives: {} on rank 0 but {} on rank {}",
+                                   name, first, mine, comm.rank()));
     });
   };
   compare("algorithm", static_cast<int>(options.algorithm));
@@ -41,7 +41,8 @@ void require_equal_options(const Communicator& comm, const CollectiveOptions& op
 }
 
 void require_valid_options(const CollectiveOptions& options, int ranks) {
-  if (options.algorithm == CollectiveAlgorithm::nccl) throw InputError("NCCL takes device memory: use DeviceCollectives");
+  if (options.algorithm == CollectiveAlgorithm::nccl)
+    throw InputError("NCCL takes device memory: use DeviceCollectives");
   if (options.channels < 1 || options.channels > max_channels) {
     throw InputError(fmt::format("a ring has 1 to {} channels, not {}", max_channels, options.channels));
   }
@@ -73,7 +74,8 @@ struct Collectives::Impl {
 
   [[nodiscard]] std::int64_t resident_offset(const Call& call, const std::byte* data) const {
     const std::less<> before;
-    const bool inside = call.count > 0 && !before(data, resident.data()) && before(data, resident.data() + resident.size());
+    const bool inside =
+        call.count > 0 && !before(data, resident.data()) && before(data, resident.data() + resident.size());
     return inside ? data - resident.data() : Call::not_resident;
   }
 
@@ -99,7 +101,8 @@ std::span<std::byte> Collectives::resident_bytes() const { return impl_->residen
 void Collectives::run(const Call& call, void* data) {
   Impl& impl = *impl_;
   auto* const bytes = static_cast<std::byte*>(data);
-  if (impl.hierarchy && (impl.algorithm == CollectiveAlgorithm::hierarchical || impl.hierarchy->beats_mpi(call.bytes()))) {
+  if (impl.hierarchy &&
+      (impl.algorithm == CollectiveAlgorithm::hierarchical || impl.hierarchy->beats_mpi(call.bytes()))) {
     Call placed = call;
     placed.resident_offset = impl.resident_offset(call, bytes);
     impl.statistics = impl.hierarchy->run(placed, bytes);

@@ -67,7 +67,11 @@ class Collectives {
   /// The other ranks' values stay as they are.
   template <class T, std::size_t Extent>
   void reduce(std::span<T, Extent> values, ReduceOp op, int root) {
-    run({.count = values.size(), .root = root, .kind = detail::CallKind::reduce, .type = detail::number_type<T>(), .op = op},
+    run({.count = values.size(),
+         .root = root,
+         .kind = detail::CallKind::reduce,
+         .type = detail::number_type<T>(),
+         .op = op},
         values.data());
   }
   template <class T, std::size_t Extent>

@@ -105,9 +105,6 @@ Communicator Communicator::split_by_node() const {
   return owning(part);
 }
 
-// The analyser takes a request that is completed by MPI_Test for one that is never waited for.
-// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
-
 void Communicator::barrier(std::string_view what) const {
   if (size_ == 1) return;
   MPI_Request request = MPI_REQUEST_NULL;
@@ -214,8 +211,6 @@ void Communicator::receive(std::span<std::byte> bytes, int peer, int tag, Reques
     MPI_Irecv(bytes.data() + offset, count, MPI_BYTE, peer, tag, native(), &requests.receives_.emplace_back());
   });
 }
-
-// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 void Communicator::on_root(const std::function<void()>& work, std::string_view what) const {
   std::string failure = rank_ == 0 ? failure_of(work) : std::string();

@@ -59,7 +59,7 @@ class Communicator {
     all_reduce_numbers(values.data(), values.size(), detail::number_type<T>(), op, what);
   }
   template <class T>
-    requires std::is_arithmetic_v<T>
+  requires std::is_arithmetic_v<T>
   [[nodiscard]] T all_reduce(T value, ReduceOp op, std::string_view what = "an all-reduce") const {
     all_reduce_numbers(&value, 1, detail::number_type<T>(), op, what);
     return value;
@@ -67,7 +67,7 @@ class Communicator {
 
   /// One value, or text, for each rank.
   template <class T>
-    requires std::is_trivially_copyable_v<T>
+  requires std::is_trivially_copyable_v<T>
   [[nodiscard]] std::vector<T> all_gather(const T& value, std::string_view what = "an all-gather") const {
     std::vector<T> values(static_cast<std::size_t>(size_));
     all_gather_bytes(&value, sizeof(T), values.data(), what);
@@ -95,7 +95,8 @@ class Communicator {
 
   /// Runs `work` on rank 0 only. If it throws, all ranks throw: an InputError as such, anything else as a RunError.
   void on_root(const std::function<void()>& work, std::string_view what = "rank 0") const;
-  /// Runs `work`, which must not communicate, on each rank. If it throws on any, all throw the lowest such rank's error.
+  /// Runs `work`, which must not communicate, on each rank. If it throws on any, all throw the lowest such rank's
+  /// error.
   void fail_together(const std::function<void()>& work, std::string_view what = "the other ranks") const;
 
  private:

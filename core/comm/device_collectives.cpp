@@ -75,7 +75,8 @@ struct DeviceCollectives::Impl {
     }
     const bool by_nccl = route == Route::nccl && nccl->supports(call);
     const bool by_mpi = route == Route::direct && comm.size() > 1 && detail::is_built_into_mpi(call.type, call.op);
-    // A staged call always agrees first, because ranks with different counts would run out of chunks at different times.
+    // A staged call always agrees first, because ranks with different counts would run out of chunks at different
+    // times.
     if (check || !(by_nccl || by_mpi)) detail::agree(comm, call, "a collective on device memory");
     call.require_valid(comm.size());
     if (by_nccl) {
@@ -146,7 +147,8 @@ void DeviceCollectives::run(Stream& stream, const Call& call, void* data) {
     call.require_valid(1);
     return;  // and leaves a graph in one piece
   }
-  stream.on_host([impl = impl_.get(), on = &stream, call, data] { impl->run(*on, call, static_cast<std::byte*>(data)); });
+  stream.on_host(
+      [impl = impl_.get(), on = &stream, call, data] { impl->run(*on, call, static_cast<std::byte*>(data)); });
 }
 
 }  // namespace millrace

@@ -10,7 +10,8 @@ namespace millrace {
 class Stream;
 
 /// Collectives for device memory. A call comes after the stream's earlier work and before its later work, and may be
-/// made inside Graph::run. Through NCCL it only enqueues; otherwise the host waits for the data and for the other ranks.
+/// made inside Graph::run. Through NCCL it only enqueues; otherwise the host waits for the data and for the other
+/// ranks.
 class DeviceCollectives {
  public:
   /// Collective. Throws an InputError on all ranks if NCCL is asked for and cannot be used.
@@ -28,7 +29,11 @@ class DeviceCollectives {
   template <class T>
   void reduce(Stream& stream, std::span<T> values, ReduceOp op, int root) {
     run(stream,
-        {.count = values.size(), .root = root, .kind = detail::CallKind::reduce, .type = detail::number_type<T>(), .op = op},
+        {.count = values.size(),
+         .root = root,
+         .kind = detail::CallKind::reduce,
+         .type = detail::number_type<T>(),
+         .op = op},
         values.data());
   }
   template <class T>

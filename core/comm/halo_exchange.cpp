@@ -89,8 +89,8 @@ void check_axes(const ProcessMesh& mesh, const StridedArray& array, const std::v
     }
     const std::int64_t extent = array.extents[static_cast<std::size_t>(axis.axis)];
     if (axis.width < 0 || extent < std::int64_t{2} * axis.width) {
-      throw RunError(fmt::format("{}: on rank {}, axis {} has {} indices, which cannot hold two halos of width {}", label,
-                                 mesh.comm().rank(), axis.axis, extent, axis.width));
+      throw RunError(fmt::format("{}: on rank {}, axis {} has {} indices, which cannot hold two halos of width {}",
+                                 label, mesh.comm().rank(), axis.axis, extent, axis.width));
     }
   }
 }

@@ -33,8 +33,8 @@ int ProcessMesh::rank_at(const std::vector<int>& coordinates) const {
     if (inside) rank = rank * extents_[axis] + coordinates[axis];
   }
   if (!inside) {
-    throw RunError(fmt::format("[{}] is outside the process mesh [{}]", fmt::join(coordinates, ", "),
-                               fmt::join(extents_, ", ")));
+    throw RunError(
+        fmt::format("[{}] is outside the process mesh [{}]", fmt::join(coordinates, ", "), fmt::join(extents_, ", ")));
   }
   return rank;
 }

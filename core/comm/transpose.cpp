@@ -10,11 +10,13 @@ namespace {
 void check_shapes(const Communicator& comm, const SplitArray& source, const SplitArray& target,
                   const std::string& label) {
   const auto rank = static_cast<int>(source.array.rank);
-  if (target.array.rank != source.array.rank) throw RunError(label + ": source and target differ in their number of axes");
+  if (target.array.rank != source.array.rank)
+    throw RunError(label + ": source and target differ in their number of axes");
   for (const SplitArray* side : {&source, &target}) {
     if (side->axis < 0 || side->axis >= rank) throw RunError(fmt::format("{}: there is no axis {}", label, side->axis));
     if (side->partition.parts() != comm.size()) {
-      throw RunError(fmt::format("{}: a partition has {} parts for {} ranks", label, side->partition.parts(), comm.size()));
+      throw RunError(
+          fmt::format("{}: a partition has {} parts for {} ranks", label, side->partition.parts(), comm.size()));
     }
   }
   if (source.axis == target.axis) throw RunError(label + ": source and target must be split along different axes");
@@ -22,8 +24,8 @@ void check_shapes(const Communicator& comm, const SplitArray& source, const Spli
   const auto require_extent = [&](std::string_view name, const SplitArray& side, int axis, std::int64_t expected) {
     const std::int64_t extent = side.array.extents[static_cast<std::size_t>(axis)];
     if (extent == expected) return;
-    throw RunError(fmt::format("{}: on rank {}, axis {} of the {} has {} indices instead of {}", label, comm.rank(), axis,
-                               name, extent, expected));
+    throw RunError(fmt::format("{}: on rank {}, axis {} of the {} has {} indices instead of {}", label, comm.rank(),
+                               axis, name, extent, expected));
   };
   require_extent("source", source, source.axis, source.partition.size(comm.rank()));
   require_extent("source", source, target.axis, target.partition.total());

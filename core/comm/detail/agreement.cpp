@@ -55,7 +55,8 @@ void require_equal(std::span<const Call> calls) {
     compare("root", first.root, other->root);
   }
   if (first.count > 0 && other->count > 0) compare("buffer", place_of(first), place_of(*other));
-  throw RunError(fmt::format("ranks disagree in a collective {}: {}", name_of(first.kind), fmt::join(differences, "; ")));
+  throw RunError(
+      fmt::format("ranks disagree in a collective {}: {}", name_of(first.kind), fmt::join(differences, "; ")));
 }
 
 void agree(const Communicator& comm, const Call& call, std::string_view what) {

@@ -18,7 +18,7 @@ struct CopyAxis {
 
 /// Innermost first. The bytes of an element are one more axis.
 struct CopyShape {
-  CopyAxis axes[StridedArray::max_rank + 1];  // NOLINT(modernize-avoid-c-arrays): indexed in a kernel
+  CopyAxis axes[StridedArray::max_rank + 1];
   int rank;
 };
 
@@ -66,7 +66,7 @@ CopyShape in_words(CopyShape shape, std::int64_t word_bytes) {
 template <std::size_t Bytes>
 struct CopyPiece {
   struct alignas(Bytes) Word {
-    unsigned char bytes[Bytes];  // NOLINT(modernize-avoid-c-arrays): used in a kernel
+    unsigned char bytes[Bytes];
   };
   static constexpr auto word_bytes = static_cast<std::int64_t>(Bytes);
   static constexpr std::int64_t piece_words = on_gpu ? 1 : host_piece_bytes / word_bytes;
@@ -94,7 +94,8 @@ struct CopyPiece {
       return;
     }
     for (std::int64_t i = 0; i < words; ++i) {
-      *reinterpret_cast<Word*>(to + i * row.target_stride) = *reinterpret_cast<const Word*>(from + i * row.source_stride);
+      *reinterpret_cast<Word*>(to + i * row.target_stride) =
+          *reinterpret_cast<const Word*>(from + i * row.source_stride);
     }
   }
 };

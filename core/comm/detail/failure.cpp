@@ -16,7 +16,6 @@ constexpr auto time_for_claims_to_cross = 500ms;
 constexpr int claim_tag = 0;
 
 // Requests are left pending on purpose: the job is ending.
-// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
 
 /// The lowest rank among those whose claim to speak has arrived since the last call, or the size of `comm`.
 int lowest_claimant(const Communicator& comm) {
@@ -82,7 +81,5 @@ Verdict settle_failure(const Communicator& comm, bool has_message, int status) {
   if (outcome == Outcome::completed) return {true, first.order % comm.size() == comm.rank(), first.status};
   return {false, outcome == Outcome::timed_out && win_claim(comm), status};
 }
-
-// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 }  // namespace millrace::detail

@@ -76,7 +76,8 @@ Hierarchy::Hierarchy(const Communicator& comm, const CollectiveOptions& options,
       group_(best_group(comm, here_, options)),
       ring_(comm, leaders_of(groups), here_.group, options.channels),
       group_steps_(comm.all_reduce(group_->steps(), ReduceOp::max)),
-      has_windows_(comm.all_reduce(group_->has_window() || group_->steps() == 0 ? 1 : 0, ReduceOp::min) == 1 && group_steps_ > 0) {}
+      has_windows_(comm.all_reduce(group_->has_window() || group_->steps() == 0 ? 1 : 0, ReduceOp::min) == 1 &&
+                   group_steps_ > 0) {}
 
 bool Hierarchy::beats_mpi(std::size_t bytes) const {
   const auto leaders = static_cast<std::size_t>(ring_.size());

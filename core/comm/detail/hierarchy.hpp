@@ -46,7 +46,7 @@ class Hierarchy {
   std::unique_ptr<Group> group_;
   Ring ring_;
   int group_steps_;
-  bool has_windows_;     // some group has one, and no group of several ranks lacks one
+  bool has_windows_;  // some group has one, and no group of several ranks lacks one
   std::vector<std::byte> partial_;
 };
 

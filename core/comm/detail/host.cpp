@@ -66,7 +66,7 @@ int cpu_quota() {
 }
 
 std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing changes the environment meanwhile
+  const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
 

@@ -28,7 +28,8 @@ std::vector<Traffic> traffic_by_peer(const Communicator& comm, const std::vector
       throw RunError(fmt::format("{}: rank {} names the peer {}, which is not one of the {} ranks", label, comm.rank(),
                                  message.peer, comm.size()));
     }
-    if (message.data == nullptr) throw RunError(fmt::format("{}: a message of rank {} has no data", label, comm.rank()));
+    if (message.data == nullptr)
+      throw RunError(fmt::format("{}: a message of rank {} has no data", label, comm.rank()));
     Traffic& entry = traffic[static_cast<std::size_t>(message.peer)];
     ++entry.messages;
     entry.bytes += message.bytes;
@@ -44,7 +45,7 @@ std::vector<Traffic> deliver(const Communicator& comm, const std::vector<Traffic
   MPI_Ialltoall(outgoing.data(), sizeof(Traffic), MPI_BYTE, incoming.data(), sizeof(Traffic), MPI_BYTE, comm.native(),
                 &request);
   wait_for(request, "the sizes of an exchange");
-  return incoming;  // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): completed by MPI_Test
+  return incoming;
 }
 
 }  // namespace
@@ -64,8 +65,8 @@ void require_matching(const Communicator& comm, const std::vector<Message>& send
       const Traffic& wanted = expected[peer];
       if (sent == wanted) continue;
       const bool same_totals = sent.bytes == wanted.bytes && sent.messages == wanted.messages;
-      throw RunError(fmt::format("{}: rank {} sends {} bytes in {} messages to rank {}, which expects {} in {}{}", label,
-                                 peer, sent.bytes, sent.messages, comm.rank(), wanted.bytes, wanted.messages,
+      throw RunError(fmt::format("{}: rank {} sends {} bytes in {} messages to rank {}, which expects {} in {}{}",
+                                 label, peer, sent.bytes, sent.messages, comm.rank(), wanted.bytes, wanted.messages,
                                  same_totals ? " of other sizes" : ""));
     }
   });

@@ -84,6 +84,8 @@ class MessageGroup final : public Group {
 
 }  // namespace
 
-std::unique_ptr<Group> make_message_group(const Communicator& members) { return std::make_unique<MessageGroup>(members); }
+std::unique_ptr<Group> make_message_group(const Communicator& members) {
+  return std::make_unique<MessageGroup>(members);
+}
 
 }  // namespace millrace::detail

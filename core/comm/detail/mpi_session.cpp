@@ -57,10 +57,10 @@ void refuse_separate_copies(const Communicator& world) {
       is_set("PMI_SIZE")) {
     return;
   }
-  const std::string message =
-      fmt::format("error: srun started {} tasks, but MPI sees only one; try srun --mpi=pmix or --mpi=pmi2 (or set "
-                  "MILLRACE_MPI=0 if the tasks are meant to be separate runs)",
-                  environment("SLURM_STEP_NUM_TASKS"));
+  const std::string message = fmt::format(
+      "error: srun started {} tasks, but MPI sees only one; try srun --mpi=pmix or --mpi=pmi2 (or set "
+      "MILLRACE_MPI=0 if the tasks are meant to be separate runs)",
+      environment("SLURM_STEP_NUM_TASKS"));
   end_job(environment("SLURM_PROCID") == "0" ? message : "", 2);
 }
 
@@ -75,9 +75,17 @@ void refuse_separate_copies(const Communicator& world) {
 
 bool started_by_launcher() {
   if (is_set("MILLRACE_MPI")) return environment("MILLRACE_MPI") != "0";
-  static constexpr std::array signs{"OMPI_COMM_WORLD_SIZE", "PMI_RANK",    "PMI_SIZE",    "PMI_ID",
-                                    "PMIX_RANK",            "PALS_RANKID", "ALPS_APP_PE", "MV2_COMM_WORLD_SIZE",
-                                    "MPIRUN_RANK",          "FLUX_TASK_RANK", "JSM_NAMESPACE_RANK"};
+  static constexpr std::array signs{"OMPI_COMM_WORLD_SIZE",
+                                    "PMI_RANK",
+                                    "PMI_SIZE",
+                                    "PMI_ID",
+                                    "PMIX_RANK",
+                                    "PALS_RANKID",
+                                    "ALPS_APP_PE",
+                                    "MV2_COMM_WORLD_SIZE",
+                                    "MPIRUN_RANK",
+                                    "FLUX_TASK_RANK",
+                                    "JSM_NAMESPACE_RANK"};
   return std::ranges::any_of(signs, is_set) || in_slurm_step();
 }
 

@@ -121,8 +121,9 @@ std::string oversubscription_warning(const Node& node) {
       threads += static_cast<std::size_t>(member.gets->threads);
     }
     if (threads <= mask.size()) continue;
-    return fmt::format("on {}, {} of {} {} oversubscribe {}, which is slow; {}", node.host(), counted(threads, "thread"),
-                       ranks.size() == 1 ? "rank" : "ranks", as_ranges(ranks), counted(mask.size(), "core"),
+    return fmt::format("on {}, {} of {} {} oversubscribe {}, which is slow; {}", node.host(),
+                       counted(threads, "thread"), ranks.size() == 1 ? "rank" : "ranks", as_ranges(ranks),
+                       counted(mask.size(), "core"),
                        threads > ranks.size() ? "lower OMP_NUM_THREADS or bind each rank to more cores"
                                               : "use fewer ranks or bind them to more cores");
   }
@@ -134,7 +135,8 @@ void add_warning(std::vector<std::string> per_node, std::vector<std::string>& wa
   std::erase(per_node, "");
   if (per_node.empty()) return;
   warnings.push_back(per_node.front());
-  if (per_node.size() > 1) warnings.back() += fmt::format(" (likewise on {})", counted(per_node.size() - 1, "more node"));
+  if (per_node.size() > 1)
+    warnings.back() += fmt::format(" (likewise on {})", counted(per_node.size() - 1, "more node"));
 }
 
 std::string line_for_rank(const Node::Member& member) {
@@ -167,7 +169,8 @@ std::string draw_map(const std::map<int, Node>& nodes, std::size_t ranks) {
       lines.push_back(line_for_node(node));
       continue;
     }
-    for (const Node::Member& member : node.members) lines[static_cast<std::size_t>(member.rank)] = line_for_rank(member);
+    for (const Node::Member& member : node.members)
+      lines[static_cast<std::size_t>(member.rank)] = line_for_rank(member);
   }
   if (lines.size() > max_map_lines) {
     lines.resize(max_map_lines);

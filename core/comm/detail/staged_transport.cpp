@@ -21,7 +21,8 @@ std::size_t total_bytes(const std::vector<Message>& messages) {
 }
 
 /// All first chunks, then all second ones: every peer is served early, and both ends of a pair see one order.
-std::vector<Chunk> cut_into_chunks(const std::vector<Message>& messages, std::size_t chunk_bytes, const Buffer& pinned) {
+std::vector<Chunk> cut_into_chunks(const std::vector<Message>& messages, std::size_t chunk_bytes,
+                                   const Buffer& pinned) {
   std::vector<Chunk> chunks;
   for (std::size_t offset = 0, used = 0; used < pinned.size(); offset += chunk_bytes) {
     for (const Message& message : messages) {

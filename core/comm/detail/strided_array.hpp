@@ -34,7 +34,6 @@ StridedArray strided_array(const View& view) {
   static_assert(std::is_same_v<T, typename View::non_const_value_type>, "the View holds another type");
   static_assert(std::is_trivially_copyable_v<T>);
   StridedArray array;
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): sources are only read
   array.data = static_cast<std::byte*>(static_cast<void*>(const_cast<T*>(view.data())));
   array.element_bytes = sizeof(T);
   array.rank = static_cast<std::size_t>(View::rank);

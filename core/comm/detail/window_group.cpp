@@ -81,7 +81,9 @@ class WindowGroup final : public Group {
     statistics.transport = "window";
     if (bytes <= layout_.slot_data_bytes) {
       meet(call, {input, bytes});
-      if (wanted) fold(call, output, bytes, [&](int member) { return slot_data(member); }, statistics);
+      if (wanted)
+        fold(
+            call, output, bytes, [&](int member) { return slot_data(member); }, statistics);
     } else if (is_resident(call)) {
       reduce_resident(call, target, statistics);
     } else {
@@ -199,7 +201,8 @@ class WindowGroup final : public Group {
         if (member != me_) copy_bytes(block(member), block(me_), bytes);
       }
     }
-    if (target != me_) count_bytes(statistics, mine.bytes * static_cast<std::size_t>(target == everyone ? size_ - 1 : 1));
+    if (target != me_)
+      count_bytes(statistics, mine.bytes * static_cast<std::size_t>(target == everyone ? size_ - 1 : 1));
     barrier();
   }
 

@@ -34,7 +34,8 @@ class OnSeveralRanks : public testing::Test {
 class OnOneNode : public OnSeveralRanks {
  protected:
   void SetUp() override {
-    if (comm.size() == 1 || comm.split_by_node().size() < comm.size()) GTEST_SKIP() << "needs several ranks on one node";
+    if (comm.size() == 1 || comm.split_by_node().size() < comm.size())
+      GTEST_SKIP() << "needs several ranks on one node";
   }
 };
 
@@ -103,13 +104,15 @@ TEST(Collectives, StatisticsOfMessagesFollowTheCostModel) {
   const Communicator comm = Communicator::world();
   constexpr std::int64_t channels = 2;
   for (const Groups& groups : test::group_layouts(comm.size())) {
-    Collectives collectives(comm, {.algorithm = hierarchical, .groups = groups, .channels = channels, .max_shared_bytes = 0});
+    Collectives collectives(comm,
+                            {.algorithm = hierarchical, .groups = groups, .channels = channels, .max_shared_bytes = 0});
     const std::int64_t leaders = std::ssize(groups);
     std::vector<double> values(static_cast<std::size_t>(5 * channels * leaders));
     collectives.all_reduce(std::span(values), ReduceOp::sum);
 
     const std::int64_t bytes = 8 * std::ssize(values);
-    const auto& mine = *std::ranges::find_if(groups, [&](auto& group) { return std::ranges::count(group, comm.rank()) > 0; });
+    const auto& mine =
+        *std::ranges::find_if(groups, [&](auto& group) { return std::ranges::count(group, comm.rank()) > 0; });
     const std::int64_t others = std::ssize(mine) - 1;
     const std::int64_t largest = std::ssize(std::ranges::max(groups, {}, &std::vector<int>::size));
     const bool leads = mine.front() == comm.rank();

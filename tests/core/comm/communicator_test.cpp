@@ -43,7 +43,8 @@ TEST_F(CommunicatorTest, Reduces) {
   comm.all_reduce(std::span(values), ReduceOp::sum);
   EXPECT_THAT(values, ElementsAre(size * last / 2, size));
   for (int holder = 0; holder < size; ++holder) {
-    EXPECT_TRUE(std::isnan(comm.all_reduce(rank == holder ? std::numeric_limits<double>::quiet_NaN() : 1, ReduceOp::max)));
+    EXPECT_TRUE(
+        std::isnan(comm.all_reduce(rank == holder ? std::numeric_limits<double>::quiet_NaN() : 1, ReduceOp::max)));
   }
 }
 
@@ -74,7 +75,8 @@ TEST_F(CommunicatorTest, ErrorsReachAllRanksWithTheirClass) {
   int calls = 0;
   comm.on_root([&] { ++calls; });
   EXPECT_EQ(calls, rank == 0 ? 1 : 0);
-  EXPECT_THAT([&] { comm.on_root([] { throw InputError("no such file"); }); }, ThrowsMessage<InputError>("no such file"));
+  EXPECT_THAT([&] { comm.on_root([] { throw InputError("no such file"); }); },
+              ThrowsMessage<InputError>("no such file"));
   const auto fail_on_upper_half = [&] {
     if (rank >= size / 2) throw std::out_of_range(concat("rank ", rank));
   };

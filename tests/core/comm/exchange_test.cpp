@@ -138,7 +138,8 @@ TEST(Route, PrefersAwareMpiThenNcclThenStaging) {
   using detail::choose_route;
   using enum detail::Route;
   EXPECT_EQ(choose_route(automatic, {.device_is_host = true}), direct);
-  EXPECT_EQ(choose_route(automatic, {.device_is_host = false, .mpi_is_cuda_aware = true, .nccl_is_usable = true}), direct);
+  EXPECT_EQ(choose_route(automatic, {.device_is_host = false, .mpi_is_cuda_aware = true, .nccl_is_usable = true}),
+            direct);
   EXPECT_EQ(choose_route(automatic, {.device_is_host = false, .nccl_is_usable = true}), nccl);
   EXPECT_EQ(choose_route(automatic, {.device_is_host = false}), staged);
   EXPECT_EQ(choose_route(direct, {.device_is_host = false}), direct);

@@ -137,7 +137,8 @@ void check_random_halos(const ProcessMesh& mesh, Stream& stream, Dice& dice) {
     const bool split = i < mesh.axes();
     const int coordinate = split ? mesh.coordinate(i) : 0;
     const std::size_t axis = order.at(i);
-    axes.push_back({static_cast<int>(axis), split ? i : HaloAxis::not_split, dice.between(0, 3), dice.between(0, 1) == 1});
+    axes.push_back(
+        {static_cast<int>(axis), split ? i : HaloAxis::not_split, dice.between(0, 3), dice.between(0, 1) == 1});
     cells.push_back(dice.partition(split ? mesh.extent(i) : 1));
     extents[axis] = cells.back().size(coordinate) + std::int64_t{2} * axes.back().width;
     origin[axis] = cells.back().begin(coordinate) - axes.back().width;

@@ -1,0 +1,7 @@
+#include "apps/bench/allreduce.hpp"
+#include "core/driver/program.hpp"
+
+int main(int argc, char** argv) {
+  return millrace::run_program(argc, argv, {.name = "millrace-bench", .description = "Benchmarks of Millrace's core"},
+                               {millrace::bench::allreduce_verb()});
+}
