@@ -53,7 +53,7 @@ def assert_same_start(actual, expected, tolerance):
 
 
 def save_as_download(era5, path, *, old):
-    """Short names, north first, longitudes from -180; packed classic netCDF if old, else netCDF-4 from the ground up."""
+    """Short names, north first, longitudes from -180; packed and classic if old, else netCDF-4 from the ground up."""
     time, level = ("time", "level") if old else ("valid_time", "pressure_level")
     levels = slice(None, None, 1 if old else -1)
     with (
