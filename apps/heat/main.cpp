@@ -16,80 +16,47 @@
 
 namespace millrace::heat {
 
-/// Indexed (y, x), with a halo of one cell.
-template <class Real>
-using Plate = DeviceView<Real**>;
-
 struct Cells {
   int y, x, rows, columns;
 };
 
 template <class Real>
-void diffuse(Stream& stream, Plate<Real> next, Plate<Real> t, Real rate_y, Real rate_x, Cells cells) {
-  parallel_for(
-      "millrace::heat::diffuse", stream, cells.rows, cells.columns, KOKKOS_LAMBDA(int row, int column) {
-        const int y = cells.y + row, x = cells.x + column;
-        next(y, x) = t(y, x) + rate_y * (t(y - 1, x) + t(y + 1, x) - 2 * t(y, x)) +
-                     rate_x * (t(y, x - 1) + t(y, x + 1) - 2 * t(y, x));
-      });
+void diffuse(Stream& stream, DeviceView<Real**> next, DeviceView<Real**> t, Real rate_y, Real rate_x, Cells cells) {
+  const auto update = KOKKOS_LAMBDA(int row, int column) {
+    const int y = cells.y + row, x = cells.x + column;
+    next(y, x) = t(y, x) + rate_y * (t(y - 1, x) + t(y + 1, x) - 2 * t(y, x)) +
+                 rate_x * (t(y, x - 1) + t(y, x + 1) - 2 * t(y, x));
+  };
+  parallel_for("millrace::heat::diffuse", stream, cells.rows, cells.columns, update);
 }
 
 template <class Real>
-void copy(Stream& stream, Plate<Real> t, Plate<Real> next, int rows, int columns) {
-  parallel_for(
-      "millrace::heat::copy", stream, rows, columns,
-      KOKKOS_LAMBDA(int y, int x) { t(y + 1, x + 1) = next(y + 1, x + 1); });
-}
-
-template <class Real>
-void set_pattern(Stream& stream, Plate<Real> t, double amplitude, DeviceView<double*> wave_y,
-                 DeviceView<double*> wave_x) {
-  parallel_for(
-      "millrace::heat::set_pattern", stream, wave_y.extent_int(0), wave_x.extent_int(0),
-      KOKKOS_LAMBDA(int y, int x) { t(y + 1, x + 1) = static_cast<Real>(amplitude * wave_y(y) * wave_x(x)); });
-  stream.fence();
-}
-
-template <class Real>
-int count_beyond(Stream& stream, Plate<Real> t, Real bound) {
+int count_beyond(Stream& stream, DeviceView<Real**> t, Real bound) {
+  const auto add = KOKKOS_LAMBDA(int y, int& sum) {
+    for (int x = 0; x < t.extent_int(1); ++x) sum += t(y, x) <= bound && t(y, x) >= -bound ? 0 : 1;
+  };
   int count = 0;
-  const Kokkos::RangePolicy<Exec> rows(stream.exec(), 1, t.extent_int(0) - 1);
-  Kokkos::parallel_reduce(
-      "millrace::heat::check", rows,
-      KOKKOS_LAMBDA(int y, int& sum) {
-        for (int x = 1; x < t.extent_int(1) - 1; ++x) sum += t(y, x) <= bound && t(y, x) >= -bound ? 0 : 1;
-      },
-      count);
+  const Kokkos::RangePolicy<Exec> rows(stream.exec(), 0, t.extent(0));
+  Kokkos::parallel_reduce("millrace::heat::check", rows, add, count);
   return count;
 }
 
-/// One direction of the grid, and this rank's share of it.
+/// One direction of the grid, with this rank's share of it.
 struct Direction {
-  Direction(const Config& config, const ProcessMesh& mesh, int axis)
-      : name(axis == 0 ? "y" : "x"), size(config.integer("grid.n" + name)), spacing(config.real("length") / size) {
-    const Partition shares = Partition::even(size, mesh.extent(axis));
-    begin = shares.begin(mesh.coordinate(axis));
-    count = static_cast<int>(shares.size(mesh.coordinate(axis)));
-  }
-
-  Axis declare(State& state) const {
+  Direction(const std::string& name, const Config& config, const Communicator& ranks, State& state) {
+    const std::int64_t size = config.integer("grid.n" + name);
+    spacing = config.real("length") / size;
+    phase_step = 2 * std::numbers::pi * config.integer("initial.waves_" + name) / size;
     std::vector<double> positions(size);
     for (std::int64_t i = 0; i < size; ++i) positions[i] = i * spacing;
     state.add_dimension({name, size, positions, {{"units", "m"}, {"axis", name == "y" ? "Y" : "X"}}});
-    return Axis::block(name, begin, count);
+    const Partition shares = Partition::even(size, ranks.size());
+    own = Axis::block(name, shares.begin(ranks.rank()), shares.size(ranks.rank()));
   }
+  double wave(std::int64_t cell) const { return std::cos(phase_step * (own.begin + cell - 1)); }
 
-  DeviceView<double*> wave(Stream& stream, const Config& config) const {
-    const double phase_step = 2 * std::numbers::pi * config.integer("initial.waves_" + name) / size;
-    std::vector<double> values(count);
-    for (int i = 0; i < count; ++i) values[i] = std::cos(phase_step * (begin + i));
-    return to_device(stream, "millrace::heat::wave", values);
-  }
-
-  std::string name;
-  std::int64_t size, begin = 0;
-  double spacing;
-  int count = 0;
+  double spacing, phase_step;
+  Axis own;
 };
 
 template <class Real>
@@ -123,10 +90,10 @@ class Heat : public Module {
   Heat(const Context& context, State& state)
       : config_(context.config),
         mesh_(context.comm, {int(config_.integers("parallel.mesh")[0]), int(config_.integers("parallel.mesh")[1])}),
-        y_(config_, mesh_, 0),
-        x_(config_, mesh_, 1),
-        temperature_(zeros<Real**>("millrace::heat::temperature", y_.count + 2, x_.count + 2)),
-        next_(zeros<Real**>("millrace::heat::next", y_.count + 2, x_.count + 2)),
+        y_("y", config_, mesh_.along(0), state),
+        x_("x", config_, mesh_.along(1), state),
+        temperature_(zeros<Real**>("millrace::heat::temperature", y_.own.count + 2, x_.own.count + 2)),
+        next_(zeros<Real**>("millrace::heat::next", y_.own.count + 2, x_.own.count + 2)),
         halo_(mesh_, temperature_,
               {{.axis = 0, .mesh_axis = 0, .periodic = true}, {.axis = 1, .mesh_axis = 1, .periodic = true}}),
         kappa_(config_.real("kappa")),
@@ -134,14 +101,19 @@ class Heat : public Module {
     state.add({.name = "temperature",
                .units = "K",
                .long_name = "temperature above the mean",
-               .axes = {y_.declare(state), x_.declare(state)},
+               .axes = {y_.own, x_.own},
                .output = Output::every_record,
                .halo = {1, 1}},
               temperature_);
   }
 
   void initialize(Stream& stream) override {
-    set_pattern(stream, temperature_, amplitude_, y_.wave(stream, config_), x_.wave(stream, config_));
+    std::vector<Real> values(temperature_.size());
+    const std::size_t columns = temperature_.extent(1);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = amplitude_ * y_.wave(i / columns) * x_.wave(i % columns);
+    stream.copy_bytes(temperature_.data(), values.data(), values.size() * sizeof(Real));
+    stream.fence();
   }
 
   void step(Stream& stream, const Clock& clock) override {
@@ -149,14 +121,14 @@ class Heat : public Module {
       return static_cast<Real>(kappa_ * clock.dt / (d.spacing * d.spacing));
     };
     const auto update = [&](Cells cells) { diffuse(stream, next_, temperature_, rate(y_), rate(x_), cells); };
-    const int ny = y_.count, nx = x_.count;
+    const int ny = y_.own.count, nx = x_.own.count;
     graph_.run(stream, [&] {
       halo_.start(stream);
       if (ny > 2 && nx > 2) update({2, 2, ny - 2, nx - 2});  // needs no halo, so it runs while the halo travels
       halo_.finish(stream);
       if (ny == 0 || nx == 0) return;
       for (const Cells edge : {Cells{1, 1, 1, nx}, {ny, 1, 1, nx}, {1, 1, ny, 1}, {1, nx, ny, 1}}) update(edge);
-      copy(stream, temperature_, next_, ny, nx);
+      deep_copy(stream, temperature_, next_);
     });
   }
 
@@ -177,7 +149,7 @@ class Heat : public Module {
   const Config& config_;
   ProcessMesh mesh_;
   Direction y_, x_;
-  Plate<Real> temperature_, next_;
+  DeviceView<Real**> temperature_, next_;  // (y, x), with a halo of one cell
   HaloExchange<Real> halo_;
   double kappa_, amplitude_;
   Graph graph_;

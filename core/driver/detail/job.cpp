@@ -4,12 +4,19 @@
 
 #include "core/comm/detail/placement.hpp"
 #include "core/driver/detail/console.hpp"
-#include "core/driver/detail/keys.hpp"
 #include "core/driver/detail/memory.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 
 namespace millrace::detail {
+namespace {
+
+/// Resolved, that name may be a log file, which must not be replaced.
+bool summary_goes_to_stdout(const Config& config) {
+  return config.has("summary") && config.path("summary") == "/dev/stdout";
+}
+
+}  // namespace
 
 Job::Job(const Invocation& call) : call_(call), comm_(call.comm.duplicate()) {
   const std::vector<std::string> devices = device_uuids();
@@ -42,7 +49,7 @@ void Job::report(Summary& summary) {
 void require_summary_writable(const Invocation& call) {
   call.comm.on_root([&] {
     const NamedFile summary{"summary", file_setting(call.config, "summary")};
-    if (summary.path.empty() || is_stream(summary.path)) return;
+    if (summary.path.empty() || is_stream(summary.path) || summary_goes_to_stdout(call.config)) return;
     std::vector<NamedFile> inputs = files_of_verb(call.config);
     inputs.push_back({"the case file", call.case_file});
     require_distinct({summary}, inputs);
@@ -58,7 +65,11 @@ void write_summary(const Invocation& call, int threads, Summary& summary) {
   summary.set("wall_seconds", wall_seconds());
   summary.set("peak_memory_bytes", call.comm.all_reduce(peak_memory_bytes(), ReduceOp::max, "the summary"));
   call.comm.on_root([&] {
-    if (call.config.has("summary")) write_text_file(file_setting(call.config, "summary"), summary.to_json());
+    if (summary_goes_to_stdout(call.config)) {
+      print_result(summary.to_json());
+    } else if (call.config.has("summary")) {
+      write_text_file(file_setting(call.config, "summary"), summary.to_json());
+    }
   });
 }
 

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <system_error>
 
 #include "core/driver/detail/schedule.hpp"
 
@@ -61,13 +60,6 @@ void describe_run_keys(Schema& schema) {
   describe_time_keys(schema);
   describe_output_keys(schema);
   describe_checkpoint_keys(schema);
-}
-
-std::filesystem::path file_setting(const Config& config, std::string_view key) {
-  if (!config.has(key) || config.path(key).empty()) return {};
-  std::error_code error;
-  const std::filesystem::path resolved = std::filesystem::weakly_canonical(config.path(key), error);
-  return error ? config.path(key) : resolved;
 }
 
 std::string settings_hash(const Config& config) {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
-#include <string_view>
 
 #include "core/config/config.hpp"
 
@@ -12,9 +10,6 @@ namespace millrace::detail {
 void describe_common_keys(Schema& schema);
 /// The keys of verbs that step a module.
 void describe_run_keys(Schema& schema);
-
-/// The file that a key names, with symbolic links resolved; empty if it names none.
-std::filesystem::path file_setting(const Config& config, std::string_view key);
 
 /// Sixteen hex digits that stand for the settings which decide a run's results.
 std::string settings_hash(const Config& config);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <span>
 
+#include "core/config/detail/values.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/keys.hpp"
 #include "core/driver/detail/run_files.hpp"
@@ -80,6 +81,27 @@ void require_no_changes(const std::vector<Config::Change>& changes, const Invoca
   if (call.is_root()) notice("this restart changes " + list);
 }
 
+/// If the run's folder has been moved or copied, the files beside the checkpoint are meant, not those it names.
+void follow_moved_files(Invocation& call, const Resumption& found, bool checkpoint_inherited) {
+  std::string folder;
+  call.comm.on_root([&] {
+    const fs::path output = file_setting(call.config, "output.file");
+    const fs::path neighbour = resolved(found.file).parent_path() / output.filename();
+    if (output.empty() || same_file(neighbour, output)) return;
+    const std::optional<OutputFacts> facts = inspect_output(neighbour);
+    if (!facts || facts->run_id != found.run_id) return;
+    notice(fmt::format("continuing {}, beside the checkpoint, in place of {}", neighbour.string(), output.string()));
+    folder = neighbour.parent_path().string();
+  });
+  call.comm.broadcast(folder);
+  const auto relocate = [&](const std::string& key) {
+    if (folder.empty() || !call.config.has(key)) return;
+    call.config.read_assignments({key + "=" + format_value((folder / call.config.path(key).filename()).string())});
+  };
+  relocate("output.file");
+  if (checkpoint_inherited) relocate("checkpoint.file");
+}
+
 }  // namespace
 
 Attributes values_of(const Position& position) {
@@ -118,7 +140,10 @@ std::optional<Resumption> find_resumption(Invocation& call, Claims& claims) {
   call.comm.broadcast(settings);
   call.comm.broadcast(found->run_id);
   call.comm.broadcast(std::as_writable_bytes(std::span(&found->position, 1)));
+  const bool output_inherited = !call.config.given("output.file");
+  const bool checkpoint_inherited = !call.config.given("checkpoint.file");
   require_no_changes(call.config.inherit(settings, found->file), call, found->file);
+  if (output_inherited) follow_moved_files(call, *found, checkpoint_inherited);
   return found;
 }
 

@@ -131,6 +131,8 @@ class Planner {
       files_.plan.first_checkpointed = true;
     } else if (!may_replace_checkpoint()) {
       require_permission_to_replace(files_.checkpoint, "checkpoint.file");
+    } else {
+      files_.plan.first_checkpoint = files_.plan.appends;
     }
   }
 

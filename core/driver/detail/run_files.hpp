@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/invocation.hpp"
@@ -36,6 +37,7 @@ struct StoragePlan {
   bool appends = false;             ///< To records of the same run.
   bool first_record = false;        ///< The job's first state is to be recorded.
   bool first_checkpointed = false;  ///< The checkpoint file holds the job's first state already.
+  bool first_checkpoint = false;    ///< It holds a later state, whose records are dropped, and must be replaced.
   bool final_checkpoint = true;     ///< Otherwise only if there has been one before.
   bool done = false;                ///< Nothing is left to compute or write.
 };

@@ -66,7 +66,7 @@ std::string place_in_run(const Schedule& schedule, std::int64_t step) {
   return concat("step ", step, " of ", schedule.last_step, " (", duration_text(schedule.timeline.time_at(step)), ")");
 }
 
-void print_outcome(const Run& run, const Outcome& outcome, std::int64_t records) {
+void print_outcome(const Invocation& call, const Run& run, const Outcome& outcome, std::int64_t records) {
   std::string text = outcome.stopped_by.empty() ? "Finished" : "Stopped by " + outcome.stopped_by;
   text += concat(" at ", place_in_run(run.schedule, outcome.step), " after ", duration_text(wall_seconds()));
   if (outcome.seconds_per_step) text += concat(", ", duration_text(*outcome.seconds_per_step), " per step");
@@ -75,7 +75,11 @@ void print_outcome(const Run& run, const Outcome& outcome, std::int64_t records)
     text += concat("Output: ", run.files.output.string(), " (", records, records == 1 ? " record)\n" : " records)\n");
   }
   if (outcome.checkpointed) text += concat("Checkpoint: ", run.files.checkpoint.string(), "\n");
-  if (!outcome.stopped_by.empty()) text += "To continue, repeat the command with --restart auto\n";
+  if (!outcome.stopped_by.empty()) {
+    const bool named = call.restart && !call.restarts_automatically();
+    text +=
+        concat("To continue, repeat the command with --restart ", named ? run.files.checkpoint.string() : "auto", "\n");
+  }
   print_result(text);
 }
 
@@ -136,7 +140,7 @@ int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
   fill_state(call, run, *module, context.stream, archive);
 
   const Outcome outcome = StepLoop(call, run.schedule, run.files.plan, *module, context.stream, archive).run();
-  if (call.is_root()) print_outcome(run, outcome, archive.records());
+  if (call.is_root()) print_outcome(call, run, outcome, archive.records());
   Summary summary = summary_of(run.schedule, outcome);
   job.report(summary);
   return outcome.stopped_by.empty() ? exit_done : exit_stopped;

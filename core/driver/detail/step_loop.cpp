@@ -120,8 +120,8 @@ std::int64_t StepLoop::steps_until_next_agreement() const {
 bool StepLoop::checkpoint_wanted() const {
   if (checkpointed_step_ == step_) return false;
   if (at_end()) return plan_.final_checkpoint || checkpointed_step_.has_value();
-  return stopping() || checkpoint_overdue_ ||
-         (step_ > schedule_.first_step && schedule_.checkpoints.due(step_, schedule_.timeline));
+  if (stopping() || checkpoint_overdue_) return true;
+  return step_ == schedule_.first_step ? plan_.first_checkpoint : schedule_.checkpoints.due(step_, schedule_.timeline);
 }
 
 /// The checkpoint goes first, also if the reason for it arises while the record waits for the writer.

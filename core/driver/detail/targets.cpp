@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "core/driver/detail/keys.hpp"
 #include "core/error.hpp"
 
 namespace millrace::detail {
@@ -52,9 +51,23 @@ bool write_whole(const fs::path& path, std::string_view text, bool sync) {
 
 bool is_present(const fs::path& path) { return fs::exists(status_of(path)); }
 
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  const fs::path found = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : found;
+}
+
+fs::path file_setting(const Config& config, std::string_view key) {
+  return config.has(key) ? resolved(config.path(key)) : fs::path();
+}
+
 bool same_file(const fs::path& first, const fs::path& second) {
+  if (first.empty() || second.empty()) return false;
   std::error_code ignored;
-  return !first.empty() && (first == second || fs::equivalent(first, second, ignored));
+  const fs::path one = resolved(first);
+  const fs::path other = resolved(second);
+  return one == other ||
+         (one.filename() == other.filename() && fs::equivalent(one.parent_path(), other.parent_path(), ignored));
 }
 
 std::vector<NamedFile> files_of_verb(const Config& config) {

@@ -1,0 +1,80 @@
+#include "core/driver/detail/schedule.hpp"
+
+#include <gtest/gtest.h>
+
+#include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/wall_clock.hpp"
+#include "tests/support/refusal.hpp"
+
+namespace millrace::detail {
+namespace {
+
+using Steps = std::vector<std::int64_t>;
+
+Config config_of(const std::vector<std::string>& settings) {
+  Schema schema;
+  describe_run_keys(schema);
+  describe_common_keys(schema);
+  Config config(schema);
+  config.read_assignments(settings);
+  return config;
+}
+
+Schedule schedule_of(const std::vector<std::string>& settings) { return read_schedule(config_of(settings), 0, {}); }
+
+Steps recorded(const Schedule& schedule) {
+  Steps steps;
+  for (std::int64_t step = schedule.first_step; step <= schedule.last_step; ++step) {
+    if (schedule.record_due(step)) steps.push_back(step);
+  }
+  return steps;
+}
+
+TEST(Schedule, RoundsADurationUpButNotForRoundOff) {
+  EXPECT_EQ(schedule_of({"time.dt=7", "time.duration=1 min"}).last_step, 9);
+  EXPECT_EQ(schedule_of({"time.dt=0.3", "time.duration=2.1"}).last_step, 7);  // The quotient is above 7 in doubles.
+  EXPECT_EQ(schedule_of({"time.dt=1", "time.duration=0"}).last_step, 0);
+  EXPECT_EQ(schedule_of({"time.dt=1", "time.duration=1e-9"}).last_step, 1);
+  EXPECT_TRUE(test::refuses([] { schedule_of({"time.dt=1e-300", "time.duration=1"}); }, "time.duration"));
+  EXPECT_TRUE(test::refuses([] { schedule_of({"time.dt=1"}); }, "time.steps"));
+}
+
+TEST(Schedule, RecordsTheFirstStepAtOrPastEachMultiple) {
+  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=11", "output.every=10"})), (Steps{0, 3, 5, 8, 10}));
+  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=2", "output.every=1e-300"})), (Steps{0, 1, 2}));
+  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=11", "output.every_steps=4"})), (Steps{0, 4, 8}));
+  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=11"})), (Steps{0, 11}));
+  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=0"})), (Steps{0}));
+}
+
+TEST(Schedule, KeepsItsPeriodOverLongRuns) {
+  const Schedule schedule = schedule_of({"time.dt=0.1", "time.steps=0", "output.every=0.7"});
+  for (const std::int64_t start : {std::int64_t{1}, std::int64_t{500'000'000'000}}) {
+    for (std::int64_t step = start; step < start + 10'000; ++step) {
+      ASSERT_EQ(schedule.record_due(step), step % 7 == 0) << step;
+    }
+  }
+}
+
+TEST(Schedule, KeepsTheTimeWhenTheStepChanges) {
+  const Schedule schedule = read_schedule(config_of({"time.dt=5", "time.duration=100", "output.every=20"}), 3, {10});
+  EXPECT_EQ(schedule.timeline.time_at(4), 35);
+  EXPECT_EQ(schedule.last_step, 17);
+  EXPECT_EQ(recorded(schedule), (Steps{5, 9, 13, 17}));
+}
+
+TEST(SettingsHash, FollowsOnlyWhatDecidesTheResults) {
+  EXPECT_EQ(settings_hash(config_of({"time.dt=60"})), settings_hash(config_of({"time.dt=1 min", "time.steps=4"})));
+  EXPECT_NE(settings_hash(config_of({"time.dt=60"})), settings_hash(config_of({"time.dt=61"})));
+}
+
+TEST(WallLimit, LeavesTimeToWriteOnlyBeforeAHardEnd) {
+  EXPECT_FALSE((WallLimit{3600, false}.reached(3599, 100)));
+  EXPECT_TRUE((WallLimit{3600, false}.reached(3600, 0)));
+  EXPECT_FALSE((WallLimit{3600, true}.reached(3400, 1)));
+  EXPECT_TRUE((WallLimit{3600, true}.reached(3400, 100)));
+  EXPECT_FALSE(WallLimit{}.reached(1e9, 1e9));
+}
+
+}  // namespace
+}  // namespace millrace::detail

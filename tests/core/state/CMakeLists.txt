@@ -1,0 +1,1 @@
+millrace_add_test(NAME state_test SOURCES state_test.cpp LIBRARIES millrace::host)

@@ -1,0 +1,65 @@
+// Preloaded into an app, makes its file system misbehave as these variables say:
+//   DISK_BYTES_PER_SECOND  writes are throttled
+//   DISK_GATE              while this file exists, writes of 4 kB or more stall and create the file DISK_STALLED
+//   DISK_KILL_AT           the process is killed at this write, sync or rename; half of such a write is done
+// Only files below DISK_FOLDER are affected.
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static atomic_long operations;
+
+static double setting(const char* name) { return getenv(name) ? atof(getenv(name)) : 0; }
+
+static int path_is_affected(const char* path) {
+  const char* folder = getenv("DISK_FOLDER");
+  return folder && strncmp(path, folder, strlen(folder)) == 0;
+}
+
+static int is_affected(int descriptor) {
+  char link[64];
+  char path[4096] = "";
+  snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+  return readlink(link, path, sizeof path - 1) > 0 && path_is_affected(path);
+}
+
+static int time_to_die(void) { return ++operations == setting("DISK_KILL_AT"); }
+
+ssize_t pwrite(int descriptor, const void* data, size_t bytes, off_t offset) {
+  if (is_affected(descriptor)) {
+    const char* gate = getenv("DISK_GATE");
+    while (gate && bytes >= 4096 && access(gate, F_OK) == 0) {
+      close(open(getenv("DISK_STALLED"), O_WRONLY | O_CREAT, 0666));
+      usleep(5000);
+    }
+    if (setting("DISK_BYTES_PER_SECOND") > 0) usleep(1e6 * bytes / setting("DISK_BYTES_PER_SECOND"));
+    if (time_to_die()) {
+      syscall(SYS_pwrite64, descriptor, data, bytes / 2, offset);
+      kill(getpid(), SIGKILL);
+    }
+  }
+  return syscall(SYS_pwrite64, descriptor, data, bytes, offset);
+}
+
+ssize_t pwrite64(int descriptor, const void* data, size_t bytes, off64_t offset) {
+  return pwrite(descriptor, data, bytes, offset);
+}
+
+// A killed process loses nothing that it has written, so the real sync would only cost time.
+int fsync(int descriptor) {
+  if (is_affected(descriptor) && time_to_die()) kill(getpid(), SIGKILL);
+  return 0;
+}
+
+int fdatasync(int descriptor) { return fsync(descriptor); }
+
+int rename(const char* from, const char* to) {
+  if (path_is_affected(to) && time_to_die()) kill(getpid(), SIGKILL);
+  return renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
