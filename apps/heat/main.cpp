@@ -128,7 +128,7 @@ class Heat : public Module {
       halo_.finish(stream);
       if (ny == 0 || nx == 0) return;
       for (const Cells edge : {Cells{1, 1, 1, nx}, {ny, 1, 1, nx}, {1, 1, ny, 1}, {1, nx, ny, 1}}) update(edge);
-      deep_copy(stream, temperature_, next_);
+      millrace::deep_copy(stream, temperature_, next_);
     });
   }
 

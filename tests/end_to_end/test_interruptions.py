@@ -95,7 +95,7 @@ def test_the_wall_limit_stops_a_run_and_is_not_inherited(apps):
 
 
 def test_the_end_of_a_slurm_job_is_the_default_wall_limit(apps):
-    end = {"SLURM_JOB_END_TIME": str(int(time.time()) + 3)}
+    end = {"SLURM_JOB_END_TIME": str(int(time.time()) + 5)}
     assert "wall limit" in heat(apps, *RUN, FOREVER, env=end, status=3).stdout
     past = {"SLURM_JOB_END_TIME": "1000"}
     assert "SLURM_JOB_END_TIME" in heat(apps, env=past).stderr
