@@ -110,8 +110,9 @@ class Heat : public Module {
   void initialize(Stream& stream) override {
     std::vector<Real> values(temperature_.size());
     const std::size_t columns = temperature_.extent(1);
-    for (std::size_t i = 0; i < values.size(); ++i)
+    for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] = amplitude_ * y_.wave(i / columns) * x_.wave(i % columns);
+    }
     stream.copy_bytes(temperature_.data(), values.data(), values.size() * sizeof(Real));
     stream.fence();
   }

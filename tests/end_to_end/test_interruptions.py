@@ -201,13 +201,13 @@ def test_a_signal_during_a_stall_puts_the_checkpoint_before_the_waiting_record(a
     assert rank_processes(process) == tasks, "a rank left before the checkpoint"
     assert not (apps.folder / CHECKPOINT).exists()
 
-    # The record of the checkpoint's step is lost with this kill, so the restart owes it.
-    (apps.folder / "gate").unlink()
+    # The gate now opens, and closes again as the checkpoint appears. So the restart owes the record of that step.
+    (apps.folder / "link").symlink_to(CHECKPOINT)
+    (apps.folder / "link").replace(apps.folder / "gate")
     wait_until((apps.folder / CHECKPOINT).exists, process)
-    (apps.folder / "gate").touch()
-    assert process.poll() is None
     os.kill(tasks[0], signal.SIGKILL)
     process.communicate(timeout=60)
+    assert steps(apps.folder / "out.nc") == list(range(checkpoint_step(apps.folder / CHECKPOINT)))
     assert_finishes_like_an_unbroken_run(apps, *settings)
 
 
