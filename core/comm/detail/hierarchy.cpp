@@ -14,8 +14,8 @@ namespace {
 using Groups = std::vector<std::vector<int>>;
 
 // Below this, the latency of the ring's 2 (L - 1) steps outweighs what the windows save.
-constexpr std::size_t min_ring_bytes = std::size_t{256} << 10;
-constexpr std::size_t min_ring_bytes_per_leader = std::size_t{64} << 10;
+constexpr std::size_t min_ring_bytes = std::size_t{4} << 20;
+constexpr std::size_t min_ring_bytes_per_leader = std::size_t{256} << 10;
 
 Groups groups_by_node(const Communicator& comm) {
   const std::vector<int> first_ranks = comm.all_gather(comm.split_by_node().all_reduce(comm.rank(), ReduceOp::min));

@@ -1,6 +1,7 @@
 #include "core/comm/detail/host.hpp"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -63,6 +64,16 @@ int cpu_quota() {
   std::int64_t period = 0;
   if (!(limit >> quota >> period) || quota <= 0 || period <= 0) return 0;
   return static_cast<int>((quota + period - 1) / period);
+}
+
+void move_to_huge_pages(void* data, std::size_t bytes) {
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  constexpr int collapse = 25;  // MADV_COLLAPSE of Linux 6.1, which older C libraries do not name
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(data) % huge_page;
+  // A page at a time, since one at either end may reach beyond the mapping and be declined.
+  for (std::size_t offset = 0; offset < lead + bytes; offset += huge_page) {
+    madvise(static_cast<std::byte*>(data) - lead + offset, huge_page, collapse);
+  }
 }
 
 std::string environment(const char* name) {

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ std::vector<int> allowed_cpus();
 int cpu_quota();
 /// The variable's value, or nothing if it is unset.
 std::string environment(const char* name);
+
+/// Asks the kernel to move memory that is in use onto huge pages. Its contents stay; nothing happens if it declines.
+void move_to_huge_pages(void* data, std::size_t bytes);
 
 /// A function of some library in this process, or null.
 template <class Function>

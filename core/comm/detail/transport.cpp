@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/comm/detail/host.hpp"
 #include "core/comm/detail/nccl.hpp"
 #include "core/comm/detail/route.hpp"
 #include "core/exec/stream.hpp"
@@ -29,7 +30,17 @@ class DirectTransport final : public Transport {
   void finish(Stream& /*stream*/) override {}
 
  private:
+  /// Within a node, MPI's single copy pins each page that it reads, which for small pages costs more than the copy.
+  void enlarge_pages() const {
+    constexpr std::size_t worthwhile_bytes = std::size_t{256} << 10;
+    for (const Message& out : messages_.sends) {
+      if (out.bytes >= worthwhile_bytes) move_to_huge_pages(out.data, out.bytes);
+    }
+  }
+
   void post() {
+    // Not at construction, when the pages may not exist yet.
+    if (!on_gpu && !std::exchange(has_run_, true)) enlarge_pages();
     for (const Message& in : messages_.receives) {
       messages_.comm.receive({static_cast<std::byte*>(in.data), in.bytes}, in.peer, 0, requests_);
     }
@@ -43,6 +54,7 @@ class DirectTransport final : public Transport {
   Event ready_;
   Requests requests_;
   bool posted_ = false;
+  bool has_run_ = false;
 };
 
 class NcclTransport final : public Transport {
