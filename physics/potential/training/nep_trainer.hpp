@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/comm/communicator.hpp"
+#include "core/exec/memory.hpp"
+#include "physics/potential/nep/nep_model.hpp"
+#include "physics/potential/structures/frame.hpp"
+#include "physics/potential/training/trainer_settings.hpp"
+
+namespace millrace::potential::detail {
+
+/// This rank's frames, which may be none. Of each set, rank r holds those whose index in the set is r modulo the number
+/// of ranks, in order; results then do not depend on the number of ranks. The trainer copies what it needs.
+struct TrainingData {
+  std::span<const Frame> train;
+  std::span<const Frame> validation;
+};
+
+/// A part of the trainer's state, equal on all ranks.
+struct TrainerField {
+  std::string name;
+  DeviceView<double*> values;
+};
+
+/// Fits a NEP to energies, forces and virials. Everything but the plain getters is collective and waits.
+template <class Real>
+class NepTrainer {
+ public:
+  /// If `start` has no parameters, only its architecture counts and they are drawn at random. The stream must outlive
+  /// the trainer. Throws InputError on all ranks for data that cannot be trained on.
+  NepTrainer(Stream& stream, const Communicator& comm, const NepModel& start, const TrainingData& data,
+             const TrainerSettings& settings);
+  ~NepTrainer();
+  NepTrainer(const NepTrainer&) = delete;
+  NepTrainer& operator=(const NepTrainer&) = delete;
+
+  /// What the constructor would choose and allocate, found without allocating it.
+  static TrainingPlan plan(const Communicator& comm, const NepModel& start, const TrainingData& data,
+                           const TrainerSettings& settings);
+  [[nodiscard]] const TrainingPlan& plan() const;
+
+  /// One Levenberg-Marquardt iteration or one epoch of Adam.
+  void step();
+  [[nodiscard]] std::int64_t steps_done() const;
+  /// True once no step lowers the loss any more.
+  [[nodiscard]] bool converged() const;
+
+  /// Brought up to date by the constructor, step() and resume().
+  [[nodiscard]] const TrainingScore& score() const;
+  /// With the standardisation, the energy offsets and the largest neighbour counts folded in. It is a nep5 if the
+  /// elements need different offsets, else a nep4. Not collective.
+  [[nodiscard]] NepModel model() const;
+
+  /// All that a restart needs, current after the constructor and after each step.
+  [[nodiscard]] const std::vector<TrainerField>& state() const;
+  /// To be called after a restart has overwritten state(). The run then continues bit for bit.
+  void resume();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace millrace::potential::detail
