@@ -47,6 +47,7 @@ endfunction()
 
 add_subdirectory(core)
 millrace_add_present_subdirectories(physics/atmosphere/input physics/atmosphere apps/atmos apps/bench apps/heat apps/plot)
+millrace_add_present_subdirectories(physics/potential apps/nnp)
 
 if(MILLRACE_BUILD_TESTS)
   enable_testing()

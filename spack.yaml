@@ -28,6 +28,7 @@ spack:
     - hdf5 +hl ~mpi
     - netcdf-c ~mpi
     - openblas
+    - xz
     - zlib-api
     - fmt
     - tomlplusplus

@@ -13,7 +13,7 @@ target_compile_definitions(millrace_host PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPIC
 target_link_libraries(millrace_host
   PUBLIC MPI::MPI_C Threads::Threads
   PRIVATE CLI11::CLI11 fmt::fmt hdf5::hdf5_hl hdf5::hdf5 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
-    ZLIB::ZLIB)
+    LibLZMA::LibLZMA ZLIB::ZLIB)
 if(MILLRACE_HAVE_NETCDF)
   target_link_libraries(millrace_host PRIVATE NetCDF::NetCDF)
 endif()
@@ -35,4 +35,4 @@ if(MILLRACE_HAVE_NCCL)
   target_link_libraries(millrace_core PRIVATE NCCL::NCCL)
 endif()
 
-millrace_add_present_subdirectories(comm config driver exec io linalg profile sphere state)
+millrace_add_present_subdirectories(comm config driver exec io linalg particles profile sphere state)

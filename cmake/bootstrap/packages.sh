@@ -2,7 +2,7 @@
 # The Debian 12 packages behind each task.
 
 readonly build_packages=(g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev libfmt-dev
-  libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libopenblas-dev)
+  libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev)
 readonly openmp_packages=(libfftw3-dev gfortran) # Kokkos Kernels asks it how BLAS names its routines
 readonly cuda_packages=(patch)
 readonly plot_packages=(python3 python3-numpy python3-matplotlib python3-netcdf4)
@@ -20,7 +20,8 @@ list_requirements() {
 
 Provide these, on PATH and CMAKE_PREFIX_PATH, and run the same command again. spack.yaml installs all of them.
   always      a C++20 compiler (g++ 12 or later), CMake 3.22 or later, Ninja, MPI 3, HDF5 with its high-level library,
-              Kokkos and Kokkos Kernels 3.4 to 5.x built for the back end, zlib, fmt, toml++, CLI11, nlohmann-json,
+              Kokkos and Kokkos Kernels 3.4 to 5.x built for the back end, zlib, liblzma, fmt, toml++, CLI11,
+              nlohmann-json,
               BLAS and LAPACK
   OpenMP      FFTW in single and double precision
   --cuda      the CUDA toolkit, 12 or later

@@ -1,0 +1,1 @@
+millrace_add_app(millrace-nnp SOURCES main.cpp LIBRARIES millrace::potential)

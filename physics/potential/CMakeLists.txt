@@ -1,0 +1,15 @@
+# Like the core, two libraries; each folder adds its files to one or both of them.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+
+add_library(millrace_potential_host STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+millrace_set_options(millrace_potential_host OPTIMIZE 2)
+target_link_libraries(millrace_potential_host PUBLIC millrace::host PRIVATE fmt::fmt)
+
+add_library(millrace_potential STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+add_library(millrace::potential ALIAS millrace_potential)
+millrace_set_options(millrace_potential)
+target_link_libraries(millrace_potential PUBLIC millrace_potential_host millrace::core)
+# A square root that may set errno is not vectorised.
+target_compile_options(millrace_potential PRIVATE -fno-math-errno)
+
+millrace_add_present_subdirectories(structures nep predict optimize table mlp fit training session)

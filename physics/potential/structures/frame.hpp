@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/particles/detail/cell.hpp"
+
+namespace millrace::potential::detail {
+
+using millrace::detail::Cell;
+using millrace::detail::Vector3;
+
+/// Row by row.
+using Tensor3 = std::array<double, 9>;
+
+/// One structure and its labels, in Å and eV.
+struct Frame {
+  Cell cell;
+  std::vector<int> elements;      ///< Atomic numbers.
+  std::vector<double> positions;  ///< x, y, z of each atom.
+
+  std::optional<double> energy;
+  std::vector<double> forces;     ///< Like the positions, or empty.
+  std::optional<Tensor3> virial;  ///< Of the whole frame; positive under compression.
+  double weight = 1;
+  double energy_weight = 1;
+
+  /// Where it was read, for messages. Frames and lines count from 1; the line is that of the atom count.
+  std::string file;
+  std::int64_t number = 0;
+  std::int64_t line = 0;
+
+  [[nodiscard]] int atoms() const { return static_cast<int>(elements.size()); }
+
+  /// Throws an InputError of the form `file:line: frame 3: <why>`, with the line of `atom` if one is given.
+  [[noreturn]] void refuse(const std::string& why, std::optional<int> atom = std::nullopt) const;
+};
+
+}  // namespace millrace::potential::detail

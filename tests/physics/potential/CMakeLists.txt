@@ -1,0 +1,1 @@
+millrace_add_present_subdirectories(structures nep optimize table mlp fit training session)
