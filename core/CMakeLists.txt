@@ -27,7 +27,7 @@ target_link_libraries(millrace_core PUBLIC millrace::host Kokkos::kokkos Kokkos:
 target_compile_options(millrace_core PUBLIC ${MILLRACE_CPU_FLAGS} -ffp-contract=fast)
 target_link_libraries(millrace_core PRIVATE LAPACK::LAPACK)
 if(MILLRACE_BACKEND_CUDA)
-  target_link_libraries(millrace_core PUBLIC CUDA::cudart CUDA::cublas CUDA::cufft)
+  target_link_libraries(millrace_core PUBLIC CUDA::cudart CUDA::cublas CUDA::cufft CUDA::cusolver)
 else()
   target_link_libraries(millrace_core PRIVATE FFTW::double FFTW::float)
 endif()

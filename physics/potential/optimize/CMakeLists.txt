@@ -1,0 +1,1 @@
+target_sources(millrace_potential PRIVATE gradient_descent.cpp levenberg_marquardt.cpp)
