@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 namespace millrace {
@@ -8,12 +9,15 @@ namespace millrace {
 class Communicator;
 class Config;
 class Stream;
+class Summary;
 
-/// What a module or a verb works with. All three outlive it.
+/// What a module or a verb works with. All of it outlives them.
 struct Context {
   Stream& stream;
   const Config& config;
   const Communicator& comm;
+  /// Collective. Throws InputError unless there is room for this many bytes of device memory on this rank.
+  std::function<void(double)> require_memory{};
 };
 
 /// The run's clock at the start of a step. Steps count from the original start, across restarts; times are in seconds.
@@ -56,6 +60,23 @@ class Module {
 
   /// A few words for the progress line. Called on rank 0 only.
   [[nodiscard]] virtual std::string status() const { return {}; }
+};
+
+/// A module whose steps are iterations, as in an optimiser. It has no simulated time and no records, and its steps may
+/// wait. It also has `static constexpr const char* result_key`, the key of its main file, which a new run replaces only
+/// with overwrite=true and beside which checkpoints go.
+class IterativeModule : public Module {
+ public:
+  /// The run's length from its original start, equal on all ranks. It is asked again after every step, so lowering it
+  /// to the steps taken ends the run early.
+  [[nodiscard]] virtual std::int64_t last_step() const = 0;
+
+  /// Called in place of initialize(), once a restart has filled the checkpointed fields.
+  virtual void resume(Stream& /*stream*/) {}
+
+  /// Writes the results and adds to the summary, after the last checkpoint of a job that has not failed. A restart of a
+  /// run that is done calls it too, since the job before may have been killed here.
+  virtual void finish(Stream& stream, bool stopped, Summary& summary) = 0;
 };
 
 }  // namespace millrace

@@ -29,8 +29,8 @@ using detail::Invocation;
 Schema schema_of(const Verb& verb) {
   Schema schema;
   if (verb.describe) verb.describe(schema);
-  if (verb.module) detail::describe_run_keys(schema);
-  detail::describe_common_keys(schema);
+  if (verb.module) detail::describe_run_keys(schema, verb.module->result_key != nullptr);
+  detail::describe_common_keys(schema, verb.default_precision);
   detail::describe_comm(schema);
   return schema;
 }
@@ -52,9 +52,14 @@ std::string version_text(const AppInfo& app) {
 
 Invocation invocation_of(const AppInfo& app, const Verb& verb, const CommandLine& line, const Communicator& comm) {
   Invocation call{app.name, comm, Config(schema_of(verb)), line.case_file.value_or(""), line.restart, line.profile};
+  if (verb.module) call.result_key = verb.module->result_key;
   if (line.case_file) {
     std::string contents;
-    comm.on_root([&] { contents = detail::read_case_file(*line.case_file); }, "rank 0 to read the case file");
+    const auto read = [&] {
+      contents = detail::read_case_file(*line.case_file);
+      if (verb.translate_case) contents = verb.translate_case(contents, *line.case_file);
+    };
+    comm.on_root(read, "rank 0 to read the case file");
     comm.broadcast(contents);
     call.config.read_case(contents, *line.case_file);
   }

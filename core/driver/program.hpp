@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -28,6 +29,9 @@ struct Verb {
   std::function<void(const Context&, Summary&)> execute{};
   /// Set by module_verb() in place of `execute`.
   std::optional<detail::ModuleFactories> module{};
+  /// Gives the TOML for a case file of any format, with each key on the line that set it. Runs on rank 0.
+  std::function<std::string(const std::string& contents, const std::filesystem::path& file)> translate_case{};
+  std::string default_precision = "single";
 };
 
 /// The whole of an app's main(): starts MPI and Kokkos, reads the settings, runs a verb and returns the exit status.

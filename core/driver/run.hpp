@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <string>
 #include <utility>
 
@@ -16,6 +17,7 @@ Verb module_verb(std::string name, std::string description) {
   verb.description = std::move(description);
   verb.describe = &M<double>::describe;
   verb.module = detail::ModuleFactories{detail::factory_of<M<float>>(), detail::factory_of<M<double>>()};
+  if constexpr (std::derived_from<M<double>, IterativeModule>) verb.module->result_key = M<double>::result_key;
   return verb;
 }
 

@@ -17,7 +17,9 @@ struct Invocation {
   std::filesystem::path case_file{};  ///< Empty if there is none.
   std::optional<std::string> restart{};
   bool profile = false;
+  const char* result_key = nullptr;  ///< See IterativeModule.
 
+  [[nodiscard]] bool iterates() const { return result_key != nullptr; }
   [[nodiscard]] bool is_root() const { return comm.rank() == 0; }
   [[nodiscard]] bool restarts_automatically() const { return restart == "auto"; }
 };

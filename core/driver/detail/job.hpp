@@ -22,7 +22,9 @@ class Job {
  public:
   explicit Job(const Invocation& call);
 
-  [[nodiscard]] Context context() { return {*stream_, call_.config, comm_}; }
+  [[nodiscard]] Context context() {
+    return {*stream_, call_.config, comm_, [this](double bytes) { require_memory(bytes); }};
+  }
 
   /// Throws InputError unless there is room for this rank's `bytes` of device memory.
   void require_memory(double bytes) const;

@@ -32,13 +32,15 @@ void describe_output_keys(Schema& schema) {
       .operational();
 }
 
-void describe_checkpoint_keys(Schema& schema) {
+void describe_checkpoint_keys(Schema& schema, bool iterates) {
   schema.path("checkpoint.file", std::nullopt, "HDF5 file for checkpoints")
       .default_note("beside the output")
       .operational();
-  schema.duration("checkpoint.every", std::nullopt, "simulated time between checkpoints").positive().operational();
   schema.integer("checkpoint.every_steps", std::nullopt, "steps between checkpoints").positive().operational();
-  schema.alternatives("checkpoint.every", "checkpoint.every_steps");
+  if (!iterates) {
+    schema.duration("checkpoint.every", std::nullopt, "simulated time between checkpoints").positive().operational();
+    schema.alternatives("checkpoint.every", "checkpoint.every_steps");
+  }
   schema.duration("checkpoint.wall_every", 1800.0, "longest wall time between checkpoints").positive().operational();
   schema.duration("wall_limit", std::nullopt, "wall time after which to write a checkpoint and exit with status 3")
       .positive()
@@ -49,17 +51,19 @@ void describe_checkpoint_keys(Schema& schema) {
 
 }  // namespace
 
-void describe_common_keys(Schema& schema) {
-  schema.choice("precision", "single", {"single", "double"}, "floating-point precision");
+void describe_common_keys(Schema& schema, const std::string& default_precision) {
+  schema.choice("precision", default_precision, {"single", "double"}, "floating-point precision");
   schema.integer("seed", 0, "seed of all random numbers");
   schema.path("summary", std::nullopt, "JSON file for the results and timings").per_job();
   schema.boolean("overwrite", false, "let this run replace the files of another").per_job();
 }
 
-void describe_run_keys(Schema& schema) {
-  describe_time_keys(schema);
-  describe_output_keys(schema);
-  describe_checkpoint_keys(schema);
+void describe_run_keys(Schema& schema, bool iterates) {
+  if (!iterates) {
+    describe_time_keys(schema);
+    describe_output_keys(schema);
+  }
+  describe_checkpoint_keys(schema, iterates);
 }
 
 std::string settings_hash(const Config& config) {

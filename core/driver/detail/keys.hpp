@@ -7,9 +7,9 @@
 namespace millrace::detail {
 
 /// The keys of every verb.
-void describe_common_keys(Schema& schema);
-/// The keys of verbs that step a module.
-void describe_run_keys(Schema& schema);
+void describe_common_keys(Schema& schema, const std::string& default_precision = "single");
+/// The keys of verbs that step a module. One that iterates has none about simulated time or records.
+void describe_run_keys(Schema& schema, bool iterates = false);
 
 /// Sixteen hex digits that stand for the settings which decide a run's results.
 std::string settings_hash(const Config& config);

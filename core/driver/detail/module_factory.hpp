@@ -21,6 +21,7 @@ struct ModuleFactory {
 struct ModuleFactories {
   ModuleFactory single_precision;
   ModuleFactory double_precision;
+  const char* result_key = nullptr;  ///< Of an IterativeModule, and of no other.
 };
 
 template <class M>

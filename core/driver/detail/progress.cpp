@@ -31,9 +31,10 @@ std::size_t terminal_columns() {
 
 std::string progress_line(const ProgressReport& report) {
   const double left = static_cast<double>(report.last_step - report.step) * report.seconds_per_step;
-  return fmt::format("{}%  step {}/{}  time {}  {}/step  {} left{}{}", share(report, 100), report.step,
-                     report.last_step, duration_text(report.time), duration_text(report.seconds_per_step),
-                     duration_text(left), report.status.empty() ? "" : "  ", report.status);
+  const std::string time = report.time ? "  time " + duration_text(*report.time) : "";
+  return fmt::format("{}%  step {}/{}{}  {}/step  {} left{}{}", share(report, 100), report.step, report.last_step, time,
+                     duration_text(report.seconds_per_step), duration_text(left), report.status.empty() ? "" : "  ",
+                     report.status);
 }
 
 std::string progress_bar(const ProgressReport& report, std::size_t columns) {

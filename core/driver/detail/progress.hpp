@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace millrace::detail {
@@ -9,7 +10,7 @@ namespace millrace::detail {
 struct ProgressReport {
   std::int64_t step = 0;
   std::int64_t last_step = 0;
-  double time = 0;
+  std::optional<double> time;  ///< Simulated; an iteration has none.
   double seconds_per_step = 0;
   std::string status{};
 };

@@ -140,7 +140,7 @@ std::optional<Resumption> find_resumption(Invocation& call, Claims& claims) {
   call.comm.broadcast(settings);
   call.comm.broadcast(found->run_id);
   call.comm.broadcast(std::as_writable_bytes(std::span(&found->position, 1)));
-  const bool output_inherited = !call.config.given("output.file");
+  const bool output_inherited = !call.iterates() && !call.config.given("output.file");
   const bool checkpoint_inherited = !call.config.given("checkpoint.file");
   require_no_changes(call.config.inherit(settings, found->file), call, found->file);
   if (output_inherited) follow_moved_files(call, *found, checkpoint_inherited);

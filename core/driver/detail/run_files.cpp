@@ -30,6 +30,10 @@ fs::path beside(const fs::path& file, const char* suffix) {
   return file.empty() ? file : fs::path(file.string() + suffix);
 }
 
+fs::path result_of(const Invocation& call) {
+  return call.iterates() ? file_setting(call.config, call.result_key) : fs::path();
+}
+
 bool asks_for_checkpoints(const Invocation& call) {
   return call.restart || std::ranges::any_of(call.config.settings(), [](const Config::Setting& setting) {
            return setting.given && setting.key.starts_with("checkpoint.");
@@ -47,16 +51,17 @@ class Planner {
     files_.records = files_.output;
     files_.checkpoint = checkpoint_path(call, hash_in(files_.run_id));
     files_.plan.has_output = !files_.output.empty();
-    files_.plan.final_checkpoint = files_.plan.has_output || asks_for_checkpoints(call);
+    files_.plan.final_checkpoint = files_.plan.has_output || !result_of(call).empty() || asks_for_checkpoints(call);
   }
 
   RunFiles plan(Claims& claims) {
     require_distinct_files();
+    if (!result_of(call_).empty()) check_result({call_.result_key, result_of(call_)});
     claim_files(claims);
     if (files_.plan.has_output) plan_output();
     plan_checkpoint();
     StoragePlan& plan = files_.plan;
-    plan.done = resumption_ && schedule_.first_step >= schedule_.last_step && !plan.first_record &&
+    plan.done = resumption_ && !call_.iterates() && schedule_.first_step >= schedule_.last_step && !plan.first_record &&
                 files_.records == files_.output && (plan.first_checkpointed || !call_.config.has("checkpoint.file"));
     return files_;
   }
@@ -75,6 +80,12 @@ class Planner {
                       {"the previous checkpoint", previous_checkpoint(files_.checkpoint)}},
                      inputs);
     if (resumption_) require_distinct({output, summary}, {{"--restart", resumption_->file}});
+  }
+
+  void check_result(const NamedFile& result) const {
+    require_distinct({result}, {{"the case file", call_.case_file}});
+    require_writable(result);
+    if (!resumption_ && is_present(result.path)) require_permission_to_replace(result.path, call_.result_key);
   }
 
   void claim_files(Claims& claims) const {
@@ -180,7 +191,7 @@ std::optional<OutputFacts> inspect_output(const fs::path& file) {
 
 fs::path checkpoint_path(const Invocation& call, const std::string& hash) {
   if (call.config.has("checkpoint.file")) return file_setting(call.config, "checkpoint.file");
-  fs::path output = file_setting(call.config, "output.file");
+  fs::path output = call.iterates() ? result_of(call) : file_setting(call.config, "output.file");
   if (output.empty()) return fs::current_path() / fmt::format("{}-{}.checkpoint.h5", call.app, hash);
   // Other endings may be all that tells two runs apart, as in run.1 and run.2.
   if (output.extension() == ".nc") output.replace_extension();

@@ -37,6 +37,12 @@ void note_settings(const Config& config, const Schedule& schedule) {
 
 Schedule schedule_of(const Invocation& call, const std::optional<Resumption>& resumption) {
   const Position start = resumption ? resumption->position : Position{};
+  if (call.iterates()) {
+    const bool periodic = call.config.has("checkpoint.every_steps");
+    const Cadence checkpoints{.every_steps = periodic ? call.config.integer("checkpoint.every_steps") : 0};
+    return {
+        .timeline = {}, .first_step = start.step, .last_step = start.step, .records = {}, .checkpoints = checkpoints};
+  }
   Schedule schedule = read_schedule(call.config, start.step, start.timeline);
   if (schedule.last_step < start.step && !call.restarts_automatically()) {
     call.config.reject(
@@ -49,26 +55,28 @@ Schedule schedule_of(const Invocation& call, const std::optional<Resumption>& re
   return schedule;
 }
 
-Summary summary_of(const Schedule& schedule, const Outcome& outcome) {
+Summary summary_of(const Invocation& call, const Schedule& schedule, const Outcome& outcome) {
   const double seconds = outcome.seconds_per_step.value_or(std::numeric_limits<double>::quiet_NaN());
   Summary summary;
   summary.set("finished", outcome.stopped_by.empty());
   summary.set("steps", outcome.step);
   summary.set("first_step", schedule.first_step);
+  summary.set("seconds_per_step", seconds);
+  if (call.iterates()) return summary;
   summary.set("dt", schedule.timeline.dt);
   summary.set("simulated_seconds", schedule.timeline.time_at(outcome.step));
-  summary.set("seconds_per_step", seconds);
   summary.set("simulated_years_per_day", schedule.timeline.dt / seconds / days_per_year);
   return summary;
 }
 
-std::string place_in_run(const Schedule& schedule, std::int64_t step) {
-  return concat("step ", step, " of ", schedule.last_step, " (", duration_text(schedule.timeline.time_at(step)), ")");
+std::string place_in_run(const Invocation& call, const Schedule& schedule, std::int64_t step) {
+  const std::string place = concat("step ", step, " of ", schedule.last_step);
+  return call.iterates() ? place : concat(place, " (", duration_text(schedule.timeline.time_at(step)), ")");
 }
 
 void print_outcome(const Invocation& call, const Run& run, const Outcome& outcome, std::int64_t records) {
   std::string text = outcome.stopped_by.empty() ? "Finished" : "Stopped by " + outcome.stopped_by;
-  text += concat(" at ", place_in_run(run.schedule, outcome.step), " after ", duration_text(wall_seconds()));
+  text += concat(" at ", place_in_run(call, run.schedule, outcome.step), " after ", duration_text(wall_seconds()));
   if (outcome.seconds_per_step) text += concat(", ", duration_text(*outcome.seconds_per_step), " per step");
   text += "\n";
   if (run.files.plan.has_output) {
@@ -84,12 +92,12 @@ void print_outcome(const Invocation& call, const Run& run, const Outcome& outcom
 }
 
 /// The summary of the job that finished the run has its timings, and is worth more than a new one.
-void report_done(const Invocation& call, const Run& run) {
+void report_done(const Invocation& call, const Run& run, Summary summary) {
   const std::int64_t step = run.schedule.first_step;
-  if (call.is_root()) print_result(concat("The run is already done, at ", place_in_run(run.schedule, step), "\n"));
+  if (call.is_root())
+    print_result(concat("The run is already done, at ", place_in_run(call, run.schedule, step), "\n"));
   const bool missing = call.is_root() && !is_present(file_setting(call.config, "summary"));
   if (call.comm.all_reduce(missing ? 1 : 0, ReduceOp::max) == 0) return;
-  Summary summary = summary_of(run.schedule, {step});
   write_summary(call, 1, summary);
 }
 
@@ -110,17 +118,29 @@ class FenceAtExit {
   Stream& stream_;
 };
 
+/// Only the module knows the length of its run.
+void take_length(const Invocation& call, const IterativeModule& module, Schedule& schedule) {
+  if (module.last_step() < schedule.first_step && !call.restarts_automatically()) {
+    throw InputError(concat("the checkpoint is at step ", schedule.first_step, ", past the ", module.last_step(),
+                            " steps asked for; a run's length counts from its original start"));
+  }
+  schedule.last_step = std::max(module.last_step(), schedule.first_step);
+}
+
 void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream, Archive& archive) {
   const Region region("millrace::driver::initial_state", stream);
+  auto* const iterative = dynamic_cast<IterativeModule*>(&module);
   if (run.resumption) {
     archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr);
     run.resumption->reader.reset();
-    if (call.is_root()) {
-      print_message(concat("Resuming from ", run.resumption->file.string(), " at ",
-                           place_in_run(run.schedule, run.schedule.first_step), "\n"));
-    }
+    if (iterative != nullptr) iterative->resume(stream);
   } else {
     module.initialize(stream);
+  }
+  if (iterative != nullptr) take_length(call, *iterative, run.schedule);
+  if (run.resumption && call.is_root()) {
+    print_message(concat("Resuming from ", run.resumption->file.string(), " at ",
+                         place_in_run(call, run.schedule, run.schedule.first_step), "\n"));
   }
   if (run.files.plan.has_output && !run.files.plan.appends) module.prepare_output(stream);
   archive.open(run.schedule.first_step);
@@ -140,8 +160,16 @@ int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
   fill_state(call, run, *module, context.stream, archive);
 
   const Outcome outcome = StepLoop(call, run.schedule, run.files.plan, *module, context.stream, archive).run();
+  Summary summary = summary_of(call, run.schedule, outcome);
+  if (auto* const iterative = dynamic_cast<IterativeModule*>(module.get())) {
+    take_length(call, *iterative, run.schedule);
+    iterative->finish(context.stream, !outcome.stopped_by.empty(), summary);
+    if (run.resumption && run.schedule.first_step == run.schedule.last_step) {
+      report_done(call, run, std::move(summary));
+      return exit_done;
+    }
+  }
   if (call.is_root()) print_outcome(call, run, outcome, archive.records());
-  Summary summary = summary_of(run.schedule, outcome);
   job.report(summary);
   return outcome.stopped_by.empty() ? exit_done : exit_stopped;
 }
@@ -157,12 +185,12 @@ int simulate(Invocation& call, const ModuleFactories& factories) {
 
   const std::string precision = call.config.text("precision");
   const ModuleFactory& factory = precision == "single" ? factories.single_precision : factories.double_precision;
-  call.config.set_default("output.precision", precision);
+  if (!call.iterates()) call.config.set_default("output.precision", precision);
   if (factory.resolve != nullptr) factory.resolve(call.config, call.comm);
   run.schedule = schedule_of(call, run.resumption);
   run.files = plan_files(call, hash, run.schedule, run.resumption, claims);
   if (!run.files.plan.done) return execute(call, factory, run);
-  report_done(call, run);
+  report_done(call, run, summary_of(call, run.schedule, {run.schedule.first_step}));
   return exit_done;
 }
 

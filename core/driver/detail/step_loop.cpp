@@ -21,6 +21,7 @@ StepLoop::StepLoop(const Invocation& call, const Schedule& schedule, const Stora
       schedule_(schedule),
       plan_(plan),
       module_(module),
+      iterative_(dynamic_cast<const IterativeModule*>(&module)),
       stream_(stream),
       archive_(archive),
       step_(schedule.first_step),
@@ -68,6 +69,7 @@ void StepLoop::advance() {
   }
   stream_.record(slot);
   ++step_;
+  if (iterative_ != nullptr) schedule_.last_step = iterative_->last_step();
 }
 
 void StepLoop::attend() {
@@ -163,8 +165,8 @@ double StepLoop::seconds_per_step() const {
 void StepLoop::report_progress() {
   const double now = wall_seconds();
   if (!call_.is_root() || !progress_.due(now)) return;
-  progress_.show({step_, schedule_.last_step, schedule_.timeline.time_at(step_), seconds_per_step(), module_.status()},
-                 now);
+  const auto time = iterative_ == nullptr ? std::optional(schedule_.timeline.time_at(step_)) : std::nullopt;
+  progress_.show({step_, schedule_.last_step, time, seconds_per_step(), module_.status()}, now);
 }
 
 }  // namespace millrace::detail

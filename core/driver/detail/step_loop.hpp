@@ -48,9 +48,10 @@ class StepLoop {
   [[nodiscard]] bool stopping() const { return !at_end() && (signal_ != 0 || out_of_time_); }
 
   const Invocation& call_;
-  const Schedule& schedule_;
+  Schedule schedule_;  // An IterativeModule may move its last step.
   const StoragePlan& plan_;
   Module& module_;
+  const IterativeModule* iterative_;  // The same, or null.
   Stream& stream_;
   Archive& archive_;
 

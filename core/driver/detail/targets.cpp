@@ -58,7 +58,7 @@ fs::path resolved(const fs::path& path) {
 }
 
 fs::path file_setting(const Config& config, std::string_view key) {
-  return config.has(key) ? resolved(config.path(key)) : fs::path();
+  return config.schema().find(key) != nullptr && config.has(key) ? resolved(config.path(key)) : fs::path();
 }
 
 bool same_file(const fs::path& first, const fs::path& second) {

@@ -18,7 +18,7 @@ struct NamedFile {
 bool is_present(const std::filesystem::path& path);
 /// Absolute, and without symbolic links.
 std::filesystem::path resolved(const std::filesystem::path& path);
-/// The resolved file that a key names; empty if it names none.
+/// The resolved file that a key names; empty if it names none, or if the verb has no such key.
 std::filesystem::path file_setting(const Config& config, std::string_view key);
 /// Hard links count as different files, since replacing one leaves the other.
 bool same_file(const std::filesystem::path& first, const std::filesystem::path& second);

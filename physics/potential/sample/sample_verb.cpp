@@ -1,0 +1,103 @@
+#include "physics/potential/sample/sample_verb.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "core/comm/communicator.hpp"
+#include "core/config/config.hpp"
+#include "core/driver/detail/console.hpp"
+#include "core/driver/detail/targets.hpp"
+#include "core/random.hpp"
+#include "physics/potential/sample/stillinger_weber.hpp"
+#include "physics/potential/structures/xyz_writer.hpp"
+
+namespace millrace::potential {
+namespace {
+
+using detail::Frame;
+using detail::Vector3;
+
+constexpr int silicon = 14;
+constexpr double lattice_constant = 5.431;
+constexpr std::int64_t most_atoms = 5'000'000;
+
+void describe(Schema& schema) {
+  schema.path("output", std::nullopt, "extended XYZ file to write");
+  schema.integer("frames", 200, "number of structures").range(1, most_atoms);
+  schema.integer("cells", 1, "cubic cells of 8 atoms along each edge").range(1, 50);
+  schema.real("rattle", 0.35, "largest displacement along each axis").unit("Å").range(0, 0.5);
+  schema.real("strain", 0.06, "largest component of the strain").range(0, 0.15);
+}
+
+Frame diamond(int cells) {
+  constexpr std::array<Vector3, 4> face_centres{{{0, 0, 0}, {0, 0.5, 0.5}, {0.5, 0, 0.5}, {0.5, 0.5, 0}}};
+  Frame frame;
+  frame.cell.periodic = {true, true, true};
+  for (int axis = 0; axis < 3; ++axis) frame.cell.vectors[axis][axis] = cells * lattice_constant;
+  for (int site = 0; site < 8 * cells * cells * cells; ++site) {
+    frame.elements.push_back(silicon);
+    for (int axis = 0, cell = site / 8; axis < 3; ++axis, cell /= cells) {
+      frame.positions.push_back(lattice_constant * (cell % cells + face_centres[site / 2 % 4][axis] + 0.25 * (site % 2)));
+    }
+  }
+  return frame;
+}
+
+/// Each frame has amplitudes of its own, so that the set runs from the perfect crystal to the largest distortions.
+Frame distorted(Frame frame, const Config& config, std::int64_t number) {
+  const auto seed = static_cast<std::uint64_t>(config.integer("seed"));
+  int draws = 0;
+  const auto draw = [&] { return 2 * millrace::detail::uniform_at(seed, number, draws++) - 1; };
+  const double strain_size = config.real("strain") * draw();
+  const double rattle_size = config.real("rattle") * draw();
+  std::array<Vector3, 3> strain{};
+  for (int row = 0; row < 3; ++row) {
+    for (int column = 0; column <= row; ++column) strain[row][column] = strain[column][row] = strain_size * draw();
+  }
+  const auto deform = [&](double* point) {
+    const Vector3 before{point[0], point[1], point[2]};
+    for (int row = 0; row < 3; ++row) {
+      for (int column = 0; column < 3; ++column) point[row] += strain[row][column] * before[column];
+    }
+  };
+  for (Vector3& vector : frame.cell.vectors) deform(vector.data());
+  for (int atom = 0; atom < frame.atoms(); ++atom) deform(&frame.positions[3 * atom]);
+  for (double& coordinate : frame.positions) coordinate += rattle_size * draw();
+  return frame;
+}
+
+void write_samples(const Config& config, Summary& summary) {
+  const std::filesystem::path file = millrace::detail::resolved(config.path("output"));
+  millrace::detail::require_writable({"output", file});
+  if (millrace::detail::is_present(file) && !config.boolean("overwrite")) {
+    config.reject("output", "this file exists; choose another, or set overwrite=true to replace it");
+  }
+  const Frame crystal = diamond(static_cast<int>(config.integer("cells")));
+  const std::int64_t frames = config.integer("frames");
+  const std::int64_t atoms = frames * crystal.atoms();
+  if (atoms > most_atoms) config.reject("frames", fmt::format("that is {} atoms; the limit is {}", atoms, most_atoms));
+  std::string text;
+  for (std::int64_t number = 0; number < frames; ++number) {
+    Frame frame = distorted(crystal, config, number);
+    detail::label_with_stillinger_weber(frame);
+    detail::append_xyz(text, frame);
+  }
+  millrace::detail::write_text_file(file, text);
+  millrace::detail::print_result(fmt::format("{}: {} frames of {} atoms\n", file.string(), frames, crystal.atoms()));
+  summary.set("frames", frames);
+  summary.set("atoms", atoms);
+}
+
+}  // namespace
+
+Verb sample_verb() {
+  return {.name = "sample",
+          .description = "Write rattled and strained silicon, labelled by the Stillinger-Weber potential",
+          .describe = describe,
+          .execute = [](const Context& context, Summary& summary) {
+            context.comm.on_root([&] { write_samples(context.config, summary); }, "rank 0 to write the structures");
+          }};
+}
+
+}  // namespace millrace::potential

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/driver/program.hpp"
+
+namespace millrace::potential {
+
+Verb sample_verb();
+
+}  // namespace millrace::potential

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/driver/program.hpp"
+
+namespace millrace::potential {
+
+Verb train_verb();
+
+}  // namespace millrace::potential
