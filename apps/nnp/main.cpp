@@ -1,6 +1,9 @@
 #include "core/driver/program.hpp"
+#include "physics/potential/predict/predict.hpp"
 
 int main(int argc, char** argv) {
-  const std::vector<millrace::Verb> verbs = {};
+  const std::vector<millrace::Verb> verbs = {
+      millrace::potential::predict_verb(),
+  };
   return millrace::run_program(argc, argv, {"millrace-nnp", "Neural potentials: fit, train and evaluate them"}, verbs);
 }

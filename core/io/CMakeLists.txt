@@ -14,3 +14,4 @@ target_sources(millrace_host PRIVATE
   detail/record_file.cpp
   detail/transactional_file.cpp)
 target_sources(millrace_host PRIVATE netcdf_reader.cpp detail/netcdf_check.cpp)
+target_sources(millrace_host PRIVATE detail/byte_source.cpp detail/line_reader.cpp)

@@ -18,8 +18,8 @@ class NeighborSearch {
   /// The largest magnitude of a coordinate, in cutoffs.
   static constexpr double farthest = 1e15;
 
-  /// `positions` holds x, y, z of each particle. Throws InputError, naming no file, if the cell is not regular or far
-  /// too small for the cutoff, or if a position is too far away.
+  /// `positions` holds x, y, z of each particle. Throws InputError, naming no file, if the cell is not regular, if
+  /// a position is too far away, or if a particle would have more than about 15,000 neighbours.
   NeighborSearch(const Cell& cell, std::span<const double> positions, double cutoff);
 
   [[nodiscard]] int sites() const { return static_cast<int>(particle_of_.size()); }
@@ -27,6 +27,9 @@ class NeighborSearch {
   [[nodiscard]] int particle_of(int site) const { return particle_of_[site]; }
   /// The site that is the particle itself and no image. Sites that are close in number are close in space.
   [[nodiscard]] int site_of(int particle) const { return site_of_[particle]; }
+
+  /// Roughly how many sites find() gives for all particles together.
+  [[nodiscard]] double expected_pairs() const { return expected_pairs_; }
 
   /// Replaces `found` by the sites nearer to the particle than the cutoff, in ascending order, without its own site.
   void find(int particle, std::vector<int>& found) const;
@@ -36,6 +39,7 @@ class NeighborSearch {
   using Surroundings = std::array<std::array<int, 2>, 9>;
 
   double cutoff_;
+  double expected_pairs_ = 0;
   std::vector<double> x_, y_, z_;
   std::vector<int> particle_of_, site_of_, surroundings_of_;
   std::vector<Surroundings> surroundings_;

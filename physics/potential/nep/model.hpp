@@ -6,6 +6,10 @@
 
 #include "physics/potential/structures/frame.hpp"
 
+namespace millrace {
+class Communicator;
+}
+
 namespace millrace::potential::detail {
 
 /// The optional descriptor terms, in the order of the descriptor and of the l_max line.
@@ -81,5 +85,8 @@ struct NepModel {
   /// Raises those counts to cover the frame.
   void cover_neighbors(const Frame& frame);
 };
+
+/// Gives every rank the model of rank 0.
+void broadcast(const Communicator& comm, NepModel& model);
 
 }  // namespace millrace::potential::detail

@@ -27,6 +27,7 @@ struct Frame {
   std::optional<Tensor3> virial;  ///< Of the whole frame; positive under compression.
   double weight = 1;
   double energy_weight = 1;
+  std::string other_keys;  ///< Such as config_type=bulk, as the file has them, each followed by a blank.
 
   /// Where it was read, for messages. Frames and lines count from 1; the line is that of the atom count.
   std::string file;

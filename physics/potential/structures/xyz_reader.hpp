@@ -46,6 +46,8 @@ class XyzReader {
   std::optional<FrameText> next();
 
  private:
+  std::optional<std::int64_t> next_atom_count();
+
   millrace::detail::LineReader lines_;
   std::int64_t frames_ = 0, previous_atoms_ = 0, previous_line_ = 0;
 };
@@ -54,7 +56,10 @@ class XyzReader {
 /// error. A frame with a Lattice and no pbc is periodic; one without a Lattice is open.
 Frame parse_frame(const FrameText& text, const std::string& file, const LabelKeys& keys);
 
-/// A whole file. Also refuses it if a label that `keys` names is in none of its frames.
+/// Refuses a file if `keys` names a label that none of its frames has.
+void require_named_labels(const std::string& file, const LabelKeys& keys, bool energies, bool forces, bool virials);
+
+/// A whole file. Also makes that check.
 std::vector<Frame> read_frames(const std::filesystem::path& path, const LabelKeys& keys = {});
 
 }  // namespace millrace::potential::detail

@@ -1,0 +1,216 @@
+#include "core/io/detail/byte_source.hpp"
+
+#include <lzma.h>
+#include <zlib.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "core/io/detail/posix_file.hpp"
+
+namespace millrace::detail {
+namespace {
+
+using namespace std::string_view_literals;
+using Source = std::unique_ptr<ByteSource>;
+
+constexpr std::size_t piece_bytes = 1 << 16;
+
+/// Lets `fill(address)` write up to a piece at the end of `bytes`; it returns how much.
+template <class Fill>
+bool append_piece(std::string& bytes, const Fill& fill) {
+  const std::size_t before = bytes.size();
+  bytes.resize(before + piece_bytes);
+  bytes.resize(before + fill(reinterpret_cast<unsigned char*>(bytes.data() + before)));
+  return bytes.size() > before;
+}
+
+class File : public ByteSource {
+ public:
+  explicit File(const std::filesystem::path& path) : file_(std::fopen(path.c_str(), "rbe")) {
+    if (!file_) throw StorageFault(std::generic_category().message(errno));
+  }
+
+  bool append_to(std::string& bytes) override {
+    return append_piece(bytes, [&](unsigned char* target) {
+      const std::size_t count = std::fread(target, 1, piece_bytes, file_.get());
+      if (std::ferror(file_.get()) != 0) throw StorageFault(std::generic_category().message(errno));
+      return count;
+    });
+  }
+
+ private:
+  struct Close {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+  std::unique_ptr<std::FILE, Close> file_;
+};
+
+/// Shows the first bytes of a source, which cannot be rewound if it is a pipe.
+class Peeked : public ByteSource {
+ public:
+  explicit Peeked(Source source) : source_(std::move(source)) {
+    while (head_.size() < 8 && source_->append_to(head_)) {
+    }
+  }
+
+  [[nodiscard]] bool starts_with(std::string_view mark) const { return head_.starts_with(mark); }
+
+  bool skip(std::string_view mark) {
+    if (!starts_with(mark)) return false;
+    head_.erase(0, mark.size());
+    return true;
+  }
+
+  bool append_to(std::string& bytes) override {
+    if (head_.empty()) return source_->append_to(bytes);
+    bytes += std::exchange(head_, {});
+    return true;
+  }
+
+ private:
+  Source source_;
+  std::string head_;
+};
+
+/// Gives a zlib or liblzma stream more input once it has used all; false if there is none.
+template <class State>
+bool feed(State& state, ByteSource& source, std::string& input) {
+  if (state.avail_in > 0) return true;
+  input.clear();
+  source.append_to(input);
+  state.next_in = reinterpret_cast<unsigned char*>(input.data());
+  state.avail_in = input.size();
+  return !input.empty();
+}
+
+class Gzip : public ByteSource {
+ public:
+  explicit Gzip(Source source) : source_(std::move(source)) {
+    if (inflateInit2(&state_, MAX_WBITS + 16) != Z_OK) throw StorageFault("zlib cannot start");
+  }
+  Gzip(const Gzip&) = delete;
+  Gzip& operator=(const Gzip&) = delete;
+  ~Gzip() override { inflateEnd(&state_); }
+
+  bool append_to(std::string& bytes) override {
+    return append_piece(bytes, [&](unsigned char* target) {
+      state_.next_out = target;
+      state_.avail_out = piece_bytes;
+      while (state_.avail_out == piece_bytes) {
+        if (!feed(state_, *source_, input_) && between_members_) break;
+        const int status = inflate(&state_, Z_NO_FLUSH);
+        if (status == Z_BUF_ERROR) throw StorageFault("its gzip data are cut short");
+        if (status != Z_OK && status != Z_STREAM_END) throw StorageFault("its gzip data are damaged");
+        between_members_ = status == Z_STREAM_END;
+        if (between_members_) inflateReset(&state_);
+      }
+      return piece_bytes - state_.avail_out;
+    });
+  }
+
+ private:
+  Source source_;
+  std::string input_;
+  z_stream state_{};
+  bool between_members_ = false;
+};
+
+class Xz : public ByteSource {
+ public:
+  explicit Xz(Source source) : source_(std::move(source)) {
+    if (lzma_stream_decoder(&state_, UINT64_MAX, LZMA_CONCATENATED) != LZMA_OK) {
+      throw StorageFault("liblzma cannot start");
+    }
+  }
+  Xz(const Xz&) = delete;
+  Xz& operator=(const Xz&) = delete;
+  ~Xz() override { lzma_end(&state_); }
+
+  bool append_to(std::string& bytes) override {
+    return append_piece(bytes, [&](unsigned char* target) {
+      state_.next_out = target;
+      state_.avail_out = piece_bytes;
+      while (state_.avail_out == piece_bytes && !ended_) {
+        const lzma_ret status = lzma_code(&state_, feed(state_, *source_, input_) ? LZMA_RUN : LZMA_FINISH);
+        if (status == LZMA_BUF_ERROR) throw StorageFault("its xz data are cut short");
+        if (status != LZMA_OK && status != LZMA_STREAM_END) throw StorageFault("its xz data are damaged");
+        ended_ = status == LZMA_STREAM_END;
+      }
+      return piece_bytes - state_.avail_out;
+    });
+  }
+
+ private:
+  Source source_;
+  std::string input_;
+  lzma_stream state_{};
+  bool ended_ = false;
+};
+
+class Utf16 : public ByteSource {
+ public:
+  Utf16(Source source, bool big_endian) : source_(std::move(source)), high_byte_(big_endian ? 0 : 1) {}
+
+  bool append_to(std::string& bytes) override {
+    const std::size_t before = bytes.size();
+    while (bytes.size() == before && source_->append_to(input_)) {
+      std::size_t used = 0;
+      while (used + 2 <= input_.size()) {
+        const std::uint32_t first = unit(used);
+        const bool paired = first >= 0xD800 && first < 0xDC00;
+        if (paired && used + 4 > input_.size()) break;
+        append_utf8(bytes, paired ? 0x10000 + ((first & 0x3FF) << 10 | (unit(used + 2) & 0x3FF)) : first);
+        used += paired ? 4 : 2;
+      }
+      input_.erase(0, used);
+    }
+    if (bytes.size() == before && !input_.empty()) throw StorageFault("its UTF-16 text is cut short");
+    return bytes.size() > before;
+  }
+
+ private:
+  [[nodiscard]] std::uint32_t unit(std::size_t at) const {
+    return static_cast<unsigned char>(input_[at + high_byte_]) * 256U +
+           static_cast<unsigned char>(input_[at + 1 - high_byte_]);
+  }
+
+  static void append_utf8(std::string& bytes, std::uint32_t code) {
+    constexpr std::uint32_t lead[] = {0, 0xC0, 0xE0, 0xF0};
+    int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    bytes += static_cast<char>(lead[more] | code >> 6 * more);
+    while (more-- > 0) bytes += static_cast<char>(0x80 | (code >> 6 * more & 0x3F));
+  }
+
+  Source source_;
+  std::string input_;
+  std::size_t high_byte_;
+};
+
+Source decompressed(Source source) {
+  auto file = std::make_unique<Peeked>(std::move(source));
+  if (file->starts_with("\x1F\x8B")) return std::make_unique<Gzip>(std::move(file));
+  if (file->starts_with("\xFD\x37zXZ")) return std::make_unique<Xz>(std::move(file));
+  for (const auto& [mark, name] : {std::pair{"BZh9"sv, "bzip2"}, {"\x28\xB5\x2F\xFD"sv, "zstd"}, {"PK\3\4"sv, "zip"}}) {
+    if (file->starts_with(mark)) {
+      throw StorageFault(std::string("it is a ") + name + " file; save it as plain text, or with gzip or xz");
+    }
+  }
+  return file;
+}
+
+}  // namespace
+
+Source open_text(const std::filesystem::path& path) {
+  auto text = std::make_unique<Peeked>(decompressed(std::make_unique<File>(path)));
+  if (text->skip("\xFF\xFE")) return std::make_unique<Utf16>(std::move(text), false);
+  if (text->skip("\xFE\xFF")) return std::make_unique<Utf16>(std::move(text), true);
+  text->skip("\xEF\xBB\xBF");
+  return text;
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+namespace millrace::detail {
+
+/// Bytes that arrive piece by piece. Every failure is a StorageFault.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  /// Appends at least one byte, or returns false at the end.
+  virtual bool append_to(std::string& bytes) = 0;
+};
+
+/// A file or pipe as UTF-8 without a byte-order mark, undoing gzip, xz and UTF-16.
+std::unique_ptr<ByteSource> open_text(const std::filesystem::path& path);
+
+}  // namespace millrace::detail

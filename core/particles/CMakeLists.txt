@@ -1,0 +1,1 @@
+target_sources(millrace_host PRIVATE cell.cpp neighbor_search.cpp)

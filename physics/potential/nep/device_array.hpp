@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "core/exec/buffer.hpp"
+#include "core/exec/stream.hpp"
+
+namespace millrace::potential::detail {
+
+/// Device memory for batches of varying size. It grows when it must, losing its contents; the stream must be idle then.
+template <class T>
+class DeviceArray {
+ public:
+  explicit DeviceArray(const char* label) : label_(label) {}
+
+  T* reserve(std::size_t count) {
+    if (count * sizeof(T) > buffer_.size()) {
+      const std::size_t headroom = buffer_.size() == 0 ? 0 : count / 4;
+      buffer_ = {};
+      buffer_ = Buffer::device(label_, (count + headroom) * sizeof(T));
+    }
+    return buffer_.as<T>();
+  }
+
+  /// Enqueues the copy; `values` must stay alive until it is done.
+  T* upload(Stream& stream, const std::vector<T>& values) {
+    T* const target = reserve(values.size());
+    if (!values.empty()) stream.copy_bytes(target, values.data(), values.size() * sizeof(T));
+    return target;
+  }
+
+  /// The first `count` elements. Waits.
+  std::vector<T> download(Stream& stream, std::size_t count) const {
+    std::vector<T> values(count);
+    if (count > 0) stream.copy_bytes(values.data(), buffer_.data(), count * sizeof(T));
+    stream.fence();
+    return values;
+  }
+
+ private:
+  const char* label_;
+  Buffer buffer_;
+};
+
+}  // namespace millrace::potential::detail

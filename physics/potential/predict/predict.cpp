@@ -1,0 +1,209 @@
+#include "physics/potential/predict/predict.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/config/config.hpp"
+#include "core/driver/detail/console.hpp"
+#include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/targets.hpp"
+#include "core/driver/detail/wall_clock.hpp"
+#include "core/error.hpp"
+#include "core/exec/detail/host_loop.hpp"
+#include "core/profile/profile.hpp"
+#include "core/text.hpp"
+#include "physics/potential/nep/evaluator.hpp"
+#include "physics/potential/nep/model_file.hpp"
+#include "physics/potential/predict/errors.hpp"
+#include "physics/potential/predict/frame_dealer.hpp"
+#include "physics/potential/predict/text_output.hpp"
+#include "physics/potential/structures/xyz_writer.hpp"
+
+namespace millrace::potential {
+namespace detail {
+namespace {
+
+namespace core = millrace::detail;
+
+constexpr std::int64_t atoms_per_round = on_gpu ? 131072 : 4096;
+constexpr double seconds_between_reports = 10;
+
+void describe(Schema& schema) {
+  schema.path("model", std::nullopt, "nep.txt of GPUMD or of train; may be compressed");
+  schema.path("input", std::nullopt, "extended XYZ file of structures; may be compressed");
+  schema.path("output", std::nullopt, "extended XYZ file for the predictions").default_note("no output");
+  schema.boolean("per_atom.virials", false, "also write each atom's virial");
+  schema.boolean("per_atom.descriptors", false, "also write each atom's scaled descriptor");
+  describe_label_keys(schema);
+}
+
+/// Empty if there is no output.
+std::filesystem::path checked_output_path(const Config& config) {
+  if (!config.has("output") || config.path("output").empty()) return {};
+  if (config.path("output") == "/dev/stdout" || core::is_stream(config.path("output"))) return config.path("output");
+  const core::NamedFile output{"output", core::file_setting(config, "output")};
+  core::require_distinct({output}, {{"model", config.path("model")}, {"input", config.path("input")}});
+  core::require_writable(output);
+  if (output.path.extension() == ".gz" || output.path.extension() == ".xz") {
+    config.reject("output", "predictions are written as plain text; leave out that extension");
+  }
+  std::error_code unknown_size;
+  if (core::is_present(output.path) && std::filesystem::file_size(output.path, unknown_size) > 0 &&
+      !config.boolean("overwrite")) {
+    throw InputError(concat(output.path.string(), " exists; set overwrite=true to replace it"));
+  }
+  return output.path;
+}
+
+NepModel shared_model(const Context& context) {
+  NepModel model;
+  const std::filesystem::path path = context.config.path("model");
+  context.comm.on_root([&] { model = read_nep(path); }, "rank 0 to read the model");
+  broadcast(context.comm, model);
+  return model;
+}
+
+void require_finite(const Frame& frame, const Prediction& prediction) {
+  const auto finite = [](double value) { return std::isfinite(value); };
+  if (finite(prediction.energy) && std::all_of(prediction.forces.begin(), prediction.forces.end(), finite)) return;
+  throw RunError(concat(frame.file, ":", frame.line, ": frame ", frame.number,
+                        ": the model overflows here; its energy or forces are not finite"));
+}
+
+std::string xyz_of(Frame frame, const Prediction& prediction) {
+  frame.energy = prediction.energy;
+  frame.virial = prediction.virial;
+  frame.forces = prediction.forces;
+  std::vector<XyzColumn> columns{{"energies", 1, prediction.energies}};
+  if (!prediction.virials.empty()) columns.push_back({"virials", 9, prediction.virials});
+  if (!prediction.descriptors.empty()) {
+    const std::size_t width = prediction.descriptors.size() / prediction.energies.size();
+    columns.push_back({"descriptor", static_cast<int>(width), prediction.descriptors});
+  }
+  std::string text;
+  append_xyz(text, frame, columns);
+  return text;
+}
+
+template <class Real>
+class Predictor {
+ public:
+  explicit Predictor(const Context& context)
+      : comm_(context.comm),
+        input_(context.config.path("input").string()),
+        keys_(label_keys(context.config)),
+        extras_{context.config.boolean("per_atom.virials"), context.config.boolean("per_atom.descriptors")},
+        evaluator_(context.stream, shared_model(context)) {
+    comm_.on_root([&] { output_path_ = checked_output_path(context.config).string(); });
+    comm_.broadcast(output_path_);
+  }
+
+  void run(Summary& summary) {
+    FrameDealer dealer(comm_, input_, atoms_per_round);
+    if (!output_path_.empty()) comm_.on_root([&] { output_.emplace(output_path_); });
+    while (std::optional<std::vector<FrameText>> hand = dealer.deal()) {
+      std::vector<std::string> texts;
+      comm_.fail_together([&] { texts = predict(parse(*hand)); }, "the other ranks' predictions");
+      if (!output_path_.empty()) write(texts);
+      report_progress(*hand);
+    }
+    errors_.combine(comm_);
+    require_named_labels(input_, keys_, errors_.has(PredictionErrors::energy), errors_.has(PredictionErrors::force),
+                         errors_.has(PredictionErrors::virial));
+    if (!output_path_.empty()) comm_.on_root([&] { output_->commit(); }, "rank 0 to finish the output");
+    report(summary);
+  }
+
+ private:
+  /// Frees each frame's text.
+  std::vector<Frame> parse(std::vector<FrameText>& hand) const {
+    const Region region("millrace::potential::parse");
+    std::vector<Frame> frames(hand.size());
+    core::host_loop(static_cast<int>(hand.size()), [&](int f) {
+      frames[f] = parse_frame(hand[f], input_, keys_);
+      std::string().swap(hand[f].lines);
+    });
+    return frames;
+  }
+
+  /// The output for each frame.
+  std::vector<std::string> predict(std::vector<Frame> frames) {
+    const double started = core::wall_seconds();
+    const std::vector<Prediction> predictions = evaluator_.evaluate(frames, extras_);
+    evaluation_seconds_ += core::wall_seconds() - started;
+    for (std::size_t f = 0; f < frames.size(); ++f) {
+      require_finite(frames[f], predictions[f]);
+      errors_.add(frames[f], predictions[f]);
+      frames_ += 1;
+      atoms_ += frames[f].atoms();
+    }
+    const Region region("millrace::potential::format");
+    std::vector<std::string> texts(output_path_.empty() ? 0 : frames.size());
+    core::host_loop(static_cast<int>(texts.size()),
+                    [&](int f) { texts[f] = xyz_of(std::move(frames[f]), predictions[f]); });
+    return texts;
+  }
+
+  void write(const std::vector<std::string>& texts) {
+    const Region region("millrace::potential::write");
+    std::vector<char> sent;
+    if (comm_.rank() > 0) {
+      for (const std::string& text : texts) sent.insert(sent.end(), text.begin(), text.end());
+    }
+    const std::vector<std::vector<char>> received = comm_.gather(sent, 0, "the predictions");
+    comm_.on_root(
+        [&] {
+          for (const std::string& text : texts) output_->append(text);
+          for (const std::vector<char>& text : received) output_->append({text.data(), text.size()});
+        },
+        "rank 0 to write the predictions");
+  }
+
+  void report_progress(const std::vector<FrameText>& hand) {
+    if (comm_.rank() > 0 || core::wall_seconds() < last_report_ + seconds_between_reports) return;
+    last_report_ = core::wall_seconds();
+    core::print_message(concat("frame ", hand.back().number, " after ", core::duration_text(last_report_), "\n"));
+  }
+
+  void report(Summary& summary) const {
+    const std::int64_t frames = comm_.all_reduce(frames_, ReduceOp::sum),
+                       atoms = comm_.all_reduce(atoms_, ReduceOp::sum);
+    const double seconds = comm_.all_reduce(evaluation_seconds_, ReduceOp::max);
+    summary.set("frames", frames);
+    summary.set("atoms", atoms);
+    summary.set("evaluation_seconds", seconds);
+    const std::string text =
+        concat(frames, frames == 1 ? " frame, " : " frames, ", atoms, atoms == 1 ? " atom" : " atoms",
+               ", evaluated in ", core::duration_text(seconds), "\n", errors_.report(summary));
+    if (comm_.rank() == 0) (output_path_ == "/dev/stdout" ? core::print_message : core::print_result)(text);
+  }
+
+  const Communicator& comm_;
+  std::string input_, output_path_;
+  LabelKeys keys_;
+  Extras extras_;
+  NepEvaluator<Real> evaluator_;
+  std::optional<TextOutput> output_;
+  PredictionErrors errors_;
+  std::int64_t frames_ = 0, atoms_ = 0;
+  double evaluation_seconds_ = 0, last_report_ = 0;
+};
+
+void execute(const Context& context, Summary& summary) {
+  if (context.config.text("precision") == "double") {
+    Predictor<double>(context).run(summary);
+  } else {
+    Predictor<float>(context).run(summary);
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+Verb predict_verb() {
+  Verb verb{"predict", "Evaluates a NEP model on structures: energies, forces and virials", detail::describe,
+            detail::execute};
+  return verb;
+}
+
+}  // namespace millrace::potential

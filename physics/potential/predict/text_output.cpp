@@ -1,0 +1,48 @@
+#include "physics/potential/predict/text_output.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "core/driver/detail/targets.hpp"
+#include "core/error.hpp"
+
+namespace millrace::potential::detail {
+
+TextOutput::TextOutput(std::filesystem::path path) : path_(std::move(path)) {
+  if (path_ == "/dev/stdout") {
+    file_ = fdopen(dup(STDOUT_FILENO), "w");  // Opening it anew would empty a file that it is redirected to.
+  } else if (millrace::detail::is_stream(path_)) {
+    file_ = std::fopen(path_.c_str(), "w");
+  } else {
+    draft_ = fmt::format("{}.{}.tmp", path_.string(), getpid());
+    file_ = std::fopen(draft_.c_str(), "w");
+  }
+  if (file_ == nullptr) fail();
+}
+
+TextOutput::~TextOutput() {
+  if (file_ != nullptr) std::fclose(file_);
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+void TextOutput::append(std::string_view text) {
+  if (!text.empty() && std::fwrite(text.data(), 1, text.size(), file_) != text.size()) fail();
+}
+
+void TextOutput::commit() {
+  if (std::fflush(file_) != 0) fail();
+  if (!draft_.empty() && fsync(fileno(file_)) != 0 && errno != EINVAL) fail();
+  if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
+  if (!draft_.empty()) millrace::detail::move_file(draft_, path_);
+  draft_.clear();
+}
+
+void TextOutput::fail() const {
+  throw RunError(fmt::format("cannot write {}: {}", path_.string(), std::generic_category().message(errno)));
+}
+
+}  // namespace millrace::potential::detail

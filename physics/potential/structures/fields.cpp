@@ -1,0 +1,59 @@
+#include "physics/potential/structures/fields.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string>
+
+namespace millrace::potential::detail {
+namespace {
+
+/// Of the blank at `at`, or 0.
+std::size_t blank_length(std::string_view line, std::size_t at) {
+  if (static_cast<unsigned char>(line[at]) <= ' ') return 1;
+  return line[at] == '\xC2' && at + 1 < line.size() && line[at + 1] == '\xA0' ? 2 : 0;
+}
+
+char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter; }
+
+template <class Number>
+std::optional<Number> whole_field(std::string_view field) {
+  if (field.starts_with('+') && !field.starts_with("+-")) field.remove_prefix(1);
+  Number value{};
+  const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), value);
+  if (error != std::errc{} || end != field.data() + field.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+void split_fields(std::string_view line, std::vector<std::string_view>& fields) {
+  fields.clear();
+  for (std::size_t at = 0; at < line.size();) {
+    const std::size_t start = at;
+    while (at < line.size() && blank_length(line, at) == 0) ++at;
+    if (at > start) fields.push_back(line.substr(start, at - start));
+    if (at < line.size()) at += blank_length(line, at);
+  }
+}
+
+bool same_word(std::string_view a, std::string_view b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](char x, char y) { return lower(x) == lower(y); });
+}
+
+std::optional<double> finite_number(std::string_view field) {
+  std::optional<double> value = whole_field<double>(field);
+  if (!value) {
+    constexpr std::string_view typeset_minus = "\xE2\x88\x92";
+    std::string plain(field);
+    if (plain.starts_with(typeset_minus)) plain.replace(0, typeset_minus.size(), 1, '-');
+    std::replace_if(
+        plain.begin(), plain.end(), [](char letter) { return lower(letter) == 'd'; }, 'e');
+    value = whole_field<double>(plain);
+  }
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::optional<std::int64_t> whole_number(std::string_view field) { return whole_field<std::int64_t>(field); }
+
+}  // namespace millrace::potential::detail
