@@ -1,4 +1,4 @@
-"""The command line. A verb is a function from a Source and the arguments to a Figure."""
+"""The command line. A verb is a function from the arguments, and for netCDF files a Source, to a Figure."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from . import panels, picture
+from . import panels, picture, training
 from .errors import InputError, RunError
 from .overview import overview
 from .source import Source
@@ -43,12 +43,19 @@ def make_parser(version: str) -> ArgumentParser:
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
     time_help = "the record, from 0, or from the end if negative (default: the last)"
 
-    def add_verb(name: str, draw: Callable[[Source, Namespace], Figure], description: str) -> ArgumentParser:
+    def add_file_verb(name: str, draw: Callable[[Namespace], Figure], description: str, file: str) -> ArgumentParser:
         verb = verbs.add_parser(name, help=description, description=description)
         verb.set_defaults(draw=draw)
-        verb.add_argument("file", type=Path, metavar="FILE", help="a netCDF file")
+        verb.add_argument("file", type=Path, metavar="FILE", help=file)
         verb.add_argument("-o", "--output", type=Path, required=True, metavar="PICTURE", help="a .png, .pdf or .svg")
         return verb
+
+    def add_verb(name: str, draw: Callable[[Source, Namespace], Figure], description: str) -> ArgumentParser:
+        def open_and_draw(arguments: Namespace) -> Figure:
+            with closing(Source(arguments.file)) as source:
+                return draw(source, arguments)
+
+        return add_file_verb(name, open_and_draw, description, "a netCDF file")
 
     verb = add_verb("map", draw_map, "one variable at one time and level")
     verb.add_argument("variable", metavar="VARIABLE")
@@ -63,6 +70,11 @@ def make_parser(version: str) -> ArgumentParser:
 
     verb = add_verb("overview", draw_overview, "several panels that sum up a run")
     verb.add_argument("--time", type=int, metavar="I", help=time_help)
+
+    verb = add_file_verb("loss", training.draw_loss, "the course of a training run", "a .loss.csv file or a loss.out")
+    verb.add_argument("--wall-time", action="store_true", help="draw against wall time, not steps")
+    add_file_verb("parity", training.draw_parity, "a model against its labels", "the folder of output.reports")
+    add_file_verb("dimers", training.draw_dimers, "a model's energy of two atoms", "a .dimers.csv file")
     return parser
 
 
@@ -70,9 +82,7 @@ def main(words: list[str], version: str) -> int:
     arguments = make_parser(version).parse_args(words)
     try:
         picture.check_destination(arguments.output, arguments.file)
-        with closing(Source(arguments.file)) as source:
-            figure = arguments.draw(source, arguments)
-        picture.save(figure, arguments.output)
+        picture.save(arguments.draw(arguments), arguments.output)
     except (InputError, RunError, OSError) as error:
         print(f"millrace-plot: {error}", file=sys.stderr)
         return 1 if isinstance(error, RunError) else 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -67,9 +68,10 @@ def draw_history(axes: Axes, x: Array, y: Array | None, label: str) -> None:
         axes.semilogy(x[y > 0], y[y > 0], label=label, color=COLOURS.get(label, "black"), marker=".", markersize=3)
 
 
-def loss_curves(path: Path, against_time: bool) -> Figure:
+def draw_loss(arguments: Namespace) -> Figure:
+    path = arguments.file
     columns = read_loss(path)
-    x_name, x_label = ("wall_seconds", "wall time (s)") if against_time else ("step", "step")
+    x_name, x_label = ("wall_seconds", "wall time (s)") if arguments.wall_time else ("step", "step")
     if x_name not in columns:
         raise InputError(f"{path}: it has no column {x_name}; the .loss.csv file beside the model has")
     x = columns[x_name]
@@ -103,7 +105,7 @@ def read_pairs(path: Path) -> tuple[Array, Array]:
     return predicted[labelled], reference[labelled]
 
 
-def draw_parity(axes: Axes, quantity: str, sets: dict[str, tuple[Array, Array]]) -> None:
+def draw_pairs(axes: Axes, quantity: str, sets: dict[str, tuple[Array, Array]]) -> None:
     for data, (predicted, reference) in sets.items():
         rmse = np.sqrt(np.mean((predicted - reference) ** 2))
         shown = np.argsort(abs(predicted - reference))[::-1]  # Thinning must not hide the outliers.
@@ -117,7 +119,8 @@ def draw_parity(axes: Axes, quantity: str, sets: dict[str, tuple[Array, Array]])
     axes.legend(loc="upper left")
 
 
-def parity_plots(folder: Path) -> Figure:
+def draw_parity(arguments: Namespace) -> Figure:
+    folder = arguments.file
     found: dict[str, dict[str, tuple[Array, Array]]] = {}
     for quantity in UNITS:
         for data in ("train", "test"):
@@ -129,11 +132,12 @@ def parity_plots(folder: Path) -> Figure:
     figure, panels = picture.new_figure([folder.resolve().name], 1, len(found))
     figure.set_size_inches(4.4 * len(found), 4.8)
     for axes, (quantity, sets) in zip(panels, found.items()):
-        draw_parity(axes, quantity, sets)
+        draw_pairs(axes, quantity, sets)
     return figure
 
 
-def dimer_curves(path: Path) -> Figure:
+def draw_dimers(arguments: Namespace) -> Figure:
+    path = arguments.file
     curves = read_columns(path, "dimers")
     if curves is None or "distance" not in curves or len(curves) < 2:
         raise InputError(f"{path}: expected the .dimers.csv file that train writes beside the model")
