@@ -12,4 +12,4 @@ target_link_libraries(millrace_potential PUBLIC millrace_potential_host millrace
 # A square root that may set errno is not vectorised.
 target_compile_options(millrace_potential PRIVATE -fno-math-errno)
 
-millrace_add_present_subdirectories(structures nep predict optimize table mlp fit training session)
+millrace_add_present_subdirectories(structures nep predict optimize table mlp fit training session sample)

@@ -38,7 +38,8 @@ Frame diamond(int cells) {
   for (int site = 0; site < 8 * cells * cells * cells; ++site) {
     frame.elements.push_back(silicon);
     for (int axis = 0, cell = site / 8; axis < 3; ++axis, cell /= cells) {
-      frame.positions.push_back(lattice_constant * (cell % cells + face_centres[site / 2 % 4][axis] + 0.25 * (site % 2)));
+      frame.positions.push_back(lattice_constant *
+                                (cell % cells + face_centres[site / 2 % 4][axis] + 0.25 * (site % 2)));
     }
   }
   return frame;

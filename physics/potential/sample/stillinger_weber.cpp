@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/particles/detail/neighbors.hpp"
+#include "core/particles/detail/neighbor_search.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -78,7 +78,8 @@ void label_with_stillinger_weber(Frame& frame) {
       for (int axis = 0; axis < 3; ++axis) {
         frame.forces[3 * atom + axis] += bond.gradient[axis];
         frame.forces[3 * bond.neighbor + axis] -= bond.gradient[axis];
-        for (int row = 0; row < 3; ++row) virial[3 * row + axis] -= bond.length * bond.direction[row] * bond.gradient[axis];
+        for (int row = 0; row < 3; ++row)
+          virial[3 * row + axis] -= bond.length * bond.direction[row] * bond.gradient[axis];
       }
     }
   }

@@ -55,7 +55,8 @@ ErrorSums::ErrorSums(const Communicator& comm, std::span<const Frame> frames, st
     if (!frame.virial) continue;
     const std::array<double, 6> predicted = six_per_atom(prediction.virial, frame.atoms());
     const std::array<double, 6> reference = six_per_atom(*frame.virial, frame.atoms());
-    for (std::size_t component = 0; component < 6; ++component) add(virial, predicted[component] - reference[component]);
+    for (std::size_t component = 0; component < 6; ++component)
+      add(virial, predicted[component] - reference[component]);
   }
   comm.all_reduce(std::span(sums_), ReduceOp::sum, "the errors of the other ranks");
 }
@@ -87,7 +88,8 @@ Comparison::Files Comparison::gather(const Communicator& comm) const {
   Files files;
   for (std::string Files::*file : {&Files::energy, &Files::force, &Files::virial}) {
     Parcel mine;
-    for (const Rows& rows : rows_) mine.put(rows.frame, std::vector((rows.text.*file).begin(), (rows.text.*file).end()));
+    for (const Rows& rows : rows_)
+      mine.put(rows.frame, std::vector((rows.text.*file).begin(), (rows.text.*file).end()));
     std::vector<std::pair<std::int64_t, std::vector<char>>> all;
     for (std::vector<std::byte>& bytes : comm.gather(mine.bytes(), 0, "the predictions of the other ranks")) {
       for (Parcel parcel(std::move(bytes)); !parcel.exhausted();) {

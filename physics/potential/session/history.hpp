@@ -19,7 +19,8 @@ struct HistoryRow {
   double best = 0;    ///< 1 if no earlier model was as good.
 };
 
-/// The record of a run. It is part of the checkpoint, so its size is bounded: whenever it is full, every other row goes.
+/// The record of a run. It is part of the checkpoint, so its size is bounded: whenever it is full, every other row
+/// goes.
 class History {
  public:
   static constexpr std::size_t most_rows = 4096;

@@ -50,14 +50,20 @@ constexpr std::array plain_keywords{Plain{"cutoff", "model.cutoff", 2, 2 * most_
                                     Plain{"force_delta", "loss.force_delta", 1, 1},
                                     Plain{"seed", "seed", 1, 1}};
 
-constexpr std::array special_keywords{"type", "version", "model_type", "mode", "prediction", "fine_tune",
-                                      "use_typewise_cutoff_zbl", "use_typewise_cutoff"};
+constexpr std::array special_keywords{"type",
+                                      "version",
+                                      "model_type",
+                                      "mode",
+                                      "prediction",
+                                      "fine_tune",
+                                      "use_typewise_cutoff_zbl",
+                                      "use_typewise_cutoff"};
 
 /// They tune the optimisers and the output of GPUMD's nep and gnep.
-constexpr std::array idle_keywords{"batch",        "population",     "generation",     "sigma0",
-                                   "initial_para", "import_q_scaler", "save_potential", "output_interval",
-                                   "output_descriptor", "epoch",     "start_lr",       "stop_lr",
-                                   "weight_decay", "energy_shift",   "lr_cos_restart"};
+constexpr std::array idle_keywords{
+    "batch",          "population",      "generation",        "sigma0", "initial_para", "import_q_scaler",
+    "save_potential", "output_interval", "output_descriptor", "epoch",  "start_lr",     "stop_lr",
+    "weight_decay",   "energy_shift",    "lr_cos_restart"};
 
 /// Unless its value is 0, the keyword belongs to this other kind of model.
 struct Family {
@@ -156,9 +162,10 @@ class Translator {
     add_defaults();
     add_files();
     if (!idle_.empty()) {
-      notices_.push_back(fmt::format("{}: these keywords do not apply here and are ignored: {}; --help lists the "
-                                     "optimizer keys",
-                                     file_.string(), fmt::join(idle_, ", ")));
+      notices_.push_back(
+          fmt::format("{}: these keywords do not apply here and are ignored: {}; --help lists the "
+                      "optimizer keys",
+                      file_.string(), fmt::join(idle_, ", ")));
     }
     return {fmt::format("{}\n", fmt::join(lines_, "\n")), notices_};
   }

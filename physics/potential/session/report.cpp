@@ -82,7 +82,8 @@ void warn_of_collapse(const std::vector<DimerCurve>& curves, bool has_zbl, Summa
   print_message(fmt::format(
       "warning: the dimer curve turns attractive at short range for {}. Atoms that come so close in a simulation may "
       "collapse; train on compressed structures too, or {}\n",
-      fmt::join(pairs, ", "), has_zbl ? "let the ZBL repulsion reach further" : "add a ZBL repulsion with model.zbl=2"));
+      fmt::join(pairs, ", "),
+      has_zbl ? "let the ZBL repulsion reach further" : "add a ZBL repulsion with model.zbl=2"));
 }
 
 }  // namespace

@@ -46,7 +46,8 @@ double merit(const TrainingScore& score) {
 /// Testing an atom costs less than an epoch spends on one, so this keeps it to a small part of the time.
 std::int64_t steps_between_tests(const DataSets& data, const TrainingPlan& plan) {
   const double per_atom = plan.method == TrainingMethod::adam ? 4 : 0.5;
-  const double steps = per_atom * static_cast<double>(data.test.size.atoms) / static_cast<double>(data.fitted.size.atoms);
+  const double steps =
+      per_atom * static_cast<double>(data.test.size.atoms) / static_cast<double>(data.fitted.size.atoms);
   return std::max<std::int64_t>(std::llround(steps), 1);
 }
 
@@ -153,9 +154,10 @@ void Session::load(std::span<const double> saved) {
   std::memcpy(static_cast<void*>(&head), saved.data(), sizeof head);
   if (head.version != SavedHead::current_version) throw InputError("a newer release wrote this checkpoint");
   if (head.data != as_double(data_.fingerprint)) {
-    context_.config.reject("data.train",
-                           "its structures or labels are not those of the checkpoint; to go on with other data, start a "
-                           "new run with model.initial");
+    context_.config.reject(
+        "data.train",
+        "its structures or labels are not those of the checkpoint; to go on with other data, start a "
+        "new run with model.initial");
   }
   context_.comm.on_root([&] {
     if (head.model_place != as_double(outputs()->model_place())) outputs()->require_no_model();

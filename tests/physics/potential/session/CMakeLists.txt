@@ -1,0 +1,2 @@
+millrace_add_test(NAME training_session_test SOURCES nep_in_test.cpp session_test.cpp stillinger_weber_test.cpp
+  LIBRARIES millrace_potential_host)
