@@ -8,7 +8,7 @@
 
 #include "core/comm/communicator.hpp"
 #include "core/exec/memory.hpp"
-#include "physics/potential/nep/nep_model.hpp"
+#include "physics/potential/nep/model.hpp"
 #include "physics/potential/structures/frame.hpp"
 #include "physics/potential/training/trainer_settings.hpp"
 
