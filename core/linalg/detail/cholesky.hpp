@@ -7,7 +7,7 @@
 
 namespace millrace::detail {
 
-/// Solves symmetric positive definite systems in device memory, through LAPACK or cuSOLVER.
+/// Solves symmetric positive definite systems in device memory. The result does not depend on the number of threads.
 class Cholesky {
  public:
   /// Holds size^2 doubles. The stream must outlive this and stay in place.

@@ -105,6 +105,26 @@ TEST(Cholesky, SolvesPoissonsEquation) {
   }
 }
 
+TEST(Cholesky, RecoversTheSolutionOfADenseSystem) {
+  constexpr int size = 333;
+  constexpr double shift = 30;  // The random part has eigenvalues within 2 sqrt(size / 3) = 21 of zero.
+  std::vector<double> matrix(std::size_t{size} * size);
+  std::vector<double> product(size);
+  for (int i = 0; i < size; ++i) {
+    for (int j = 0; j < size; ++j) {
+      matrix[i * size + j] = 2 * uniform_at(2, std::max(i, j), std::min(i, j)) - 1;
+      product[i] += (matrix[i * size + j] + (i == j ? shift : 0)) * std::sin(j);
+    }
+  }
+  Stream stream("test");
+  const auto vector = to_device(stream, "vector", product);
+  Cholesky cholesky(stream, size);
+  ASSERT_TRUE(cholesky.factor(to_device(stream, "matrix", matrix).data(), size, shift));
+  cholesky.solve(vector.data());
+  const std::vector<double> solution = to_host(stream, vector);
+  for (int i = 0; i < size; ++i) EXPECT_NEAR(solution[i], std::sin(i), 1e-13);
+}
+
 TEST(Cholesky, ReportsWhatIsNotPositiveDefinite) {
   constexpr int size = 200;
   Stream stream("test");
