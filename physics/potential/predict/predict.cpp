@@ -203,6 +203,7 @@ void execute(const Context& context, Summary& summary) {
 Verb predict_verb() {
   Verb verb{"predict", "Evaluates a NEP model on structures: energies, forces and virials", detail::describe,
             detail::execute};
+  verb.default_precision = "double";
   return verb;
 }
 

@@ -32,7 +32,8 @@ Found by_brute_force(const Cell& cell, const std::vector<double>& x, int i, doub
       offset = add_scaled(offset, shift[axis], cell.vectors[axis]);
     }
     for (int j = 0; exists && j < static_cast<int>(x.size() / 3); ++j) {
-      const Vector3 v = add_scaled(offset, 1, {x[3 * j] - x[3 * i], x[3 * j + 1] - x[3 * i + 1], x[3 * j + 2] - x[3 * i + 2]});
+      const Vector3 v =
+          add_scaled(offset, 1, {x[3 * j] - x[3 * i], x[3 * j + 1] - x[3 * i + 1], x[3 * j + 2] - x[3 * i + 2]});
       if (dot(v, v) > 0 && dot(v, v) < cutoff * cutoff) found.emplace_back(j, dot(v, {1, 2, 3}));
     }
   }
@@ -84,7 +85,9 @@ TEST(NeighborSearch, FarFlungDimersExamineOnlyEachOther) {
 
 TEST(NeighborSearch, RefusesWhatItCannotSearch) {
   const auto search = [](double side, double x) {
-    return [=] { find_neighbors({{{{side, 0, 0}, {0, side, 0}, {0, 0, side}}}, {true, true, true}}, std::vector{x, 0., 0.}, 5); };
+    return [=] {
+      find_neighbors({{{{side, 0, 0}, {0, side, 0}, {0, 0, side}}}, {true, true, true}}, std::vector{x, 0., 0.}, 5);
+    };
   };
   EXPECT_TRUE(test::refuses(search(0, 0), "not independent"));
   EXPECT_TRUE(test::refuses(search(1e-9, 0), "too dense"));
