@@ -2,24 +2,15 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "core/comm/communicator.hpp"
 #include "core/exec/memory.hpp"
 #include "physics/potential/nep/model.hpp"
-#include "physics/potential/structures/frame.hpp"
 #include "physics/potential/training/trainer_settings.hpp"
 
 namespace millrace::potential::detail {
-
-/// This rank's frames, which may be none. Of each set, rank r holds those whose index in the set is r modulo the number
-/// of ranks, in order; results then do not depend on the number of ranks. The trainer copies what it needs.
-struct TrainingData {
-  std::span<const Frame> train;
-  std::span<const Frame> validation;
-};
 
 /// A part of the trainer's state, equal on all ranks.
 struct TrainerField {
@@ -52,8 +43,7 @@ class NepTrainer {
 
   /// Brought up to date by the constructor, step() and resume().
   [[nodiscard]] const TrainingScore& score() const;
-  /// With the standardisation, the energy offsets and the largest neighbour counts folded in. It is a nep5 if the
-  /// elements need different offsets, else a nep4. Not collective.
+  /// With the standardisation, the energy offsets and the largest neighbour counts folded in. Not collective.
   [[nodiscard]] NepModel model() const;
 
   /// All that a restart needs, current after the constructor and after each step.

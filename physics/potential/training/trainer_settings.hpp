@@ -3,9 +3,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
+#include "physics/potential/structures/frame.hpp"
+
 namespace millrace::potential::detail {
+
+/// This rank's frames, which may be none. Of each set, rank r holds those whose index in the set is r modulo the number
+/// of ranks, in order; results then do not depend on the number of ranks. The trainer copies what it needs.
+struct TrainingData {
+  std::span<const Frame> train;
+  std::span<const Frame> validation;
+};
 
 /// The weights of GPUMD's loss, a sum of root-mean-square errors and of norms of the parameters.
 struct LossWeights {
