@@ -15,9 +15,14 @@ struct Terms {
 /// How a model does on a data set.
 struct Evaluation {
   Terms counts;    ///< of labels
-  Terms weighted;  ///< root-mean-square errors as in the loss; zero without labels
+  Terms reported;  ///< root-mean-square errors as in the loss; zero without labels
   Errors plain;
-  double shift = 0;  ///< eV, taken off each energy error
+  double reported_shift = 0;  ///< eV, taken off each energy error of those two: their mean without frame weights
+
+  /// For the optimisers. With frame weights, another shift gives the least error, and only that one has no part in the
+  /// gradient.
+  Terms weighted;
+  double shift = 0;
 };
 
 /// The loss is a sum of root-mean-square errors. Its gradient is that of a sum of squares in which each is divided by

@@ -185,21 +185,32 @@ Evaluation Objective<Real>::evaluate(FrameSet<Real>& set, std::optional<double> 
   set.visit([&](int, const BlockView<Real>& block, FrameErrors* errors) { kernels_->forward(block, errors); });
   const std::span<const FrameErrors> errors = set.fetch_errors();
   const double mean = shift ? *shift : mean_energy_error(comm_, set.labels(), errors);
-  std::array<double, 9> sums{};
+  // Count, plain and weighted squares of each kind of label; then the energies' weighted errors and their weights.
+  std::array<double, 11> sums{};
   for (std::size_t f = 0; f < errors.size(); ++f) {
     const FrameLabels& labels = set.labels()[f];
     const FrameErrors& frame = errors[f];
     const double energy = labels.has_energy ? (frame.energy - mean) * (frame.energy - mean) : 0;
-    const std::array<double, 9> parts{
+    const std::array<double, 11> parts{
         labels.has_energy ? 1.0 : 0,                energy,               labels.energy_weight * energy,
         labels.has_forces ? 3.0 * labels.atoms : 0, frame.force_squares,  frame.weighted_force_squares,
-        labels.has_virial ? 6.0 : 0,                frame.virial_squares, frame.weighted_virial_squares};
+        labels.has_virial ? 6.0 : 0,                frame.virial_squares, frame.weighted_virial_squares,
+        labels.energy_weight * (frame.energy - mean), labels.energy_weight};
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += parts[i];
   }
   comm_.all_reduce(std::span(sums), ReduceOp::sum, "the loss");
   const auto plain = [&](int first) { return sums[first] > 0 ? std::sqrt(sums[first + 1] / sums[first]) : missing; };
   const auto weighted = [&](int first) { return sums[first] > 0 ? std::sqrt(sums[first + 2] / sums[first]) : 0; };
-  return {{sums[0], sums[3], sums[6]}, {weighted(0), weighted(3), weighted(6)}, {plain(0), plain(3), plain(6)}, mean};
+  Evaluation result{.counts = {sums[0], sums[3], sums[6]},
+                    .reported = {weighted(0), weighted(3), weighted(6)},
+                    .plain = {plain(0), plain(3), plain(6)},
+                    .reported_shift = mean,
+                    .weighted = {}};
+  const double further = sums[10] > 0 ? sums[9] / sums[10] : 0;
+  sums[2] = std::max(sums[2] - further * sums[9], 0.0);
+  result.weighted = {weighted(0), weighted(3), weighted(6)};
+  result.shift = mean + further;
+  return result;
 }
 
 template <class Real>
@@ -218,15 +229,15 @@ void Objective<Real>::evaluate(const double* parameters) {
 
 template <class Real>
 TrainingScore Objective<Real>::score() {
-  const Evaluation validation = evaluate(*validation_, evaluation_.shift);
+  const Evaluation validation = evaluate(*validation_, evaluation_.reported_shift);
   const double l1 = l1_ * norms_.mean, l2 = l2_ * norms_.root_mean_square;
   const bool has_validation = weighted_sum({1, 1, 1}, validation.counts) > 0;
-  return {weighted_sum(weights_, evaluation_.weighted) + l1 + l2,
+  return {weighted_sum(weights_, evaluation_.reported) + l1 + l2,
           l1,
           l2,
           evaluation_.plain,
           validation.plain,
-          has_validation ? weighted_sum(weights_, validation.weighted) : missing};
+          has_validation ? weighted_sum(weights_, validation.reported) : missing};
 }
 
 template <class Real>
@@ -245,7 +256,7 @@ NepModel Objective<Real>::model() const {
                          copy_to_host(stream_, device_.means, shape_.types * shape_.descriptors),
                          copy_to_host(stream_, device_.scales, shape_.descriptors),
                          copy_to_host(stream_, device_.offsets, shape_.types)};
-  standard.parameters.back() += evaluation_.shift;
+  standard.parameters.back() += evaluation_.reported_shift;
   NepModel result = outline_;
   export_model(standard, result);
   return result;
