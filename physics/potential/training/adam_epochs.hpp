@@ -73,7 +73,9 @@ class AdamEpochs {
   }
 
   // The state, but for the number of epochs.
-  [[nodiscard]] DeviceView<double*> moments() const { return {descent_.moments().data(), descent_.moments().size()}; }
+  [[nodiscard]] DeviceView<double*> moments() const {
+    return DeviceView<double*>(descent_.moments().data(), descent_.moments().size());
+  }
   [[nodiscard]] const DeviceView<double*>& mean_squares() const { return mean_squares_; }
 
   void set_epochs_done(std::int64_t epochs) {
