@@ -11,6 +11,7 @@
 #include "core/driver/detail/keys.hpp"
 #include "core/driver/detail/step_loop.hpp"
 #include "core/driver/detail/targets.hpp"
+#include "core/error.hpp"
 #include "core/text.hpp"
 
 namespace millrace::detail {
