@@ -218,6 +218,9 @@ void Session::finish(bool stopped, bool converged, Summary& summary) const {
   }
   if (context_.comm.rank() != 0) return;
   if (converged) notice("training ended early, since no step lowers the loss any more");
+  if (best_row_.step == 0 && history_.rows().size() > 1) {
+    print_message("warning: no step did better than the starting model, so that is the one kept\n");
+  }
   for (const std::string& obstacle : obstacles_in_gpumd(best_)) print_message("warning: " + obstacle + "\n");
   millrace::detail::print_result(files_text(stopped));
 }
