@@ -1,10 +1,13 @@
 #include "core/driver/program.hpp"
+#include "physics/potential/fit/verbs.hpp"
 #include "physics/potential/predict/predict.hpp"
 #include "physics/potential/sample/sample_verb.hpp"
 #include "physics/potential/session/train_verb.hpp"
 
 int main(int argc, char** argv) {
   const std::vector<millrace::Verb> verbs = {
+      millrace::potential::fit_verb(),
+      millrace::potential::apply_verb(),
       millrace::potential::predict_verb(),
       millrace::potential::sample_verb(),
       millrace::potential::train_verb(),

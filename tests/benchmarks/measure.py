@@ -39,6 +39,14 @@ def held_suarez(truncation: int, precision: str, steps: int) -> list[str]:
     ]
 
 
+def mlp_fit(hidden: Sequence[int], points: int, precision: str, steps: int) -> list[str]:
+    """The arguments of millrace-nnp for full-batch Adam steps on the Morse curve."""
+    return [
+        *("fit", "data.train=morse", f"data.points={points}", "data.test_fraction=0", f"model.hidden={list(hidden)}"),
+        *("optimizer.kind=adam", f"optimizer.batch={points}", f"optimizer.steps={steps}", f"precision={precision}"),
+    ]
+
+
 def launcher(ranks: Optional[int]) -> list[str]:
     return [*shlex.split(os.environ.get("MILLRACE_LAUNCHER", "mpiexec -n")), str(ranks)] if ranks else []
 

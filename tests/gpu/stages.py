@@ -25,6 +25,7 @@ from measure import (
     case_name,
     held_suarez,
     launcher,
+    mlp_fit,
     processor,
     run_app,
     table_head,
@@ -136,6 +137,17 @@ def atmosphere() -> bool:
             ours = 1e3 * run_app(ATMOS, held_suarez(truncation, precision, count))["seconds_per_step"]
             ratios = [against(recorded[precision] / ours, 3), f"{recorded['tf32'] / ours:.2f}"]
             print(table_row([case_name(truncation), precision, f"{ours:.4g}", recorded[precision], *ratios]))
+    return True
+
+
+@stage(share=20, cuda_only=True)
+def fit() -> bool:
+    print("Full-batch Adam in single precision. PyTorch 2.11's times, as CUDA graphs, were recorded on an H200.\n")
+    print(table_head("hidden layers", "points", "µs a step", "PyTorch, µs", "speed-up"))
+    cases = [([64, 64], 1024, 75.1, 3), ([64, 64], 65536, 247, 3), ([256] * 4, 65536, 2588, 1)]
+    for hidden, points, recorded, target in cases:
+        ours = 1e6 * run_app(BUNDLE / "bin/millrace-nnp", mlp_fit(hidden, points, "single", 500))["seconds_per_step"]
+        print(table_row([hidden, points, f"{ours:.4g}", recorded, against(recorded / ours, target)]))
     return True
 
 

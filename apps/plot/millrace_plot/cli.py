@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from . import panels, picture, training
 from .errors import InputError, RunError
+from .fit import draw_fit
 from .overview import overview
 from .source import Source
 
@@ -75,6 +76,7 @@ def make_parser(version: str) -> ArgumentParser:
     verb.add_argument("--wall-time", action="store_true", help="draw against wall time, not steps")
     add_file_verb("parity", training.draw_parity, "a model against its labels", "the folder of output.reports")
     add_file_verb("dimers", training.draw_dimers, "a model's energy of two atoms", "a .dimers.csv file")
+    add_file_verb("fit", draw_fit, "a network over its data", "a table of fit or apply, or a Morse model")
     return parser
 
 

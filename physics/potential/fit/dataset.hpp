@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/config/config.hpp"
+#include "physics/potential/fit/settings.hpp"
+#include "physics/potential/mlp/model.hpp"
+#include "physics/potential/table/table.hpp"
+
+namespace millrace::potential::detail {
+
+/// The columns of a table that a network uses, in the file's order of rows.
+struct Dataset {
+  std::vector<Column> inputs;
+  /// Has no values where a table to apply a model to lacks it.
+  Column target;
+
+  int rows() const { return static_cast<int>(inputs.front().values.size()); }
+};
+
+/// Reads or generates what data.train names, and tells the user what was left out.
+Dataset training_dataset(const Config& config);
+/// The model's columns of the table that the key `input` names.
+Dataset dataset_for(const MlpModel& model, const Config& config);
+
+/// A seeded order of the rows. A Split takes its training, validation and test rows from it in turn.
+std::vector<int> shuffled_rows(int rows, std::uint64_t seed);
+
+/// The mean and standard deviation over the first `count` rows of `order`; the scale of a constant is 1.
+Variable standardise(const Column& column, const std::vector<int>& order, int count);
+double standard_deviation(const std::vector<double>& values);
+
+/// Standardised and row-major, with the rows in this order.
+std::vector<double> network_inputs(const MlpModel& model, const Dataset& data, const std::vector<int>& order);
+
+/// Plain CSV of the dataset, the column "predicted" and, if `sets` is not empty, the column "set".
+std::string prediction_table(const Dataset& data, const std::vector<double>& predicted,
+                             const std::vector<const char*>& sets);
+
+/// Writes the file that a key names, if it names one.
+void write_output(const Config& config, const char* key, const std::string& text);
+
+}  // namespace millrace::potential::detail

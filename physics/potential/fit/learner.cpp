@@ -1,0 +1,260 @@
+#include "physics/potential/fit/learner.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/comm/communicator.hpp"
+#include "core/comm/device_collectives.hpp"
+#include "core/comm/partition.hpp"
+#include "core/exec/graph.hpp"
+#include "core/exec/memory.hpp"
+#include "core/exec/parallel.hpp"
+#include "core/exec/runtime.hpp"
+#include "core/profile/profile.hpp"
+#include "core/random.hpp"
+#include "physics/potential/fit/batches.hpp"
+#include "physics/potential/optimize/gradient_descent.hpp"
+#include "physics/potential/optimize/levenberg_marquardt.hpp"
+
+namespace millrace::potential::detail {
+
+template <class Real>
+struct RoundParameters {
+  const double* source;
+  Real* target;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t i) const { target[i] = static_cast<Real>(source[i]); }
+};
+
+namespace {
+
+constexpr int jacobian_rows = on_gpu ? 4096 : 384;
+constexpr int rows_evaluated_at_once = 1 << 16;
+
+template <class Real>
+DeviceView<Real*> upload(Stream& stream, const char* label, const std::vector<double>& values) {
+  return to_device(stream, label, std::vector<Real>(values.begin(), values.end()));
+}
+
+template <class Real>
+std::unique_ptr<MlpPasses<Real>> make_passes(Stream& stream, const MlpShape& shape, bool fused, int rows) {
+  return fused ? fused_passes<Real>(stream, shape) : gemm_passes<Real>(stream, shape, std::max(rows, 1024));
+}
+
+bool is_double(const Context& context) { return context.config.text("precision") == "double"; }
+
+/// What the optimisers share.
+template <class Real>
+class DeviceLearner : public Learner {
+ public:
+  DeviceLearner(const Context& context, const FitPlan& plan, const NetworkData& data)
+      : stream_(context.stream),
+        comm_(context.comm),
+        collectives_(comm_),
+        inputs_(upload<Real>(stream_, "millrace::potential::fit_inputs", data.inputs)),
+        targets_(upload<Real>(stream_, "millrace::potential::fit_targets", data.targets)),
+        training_{inputs_.data(), targets_.data(), plan.shape.widths[0], plan.split.train},
+        parameters_(
+            upload<Real>(stream_, "millrace::potential::fit_parameters", initial_parameters(plan.shape, plan.seed))),
+        passes_(make_passes<Real>(stream_, plan.shape, plan.fused, plan.batch)) {}
+
+  double rms_error(int first_row, int rows) override {
+    return std::sqrt(sum_of_squares(parameters_.data(), training_.part(first_row, rows)) / rows);
+  }
+
+  std::vector<double> parameters() override {
+    const std::vector<Real> values = to_host(stream_, parameters_);
+    return {values.begin(), values.end()};
+  }
+
+ protected:
+  /// The first of `rows` that this rank takes, and how many.
+  std::pair<int, int> share_of(int rows) const {
+    const Partition shares = Partition::even(rows, comm_.size());
+    return {static_cast<int>(shares.begin(comm_.rank())), static_cast<int>(shares.size(comm_.rank()))};
+  }
+
+  template <class Body>
+  void for_my_rows(const Samples<Real>& samples, int at_once, const Body& body) const {
+    const auto [first, count] = share_of(samples.rows);
+    for (int done = 0; done < count; done += at_once) body(samples.part(first + done, std::min(at_once, count - done)));
+  }
+
+  double sum_of_squares(const Real* parameters, const Samples<Real>& samples) {
+    const Region region("millrace::potential::fit_errors", stream_);
+    double sum = 0;
+    for_my_rows(samples, rows_evaluated_at_once, [&](const Samples<Real>& part) {
+      passes_->residuals(parameters, part, residuals_.data());
+      stream_.copy_bytes(host_residuals_.data(), residuals_.data(), part.rows * sizeof(Real));
+      stream_.fence();
+      for (const double residual : std::span(host_residuals_.as<Real>(), part.rows)) sum += residual * residual;
+    });
+    return comm_.all_reduce(sum, ReduceOp::sum, "the errors of the fit");
+  }
+
+  Stream& stream_;
+  Communicator comm_;
+  DeviceCollectives collectives_;
+  DeviceView<Real*> inputs_;
+  DeviceView<Real*> targets_;
+  Samples<Real> training_;
+  DeviceView<Real*> parameters_;
+  std::unique_ptr<MlpPasses<Real>> passes_;
+  DeviceView<Real*> residuals_ = zeros<Real*>("millrace::potential::fit_residuals", rows_evaluated_at_once);
+  Buffer host_residuals_ = Buffer::pinned("millrace::potential::fit_host_residuals", residuals_.size() * sizeof(Real));
+};
+
+template <class Real>
+class DescentLearner final : public DeviceLearner<Real> {
+ public:
+  DescentLearner(const Context& context, const FitPlan& plan, const NetworkData& data)
+      : DeviceLearner<Real>(context, plan, data),
+        batch_(plan.batch),
+        seed_(millrace::detail::mix_bits(plan.seed)),
+        share_(this->share_of(batch_)),
+        descent_(plan.shape.parameters(),
+                 {.rule = plan.method == FitMethod::adam ? DescentRule::adam : DescentRule::sgd,
+                  .rate = plan.rate,
+                  .final_rate = plan.final_rate,
+                  .decay_steps = plan.steps,
+                  .momentum = plan.momentum,
+                  .weight_decay = plan.weight_decay}),
+        gradient_(zeros<Real*>("millrace::potential::fit_gradient", plan.shape.parameters())),
+        batch_inputs_(zeros<Real**>("millrace::potential::fit_batch_inputs", share_.second, plan.shape.widths[0])),
+        batch_targets_(zeros<Real*>("millrace::potential::fit_batch_targets", share_.second)) {}
+
+  bool step() override {
+    Stream& stream = this->stream_;
+    const Region region("millrace::potential::fit_step", stream);
+    graph_.run(stream, [&] {
+      this->passes_->gradient(this->parameters_.data(), next_batch(), Real(1) / batch_, gradient_.data());
+      if (this->comm_.size() > 1) {
+        this->collectives_.all_reduce(stream, std::span(gradient_.data(), gradient_.size()), ReduceOp::sum);
+      }
+      descent_.update(stream, this->parameters_.data(), gradient_.data());
+    });
+    return true;
+  }
+
+ private:
+  Samples<Real> next_batch() const {
+    const Samples<Real>& all = this->training_;
+    if (batch_ == all.rows) return all.part(share_.first, share_.second);
+    parallel_for("millrace::potential::fit_batch", this->stream_, share_.second,
+                 GatherBatch<Real>{all, seed_, descent_.steps().data(), batch_, share_.first, batch_inputs_.data(),
+                                   batch_targets_.data()});
+    return {batch_inputs_.data(), batch_targets_.data(), all.columns, share_.second};
+  }
+
+  int batch_;
+  std::uint64_t seed_;
+  std::pair<int, int> share_;
+  GradientDescent<Real> descent_;
+  DeviceView<Real*> gradient_;
+  DeviceView<Real**> batch_inputs_;
+  DeviceView<Real*> batch_targets_;
+  Graph graph_;
+};
+
+template <class Real>
+class DampedLearner final : public DeviceLearner<Real> {
+ public:
+  DampedLearner(const Context& context, const FitPlan& plan, const NetworkData& data)
+      : DeviceLearner<Real>(context, plan, data),
+        count_(static_cast<int>(plan.shape.parameters())),
+        weight_decay_(plan.weight_decay * plan.split.train),
+        equations_(this->stream_, count_),
+        solver_(this->stream_, count_, weight_decay_, {.initial = plan.split.train / 10.0}),
+        exact_(upload<double>(this->stream_, "millrace::potential::fit_exact", DeviceLearner<Real>::parameters())),
+        trial_(zeros<Real*>("millrace::potential::fit_trial", count_)),
+        jacobian_(zeros<Real**>("millrace::potential::fit_jacobian", jacobian_rows, count_)),
+        host_trial_(Buffer::pinned("millrace::potential::fit_host_trial", count_ * sizeof(double))),
+        objective_(objective_at(exact_.data())) {}
+
+  bool step() override {
+    const std::optional<double> reached = solver_.step(normal_sums(), exact_.data(), objective_,
+                                                       [this](const double* trial) { return objective_at(trial); });
+    if (!reached) return false;
+    objective_ = *reached;
+    deep_copy(this->stream_, this->parameters_, trial_);
+    return true;
+  }
+
+ private:
+  millrace::detail::NormalSums normal_sums() {
+    const Region region("millrace::potential::fit_normal_equations", this->stream_);
+    equations_.clear();
+    this->for_my_rows(this->training_, jacobian_rows, [&](const Samples<Real>& part) {
+      this->passes_->jacobian(this->parameters_.data(), part, this->residuals_.data(), jacobian_.data());
+      equations_.add({jacobian_.data(), count_}, this->residuals_.data(), part.rows);
+    });
+    const millrace::detail::NormalSums sums = equations_.finish();
+    if (this->comm_.size() > 1) this->collectives_.all_reduce(this->stream_, sums.all(), ReduceOp::sum);
+    return sums;
+  }
+
+  double objective_at(const double* parameters) {
+    parallel_for("millrace::potential::fit_round", this->stream_, count_,
+                 RoundParameters<Real>{parameters, trial_.data()});
+    this->stream_.copy_bytes(host_trial_.data(), parameters, host_trial_.size());
+    const double squares = this->sum_of_squares(trial_.data(), this->training_);
+    this->stream_.fence();
+    const double* values = host_trial_.as<double>();
+    return squares + weight_decay_ * std::inner_product(values, values + count_, values, 0.0);
+  }
+
+  int count_;
+  double weight_decay_;
+  millrace::detail::NormalEquations<Real> equations_;
+  LevenbergMarquardt solver_;
+  DeviceView<double*> exact_;
+  DeviceView<Real*> trial_;
+  DeviceView<Real**> jacobian_;
+  Buffer host_trial_;
+  double objective_;
+};
+
+template <class Real>
+std::unique_ptr<Learner> learner_in(const Context& context, const FitPlan& plan, const NetworkData& data) {
+  if (plan.method == FitMethod::lm) return std::make_unique<DampedLearner<Real>>(context, plan, data);
+  return std::make_unique<DescentLearner<Real>>(context, plan, data);
+}
+
+template <class Real>
+std::vector<double> evaluate_in(Stream& stream, const MlpModel& model, const std::vector<double>& inputs) {
+  const int columns = model.shape.widths[0];
+  const auto rows = static_cast<int>(inputs.size() / columns);
+  const auto passes = make_passes<Real>(stream, model.shape, should_fuse(model.shape, sizeof(Real)), rows);
+  const auto parameters = upload<Real>(stream, "millrace::potential::fit_parameters", model.parameters);
+  const auto device_inputs = upload<Real>(stream, "millrace::potential::fit_inputs", inputs);
+  const auto no_targets = zeros<Real*>("millrace::potential::fit_targets", rows);
+  const auto outputs = zeros<Real*>("millrace::potential::fit_outputs", rows);
+  passes->residuals(parameters.data(), {device_inputs.data(), no_targets.data(), columns, rows}, outputs.data());
+  std::vector<double> predicted;
+  for (const Real output : to_host(stream, outputs)) predicted.push_back(model.target.mean + model.target.scale * output);
+  return predicted;
+}
+
+}  // namespace
+
+std::unique_ptr<Learner> make_learner(const Context& context, const FitPlan& plan, const NetworkData& data) {
+  return is_double(context) ? learner_in<double>(context, plan, data) : learner_in<float>(context, plan, data);
+}
+
+double learner_bytes(const FitPlan& plan, int bytes_of_real) {
+  const auto parameters = static_cast<int>(plan.shape.parameters());
+  const double cells = (plan.shape.widths[0] + 1.0) * (plan.split.total() + plan.batch);
+  const double copies = 4 + (plan.fused ? 4.0 + thread_count() : 0);
+  const double common = bytes_of_real * (cells + copies * parameters);
+  if (plan.method != FitMethod::lm) return common;
+  return common + millrace::detail::NormalEquations<double>::bytes_needed(parameters) +
+         LevenbergMarquardt::bytes_needed(parameters) + 1.0 * bytes_of_real * jacobian_rows * parameters;
+}
+
+std::vector<double> evaluate(const Context& context, const MlpModel& model, const std::vector<double>& inputs) {
+  return is_double(context) ? evaluate_in<double>(context.stream, model, inputs)
+                            : evaluate_in<float>(context.stream, model, inputs);
+}
+
+}  // namespace millrace::potential::detail

@@ -1,0 +1,60 @@
+#include "physics/potential/table/table.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "core/config/detail/words.hpp"
+#include "core/error.hpp"
+
+namespace millrace::potential::detail {
+
+using millrace::detail::cite;
+using millrace::detail::lower_case;
+
+const Column* Table::find(std::string_view name) const {
+  for (const bool exactly : {true, false}) {
+    const Column* found = nullptr;
+    for (const Column& column : columns) {
+      if (exactly ? column.name != name : lower_case(column.name) != lower_case(name)) continue;
+      if (found != nullptr) throw InputError(fmt::format("{}: several columns are named {}", source, cite(name)));
+      found = &column;
+    }
+    if (found != nullptr) return found;
+  }
+  return nullptr;
+}
+
+const Column& Table::require(std::string_view name, std::string_view role) const {
+  const Column* column = find(name);
+  if (column == nullptr) {
+    constexpr std::size_t most_listed = 20;
+    std::string names;
+    for (std::size_t i = 0; i < std::min(columns.size(), most_listed); ++i) {
+      names += (i > 0 ? ", " : "") + cite(columns[i].name);
+    }
+    throw InputError(fmt::format("{}: there is no column {} ({}); the columns are {}{}", source, cite(name), role, names,
+                                 columns.size() > most_listed ? ", ..." : ""));
+  }
+  if (!column->fault.empty()) throw InputError(column->fault);
+  return *column;
+}
+
+std::string csv_header(const std::vector<std::string>& names) {
+  std::string line;
+  for (const std::string& name : names) {
+    if (!line.empty()) line += ',';
+    const bool quoted = name.find_first_of(",;|\t\r\n\"#") != std::string::npos;
+    if (quoted) line += '"';
+    // A spreadsheet would run a name that starts like a formula. The reader drops the blank again.
+    if (name.find_first_of("=+-@") == 0) line += ' ';
+    for (const char letter : name) line.append(letter == '"' ? 2 : 1, letter);
+    if (quoted) line += '"';
+  }
+  return line + '\n';
+}
+
+void append_number(std::string& text, double value) { fmt::format_to(std::back_inserter(text), "{}", value); }
+
+}  // namespace millrace::potential::detail

@@ -1,0 +1,95 @@
+#include <gtest/gtest.h>
+
+#include "physics/potential/table/cells.hpp"
+#include "physics/potential/table/csv_reader.hpp"
+#include "tests/support/refusal.hpp"
+#include "tests/support/temporary_folder.hpp"
+
+namespace millrace::potential::detail {
+namespace {
+
+using Values = std::vector<double>;
+
+Table read(std::string_view bytes, DecimalMark mark = DecimalMark::automatic) {
+  const test::TemporaryFolder folder;
+  return read_csv(folder.write("t.csv", bytes), mark);
+}
+
+Values column(std::string_view bytes, std::string_view name, DecimalMark mark = DecimalMark::automatic) {
+  return read(bytes, mark).require(name, "wanted").values;
+}
+
+std::string as_utf16(std::string_view ascii) {
+  std::string bytes = "\xFF\xFE";
+  for (const char letter : ascii) bytes += {letter, '\0'};
+  return bytes;
+}
+
+TEST(Csv, ReadsOneTableInManyForms) {
+  const std::vector<std::string> forms = {
+      "r,energy\n0.5,-1234.5\n1.125,2e-3\n",
+      "\xEF\xBB\xBFR,Energy\r\n0.5,-1234.5\r\n1.125,2E-03",
+      "r;energy\r0,5;-1.234,5\r1,125;0,002\r",
+      "sep=;\nr;energy\n0.5;-1'234.5\n1.125;0.2%\n",
+      as_utf16("r\tenergy\r\n0,5\t-1 234,5\r\n1,125\t2,0E-3\r\n"),
+      "\"r\",\"energy\"\n\"0,5\",\"-1234,5\"\n\"1,125\",\"0,002\"\n",
+      "r , energy\n .5 , \"-1,234.5\"\n+1.125, 0.002 \n",
+      "Scan of 2024,,\nAuthor,Ann,\n,,\n\nr,energy,\n(A),(eV),\n0.5,-1234.5,\n,,\n1.125,0.002,\nTotal,-1234.498,\nend,,\n",
+      "# made by a script\n# r energy\n  0.5  -1234.5\n# halfway\n 1.125   2.0D-3\n",
+      ",energy,note,r\n0,-1234.5,\"two\nlines, \"\"quoted\"\"\",0.5\n1,0.002,,1.125\n",
+      "r|energy\n0.5|\xE2\x88\x92" "1234.5\nr|energy\n1.125|0.002\n"};
+  for (const std::string& form : forms) {
+    SCOPED_TRACE(form);
+    EXPECT_EQ(column(form, "r"), (Values{0.5, 1.125}));
+    EXPECT_EQ(column(form, "energy"), (Values{-1234.5, 0.002}));
+  }
+}
+
+TEST(Csv, ReadsUnusualHeaders) {
+  EXPECT_EQ(column("1,2\n3,4\n", "column_2"), (Values{2, 4}));
+  EXPECT_EQ(column("r\n0,5\n1\n", "r"), (Values{0.5, 1}));
+  EXPECT_EQ(column("x,2020\n1,2\n3,4\n", "2020"), (Values{2, 4}));
+  EXPECT_EQ(column("r (\xC5);y\n1;2\n", "r (\xC3\x85)"), (Values{1}));
+  EXPECT_EQ(column("t,T\n1,2\n", "T"), (Values{2}));
+  for (const std::string name : {"a, \"b\"; c", "=1+1", "#"}) {
+    EXPECT_EQ(column(csv_header({name, "y"}) + "1,2\n", name), (Values{1}));
+  }
+}
+
+TEST(Csv, AsksWhereAMarkMayGroupThousands) {
+  for (const char* text : {"x;y\n1;1.234\n", "x;y\n1;1,234\n", "x,y\n1,\"1,234\"\n"}) {
+    EXPECT_TRUE(test::refuses([&] { column(text, "y"); }, "data.decimal"));
+  }
+  EXPECT_EQ(column("x,y\n1,1.234\n", "y"), (Values{1.234}));
+  EXPECT_EQ(column("x;y\n0,5;1.234\n", "y"), (Values{1234}));
+  EXPECT_EQ(column("x;y\n1;1,234\n", "y", DecimalMark::point), (Values{1234}));
+  EXPECT_EQ(column("x;y\n1;1,234\n", "y", DecimalMark::comma), (Values{1.234}));
+}
+
+TEST(Csv, NamesTheLineAndTheCause) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"x,y\n1,2\n\n3,abc\n5,6\n", R"(t.csv:4: "abc" in column "y" is not a finite number)"},
+      {"x,y\n1,nan\n3,4\n5,6\n", "t.csv:2: \"nan\""},
+      {"x,y\n1,2\n3,1e999\n", "t.csv:3: \"1e999\""},
+      {"y,x\n1,2\n#N/A,4\n", "t.csv:3: \"#N/A\""},
+      {"x,y\n1,2\n3\n5,6\n", "t.csv:3: column \"y\" has no value"},
+      {"x,y\n1,2\n3,4,5\n6,7\n", "t.csv:3: 3 cells in a table of 2 columns"},
+      {"x,y\n1,2\na,b\n6,7\n", "t.csv:3: a row without numbers"},
+      {"x,y\n1,2\n3,\"4\n5,6\n", "t.csv:3: a quote is never closed"},
+      {"x;y\n1;0,5\n2;0.5\n", "another decimal mark"},
+      {"y,y\n1,2\n", "several columns are named"},
+      {"a,b\n1,2\n", R"(the columns are "a", "b")"},
+      {"x,y\n", "no rows of numbers"},
+      {"", "no rows of numbers"},
+      {"PK\3\4 workbook", "not text"}};
+  for (const auto& bad : cases) EXPECT_TRUE(test::refuses([&] { column(bad.first, "y"); }, bad.second));
+}
+
+TEST(Csv, TakesNothingElseForANumber) {
+  for (const char* cell : {"", "-", ".", "e5", "1e", "--1", "inf", "0x10", "1.2.3", "12,34.5", "1 2", "2024-01-02"}) {
+    EXPECT_FALSE(parse_number(cell, '.')) << cell;
+  }
+}
+
+}  // namespace
+}  // namespace millrace::potential::detail
