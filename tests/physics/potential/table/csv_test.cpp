@@ -81,7 +81,7 @@ TEST(Csv, NamesTheLineAndTheCause) {
       {"a,b\n1,2\n", R"(the columns are "a", "b")"},
       {"x,y\n", "no rows of numbers"},
       {"", "no rows of numbers"},
-      {"PK\3\4 workbook", "not text"}};
+      {"PK\3\4 workbook", "zip file"}};
   for (const auto& bad : cases) EXPECT_TRUE(test::refuses([&] { column(bad.first, "y"); }, bad.second));
 }
 
