@@ -258,14 +258,10 @@ class Translator {
     const std::string train = data_set("train.xyz");
     add("data.train", train.empty() ? "train.xyz" : train);
     add("data.test", data_set("test.xyz"));
-    add("output.model", "nep.txt");
     add("output.reports", ".");
-    if (predicts_) {
-      if (line_of_.contains("fine_tune")) lines_[line_of_["fine_tune"]].clear();
-      add("model.initial", "nep.txt");
-    } else if (line_of_.contains("zbl") && is_present(file_.parent_path() / "zbl.in")) {
-      add("model.zbl_file", "zbl.in");
-    }
+    if (predicts_ && line_of_.contains("fine_tune")) lines_[line_of_["fine_tune"]].clear();
+    add(predicts_ ? "model.initial" : "output.model", "nep.txt");
+    if (line_of_.contains("zbl") && is_present(file_.parent_path() / "zbl.in")) add("model.zbl_file", "zbl.in");
   }
 
   const fs::path& file_;
