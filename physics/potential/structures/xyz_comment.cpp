@@ -46,8 +46,9 @@ std::optional<std::string_view> take_enclosed(std::string_view& rest) {
 
 /// Whether `rest` goes on with a word and an equals sign, as it does after a key with no value.
 bool starts_with_key(std::string_view rest) {
-  const std::size_t end = rest.find_first_of(" \t=\"'[{");
-  return end != none && end > 0 && rest[end] == '=';
+  if (take(rest, rest.find_first_of(" \t=\"'[{")).empty()) return false;
+  skip_blanks(rest);
+  return rest.starts_with('=');
 }
 
 std::string_view take_value(std::string_view key, std::string_view& rest) {
