@@ -6,7 +6,6 @@
 
 #include "core/comm/communicator.hpp"
 #include "core/error.hpp"
-#include "core/particles/detail/neighbor_search.hpp"
 #include "physics/potential/nep/invariants.hpp"
 #include "physics/potential/structures/elements.hpp"
 
@@ -71,25 +70,6 @@ void NepArchitecture::validate() const {
     if (higher[term] && l_max < needed) {
       throw InputError(fmt::format("the term q_{} needs an l_max of {} or more, not {}", names[term], needed, l_max));
     }
-  }
-}
-
-void NepModel::cover_neighbors(const Frame& frame) {
-  // GPUMD counts within the largest cutoff of each kind.
-  const double radial = architecture.radial.largest_cutoff(), angular = architecture.angular.largest_cutoff();
-  const millrace::detail::NeighborSearch search(frame.cell, frame.positions, std::max(radial, angular));
-  std::vector<int> found;
-  for (int atom = 0; atom < frame.atoms(); ++atom) {
-    search.find(atom, found);
-    const Vector3 center = search.position(search.site_of(atom));
-    const auto within = [&](double cutoff) {
-      return static_cast<int>(std::count_if(found.begin(), found.end(), [&](int site) {
-        const Vector3 apart = millrace::detail::add_scaled(search.position(site), -1, center);
-        return millrace::detail::dot(apart, apart) < cutoff * cutoff;
-      }));
-    };
-    most_radial_neighbors = std::max(most_radial_neighbors, within(radial));
-    most_angular_neighbors = std::max(most_angular_neighbors, within(angular));
   }
 }
 

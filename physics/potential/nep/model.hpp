@@ -81,9 +81,6 @@ struct NepModel {
   std::vector<double> energy_offsets;  ///< eV, one for each type; empty means zeros.
   /// The largest neighbour counts in the training set, from which GPUMD sizes its lists.
   int most_radial_neighbors = 0, most_angular_neighbors = 0;
-
-  /// Raises those counts to cover the frame.
-  void cover_neighbors(const Frame& frame);
 };
 
 /// Gives every rank the model of rank 0.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/config/config.hpp"
+#include "core/config/detail/words.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/keys.hpp"
 #include "core/driver/detail/targets.hpp"
@@ -70,6 +71,11 @@ void require_finite(const Frame& frame, const Prediction& prediction) {
                         ": the model overflows here; its energy or forces are not finite"));
 }
 
+void point_out_unread_energy(const Frame& frame) {
+  if (frame.energy || core::lower_case(frame.other_keys).find("energy") == std::string::npos) return;
+  core::notice("the first frame has no energy label; data.energy_key and data.forces_key name labels with other keys");
+}
+
 std::string xyz_of(Frame frame, const Prediction& prediction) {
   frame.energy = prediction.energy;
   frame.virial = prediction.virial;
@@ -134,6 +140,7 @@ class Predictor {
     for (std::size_t f = 0; f < frames.size(); ++f) {
       require_finite(frames[f], predictions[f]);
       errors_.add(frames[f], predictions[f]);
+      if (frames[f].number == 1) point_out_unread_energy(frames[f]);
       frames_ += 1;
       atoms_ += frames[f].atoms();
     }

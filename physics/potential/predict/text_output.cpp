@@ -1,5 +1,6 @@
 #include "physics/potential/predict/text_output.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -19,7 +20,11 @@ TextOutput::TextOutput(std::filesystem::path path) : path_(std::move(path)) {
     file_ = std::fopen(path_.c_str(), "w");
   } else {
     draft_ = fmt::format("{}.{}.tmp", path_.string(), getpid());
-    file_ = std::fopen(draft_.c_str(), "w");
+    // Where the file system allows, the draft has no name yet, so that a killed run leaves nothing behind.
+    const bool linkable = access("/proc/self/fd", X_OK) == 0;
+    const int descriptor = linkable ? open(path_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+    nameless_ = descriptor >= 0;
+    file_ = nameless_ ? fdopen(descriptor, "w") : std::fopen(draft_.c_str(), "w");
   }
   if (file_ == nullptr) fail();
 }
@@ -36,6 +41,11 @@ void TextOutput::append(std::string_view text) {
 void TextOutput::commit() {
   if (std::fflush(file_) != 0) fail();
   if (!draft_.empty() && fsync(fileno(file_)) != 0 && errno != EINVAL) fail();
+  if (nameless_) {
+    const std::string handle = fmt::format("/proc/self/fd/{}", fileno(file_));
+    unlink(draft_.c_str());
+    if (linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) != 0) fail();
+  }
   if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
   if (!draft_.empty()) millrace::detail::move_file(draft_, path_);
   draft_.clear();

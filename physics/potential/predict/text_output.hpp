@@ -25,6 +25,7 @@ class TextOutput {
   std::filesystem::path path_;
   std::filesystem::path draft_;  // Empty if there is none.
   std::FILE* file_ = nullptr;
+  bool nameless_ = false;
 };
 
 }  // namespace millrace::potential::detail

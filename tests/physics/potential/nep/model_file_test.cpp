@@ -66,14 +66,14 @@ TEST(ModelFile, ACommonOffsetGoesIntoTheBias) {
   EXPECT_NEAR(energy_of(again), energy_of(model), 1e-10);
 }
 
-TEST(ModelFile, HoldsTheTrueNeighborCounts) {
-  NepModel model = read(nep3);
-  Frame cubic;
-  cubic.cell = {{{{3, 0, 0}, {0, 3, 0}, {0, 0, 3}}}, {true, true, true}};
-  cubic.elements = {6};
-  cubic.positions = {0, 0, 0};
-  model.cover_neighbors(cubic);
-  EXPECT_NE(nep_text(model).find("\ncutoff 5 4 18 6\n"), std::string::npos);
+TEST(ModelFile, TheHeaderIsAsGpumdWritesIt) {
+  NepModel model = sample_model(4);
+  model.architecture.higher = {true};
+  model.most_radial_neighbors = 73;
+  model.most_angular_neighbors = 8;
+  const std::string header =
+      "nep4_zbl 3 Si O H\nzbl 0.9 1.8\ncutoff 5 4 4.5 3.5 4 3 73 8\nn_max 4 3\nbasis_size 6 5\nl_max 4 2 0\nANN 12 0\n";
+  EXPECT_EQ(nep_text(model).substr(0, header.size()), header);
 }
 
 TEST(ModelFile, SaysWhatGpumdCannotLoad) {
