@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <utility>
+
 #include "core/exec/detail/pack.hpp"
 #include "core/exec/stream.hpp"
 
@@ -35,7 +38,7 @@ struct TeamProduct {
   /// What whole tiles leave over is done a row or a Pack at a time. The Packs of a tile lie apart, so that
   /// neighbouring GPU threads read neighbouring numbers.
   template <class Team>
-  __attribute__((flatten)) KOKKOS_FUNCTION void run(const Team& team) const {
+  KOKKOS_FUNCTION void run(const Team& team) const {
     const int high = rows / tile_rows;
     const int wide = packs / tile_packs;
     team.for_each(high + rows % tile_rows, wide + packs % tile_packs, [&](int down, int across) {
@@ -51,32 +54,31 @@ struct TeamProduct {
   }
 
   template <int Rows, int Packs>
-  KOKKOS_FORCEINLINE_FUNCTION void tile(int row, int column, std::ptrdiff_t gap) const {
+  KOKKOS_FORCEINLINE_FUNCTION void tile(int row, int column, int gap) const {
+    unrolled_tile<Packs>(row, column, gap, std::make_integer_sequence<int, Rows * Packs>());
+  }
+
+  /// Folds, because no pragma unrolls a loop for both g++ and nvcc.
+  template <int Packs, int... I>
+  KOKKOS_FORCEINLINE_FUNCTION void unrolled_tile(std::ptrdiff_t row, std::ptrdiff_t column, std::ptrdiff_t gap,
+                                                 std::integer_sequence<int, I...> /*elements*/) const {
     const std::ptrdiff_t down = a_row_stride;
     const Real* a_now = a + row * down;
     const Real* b_now = b + column;
-    Pack<Real> sums[Rows][Packs] = {};
+    Pack<Real> sums[sizeof...(I)] = {};
     for (int k = 0; k < inner; ++k, a_now += a_inner_stride, b_now += b_stride) {
-      Pack<Real> factors[Packs];
-      unrolled<Packs>([&](int p) { factors[p] = load_pack(b_now + p * gap); });
-      unrolled<Rows>([&](int r) { unrolled<Packs>([&](int p) { sums[r][p] += a_now[r * down] * factors[p]; }); });
+      ((sums[I] += a_now[I / Packs * down] * load_pack(b_now + I % Packs * gap)), ...);
     }
-    unrolled<Rows>([&](int r) {
-      unrolled<Packs>([&](int p) {
-        Pack<Real> result = sums[r][p];
-        if (other != nullptr) {
-          const Pack<Real> second = load_pack(other + (row + r) * other_stride + column + p * gap);
-          result = multiply ? result * second : result + second;
-        }
-        store_pack(c + (row + r) * c_stride + column + p * gap, result);
-      });
-    });
-  }
-
-  template <int Count, class Body>
-  KOKKOS_FORCEINLINE_FUNCTION static void unrolled(const Body& body) {
-    if constexpr (Count > 1) unrolled<Count - 1>(body);
-    body(Count - 1);
+    if (other != nullptr) {
+      const Real* second = other + row * other_stride + column;
+      if (multiply) {
+        ((sums[I] *= load_pack(second + I / Packs * other_stride + I % Packs * gap)), ...);
+      } else {
+        ((sums[I] += load_pack(second + I / Packs * other_stride + I % Packs * gap)), ...);
+      }
+    }
+    Real* target = c + row * c_stride + column;
+    (store_pack(target + I / Packs * c_stride + I % Packs * gap, sums[I]), ...);
   }
 };
 

@@ -47,9 +47,7 @@ std::string Records::place(std::int64_t line) const { return fmt::format("{}:{}:
 
 std::optional<Records::Line> Records::read_line() {
   while (const std::optional<std::string_view> text = reader_.next()) {
-    if (text->starts_with("PK\3\4") || text->find('\0') != std::string_view::npos) {
-      reader_.refuse("this is not text; save a workbook as CSV");
-    }
+    if (text->find('\0') != std::string_view::npos) reader_.refuse("this is not text; save a workbook as CSV");
     if (!trim(*text).empty()) return Line{reader_.line_number(), as_utf8(*text)};
   }
   return std::nullopt;
