@@ -103,7 +103,7 @@ bool is_out_of_memory(const std::exception& error) {
 [[noreturn]] void fail(const AppInfo& app, const std::exception& error) {
   std::string message = error.what();
   if (is_out_of_memory(error)) {
-    message = concat("out of memory; choose a smaller grid or single precision, or use more nodes (", message, ")");
+    message = concat("out of memory; choose a smaller problem or single precision, or use more nodes (", message, ")");
   }
   const bool bad_input = dynamic_cast<const InputError*>(&error) != nullptr;
   detail::end_job(concat(app.name, ": error: ", message), bad_input ? detail::exit_bad_input : detail::exit_failed);

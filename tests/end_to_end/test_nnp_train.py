@@ -211,6 +211,29 @@ def test_one_frame_is_enough_for_two_ranks(apps, train, tmp_path):
     assert (result["train_frames"], result["validation_frames"]) == (1, 0)
 
 
+def test_a_run_that_cannot_improve_ends_early(apps, train, tmp_path):
+    apps.run("nnp", "sample", "output=one.xyz", "frames=1")
+    words = ["data.train=one.xyz", "model.hidden=1", "model.n_max=0", "model.basis_size=1", "optimizer.steps=100000"]
+    assert "ended early" in train("m", *words).stderr
+    result = summary(tmp_path / "m.json")
+    assert result["converged"]
+    assert result["finished"]
+    assert result["steps"] == record(tmp_path / "m.loss.csv")["step"][-1] < 100000
+    assert "already done" in train("m", *words, "--restart", "auto").stdout
+
+
+def test_a_published_model_has_its_known_errors_and_dimers_that_collapse(apps, shared, tmp_path):
+    folder = shared / "data/potential"
+    files = [f"data.train={folder}/PbTe_train.xyz.xz", f"model.initial={folder}/models/PbTe_NEP4.txt"]
+    done = apps.run("nnp", "train", *files, "evaluate_only=true", "summary=s.json")
+    result = summary(tmp_path / "s.json")
+    assert result["train_energy_rmse"] == pytest.approx(0.414e-3, abs=1e-6)
+    assert result["train_force_rmse"] == pytest.approx(0.03990, abs=1e-5)
+    assert [row["element"] for row in result["elements"]] == ["Te", "Pb"]
+    assert re.search("warning: the dimer curve turns attractive .*Te-Pb", done.stderr)
+    assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
+
+
 def test_labels_may_have_other_names(train, tmp_path):
     train("usual")
     for name in ("train.xyz", "test.xyz"):

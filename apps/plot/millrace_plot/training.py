@@ -147,7 +147,8 @@ def draw_dimers(arguments: Namespace) -> Figure:
         style = {"label": picture.plain(name)} if index < MOST_NAMED_CURVES else {"color": "lightgrey", "zorder": 0}
         whole.plot(distance, curves[name], **style)
         well.plot(distance, curves[name], **style)
-    whole.set_yscale("symlog", linthresh=1)
+    if max(float(abs(curve).max()) for curve in curves.values()) > 20:
+        whole.set_yscale("symlog", linthresh=1)
     depth = max(0.5, -min(float(curve[distance >= distance[-1] / 3].min()) for curve in curves.values()))
     well.set_ylim(-1.3 * depth, 2 * depth)
     for axes, title in ((whole, "whole range"), (well, "near the well")):

@@ -51,8 +51,8 @@ double room_in_address_space() {
 void require(double needed, double available, const std::string& purpose, const std::string& where) {
   if (needed <= available) return;
   throw InputError(fmt::format(
-      "{} needs {} of memory {}, but only {} is available; choose a smaller grid or single precision, or spread the "
-      "run over more nodes",
+      "{} needs {} of memory {}, but only {} is available; choose a smaller problem or single precision, or spread "
+      "the run over more nodes",
       purpose, bytes_text(needed), where, bytes_text(std::max(available, 0.0))));
 }
 

@@ -208,7 +208,7 @@ void Session::finish(bool stopped, bool converged, Summary& summary) const {
   summary.set("loss", history_.rows().back().score.loss);
   summary.set("best_step", static_cast<std::int64_t>(best_row_.step));
   summary.set("converged", converged);
-  summary.set("memory_needed_bytes", plan_.device_bytes + plan_.host_bytes);
+  summary.set("memory_needed_bytes", std::llround(plan_.device_bytes + plan_.host_bytes));
   if (stopped) {
     summarize_errors(summary, "train", best_row_.score.train);
     summarize_errors(summary, "validation", best_row_.score.validation);
