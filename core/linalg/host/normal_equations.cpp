@@ -95,8 +95,7 @@ struct NormalEquations<Real>::Impl {
   int parameters;
   int size = Run::whole_tiles(parameters + 1);
   Buffer sums = Buffer::device("millrace::linalg::normal_sums", sizeof(double) * size * size);
-  Buffer strips =
-      Buffer::device("millrace::linalg::normal_strips", Run::bytes(size));
+  Buffer strips = Buffer::device("millrace::linalg::normal_strips", Run::bytes(size));
   /// For the columns of each tile, whether the run has anything but zeros there.
   std::vector<int> used = std::vector<int>(size / Run::tile_columns);
   std::vector<std::pair<int, int>> blocks;

@@ -58,7 +58,8 @@ std::vector<std::string> input_names(const Table& table, const Config& config, c
                                 : fmt::format("column {} has no numbers, and is not an input", cite(column.name)));
     }
   }
-  if (names.empty()) throw InputError(fmt::format("{}: it has no named column of numbers but the target", table.source));
+  if (names.empty())
+    throw InputError(fmt::format("{}: it has no named column of numbers but the target", table.source));
   return names;
 }
 

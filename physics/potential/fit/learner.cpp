@@ -232,7 +232,8 @@ std::vector<double> evaluate_in(Stream& stream, const MlpModel& model, const std
   const auto outputs = zeros<Real*>("millrace::potential::fit_outputs", rows);
   passes->residuals(parameters.data(), {device_inputs.data(), no_targets.data(), columns, rows}, outputs.data());
   std::vector<double> predicted;
-  for (const Real output : to_host(stream, outputs)) predicted.push_back(model.target.mean + model.target.scale * output);
+  for (const Real output : to_host(stream, outputs))
+    predicted.push_back(model.target.mean + model.target.scale * output);
   return predicted;
 }
 

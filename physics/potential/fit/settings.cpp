@@ -52,7 +52,8 @@ void describe_optimizer(Schema& schema) {
       .at_least(0)
       .default_note("a thousandth of the first");
   schema.real("optimizer.momentum", 0.9, "momentum of sgd, or beta 1 of adam").range(0, 0.9999);
-  schema.real("optimizer.weight_decay", 0.0, "the loss is the mean squared error plus this times the squared parameters")
+  schema
+      .real("optimizer.weight_decay", 0.0, "the loss is the mean squared error plus this times the squared parameters")
       .at_least(0);
 }
 
@@ -150,9 +151,11 @@ void require_fresh_outputs(const Config& config, const std::vector<std::string>&
   std::vector<core::NamedFile> targets;
   std::vector<core::NamedFile> sources;
   for (const std::string& key : outputs) {
-    if (config.has(key) && !core::is_stream(config.path(key))) targets.push_back({key, core::file_setting(config, key)});
+    if (config.has(key) && !core::is_stream(config.path(key)))
+      targets.push_back({key, core::file_setting(config, key)});
   }
-  for (const std::string& key : inputs) sources.emplace_back(core::NamedFile{key, core::file_setting(config, key)});
+  sources.reserve(inputs.size());
+  for (const std::string& key : inputs) sources.push_back({key, core::file_setting(config, key)});
   core::require_distinct(targets, sources);
   for (const core::NamedFile& target : targets) {
     core::require_writable(target);
@@ -170,7 +173,8 @@ FitPlan plan_fit(const Config& config, int inputs, int rows) {
   FitPlan plan{.shape = shape_setting(config, inputs), .split = split_setting(config, rows)};
   plan.method = method_setting(config, plan);
   const bool lm = plan.method == FitMethod::lm;
-  plan.batch = static_cast<int>(std::min<std::int64_t>(lm ? rows : integer_or("optimizer.batch", 1024), plan.split.train));
+  plan.batch =
+      static_cast<int>(std::min<std::int64_t>(lm ? rows : integer_or("optimizer.batch", 1024), plan.split.train));
   plan.steps = integer_or("optimizer.steps", lm ? 300 : 10'000);
   plan.patience = integer_or("optimizer.patience", lm && !config.has("optimizer.steps") ? 50 : 0);
   plan.rate = real_or("optimizer.learning_rate", std::min(0.01, 0.32 / plan.shape.widest_layer()));

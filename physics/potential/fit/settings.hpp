@@ -50,7 +50,9 @@ struct FitPlan {
   std::uint64_t seed = 0;
   bool fused = false;
 
-  const char* method_name() const { return method == FitMethod::lm ? "lm" : method == FitMethod::adam ? "adam" : "sgd"; }
+  const char* method_name() const {
+    return method == FitMethod::lm ? "lm" : method == FitMethod::adam ? "adam" : "sgd";
+  }
 };
 
 /// Leaves `fused` unset. Throws InputError.

@@ -117,7 +117,8 @@ class FitReport {
       rest = rest.subspan(count);
       summary.set(concat(name, "_rmse"), error);
       summary.set(concat(name, "_rows"), count);
-      const std::string relative = spread > 0 ? concat(std::setprecision(2), " (", error / spread, " of target_std)") : "";
+      const std::string relative =
+          spread > 0 ? concat(std::setprecision(2), " (", error / spread, " of target_std)") : "";
       if (count > 0) text += concat(name, "_rmse ", error, relative, "\n");
     }
     summary.set("target_std", spread);

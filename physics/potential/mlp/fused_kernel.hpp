@@ -75,7 +75,17 @@ struct FusedKernel {
     const Rows input = input_of(block, index);
     const Real* matrix = weights + layer.forward;
     Real* values = block.scratch + layer.values;
-    TeamProduct<Real>{.a = input.data, .a_row_stride = input.stride, .a_inner_stride = 1, .b = matrix, .b_stride = layer.stride, .c = values, .c_stride = layer.stride, .rows = block.rows, .packs = layer.packs, .inner = layer.inputs, .other = matrix + layer.inputs * layer.stride}
+    TeamProduct<Real>{.a = input.data,
+                      .a_row_stride = input.stride,
+                      .a_inner_stride = 1,
+                      .b = matrix,
+                      .b_stride = layer.stride,
+                      .c = values,
+                      .c_stride = layer.stride,
+                      .rows = block.rows,
+                      .packs = layer.packs,
+                      .inner = layer.inputs,
+                      .other = matrix + layer.inputs * layer.stride}
         .run(team);
     if (index + 1 == layer_count) return;
     Real* slopes = block.scratch + layer.deltas;
@@ -96,7 +106,8 @@ struct FusedKernel {
       if (residuals != nullptr) residuals[block.first + row] = residual;
       const Real delta = jacobian != nullptr ? 1 : residual;
       const Pack<Real> lanes = millrace::detail::make_pack<Real>([](int lane) { return Real(lane); });
-      store_pack(block.scratch + last.deltas + row * last.stride, lanes == Real(0) ? Pack<Real>{} + delta : Pack<Real>{});
+      store_pack(block.scratch + last.deltas + row * last.stride,
+                 lanes == Real(0) ? Pack<Real>{} + delta : Pack<Real>{});
     });
   }
 

@@ -93,7 +93,8 @@ class GemmPasses final : public MlpPasses<Real> {
   }
 
   void residuals(const Real* parameters, const Samples<Real>& samples, Real* residuals) override {
-    for_each_chunk(samples, [&](int first, const Samples<Real>& part) { forward(parameters, part, residuals + first); });
+    for_each_chunk(samples,
+                   [&](int first, const Samples<Real>& part) { forward(parameters, part, residuals + first); });
   }
 
   void gradient(const Real* parameters, const Samples<Real>& samples, Real scale, Real* gradient) override {

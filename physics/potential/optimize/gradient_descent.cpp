@@ -24,7 +24,8 @@ struct BeginUpdate {
     if (done < s.warm_up_steps) return s.rate * static_cast<double>(done + 1) / static_cast<double>(s.warm_up_steps);
     if (s.decay_steps == 0) return s.rate;
     if (done >= s.decay_steps) return s.final_rate;
-    const double part = static_cast<double>(done - s.warm_up_steps) / static_cast<double>(s.decay_steps - s.warm_up_steps);
+    const double part =
+        static_cast<double>(done - s.warm_up_steps) / static_cast<double>(s.decay_steps - s.warm_up_steps);
     return s.final_rate + (s.rate - s.final_rate) * (1 + ::cos(std::numbers::pi * part)) / 2;
   }
 

@@ -80,7 +80,9 @@ class ColumnBuilder {
     const double with_comma = parse_number(cell, ',').value_or(NAN);
     const bool point = mark_ != DecimalMark::comma && !std::isnan(with_point);
     const bool comma = mark_ != DecimalMark::point && !std::isnan(with_comma);
-    const auto citation = [&] { return fmt::format("{}{} in column {}", records.place(line), cite(cell), cite(name())); };
+    const auto citation = [&] {
+      return fmt::format("{}{} in column {}", records.place(line), cite(cell), cite(name()));
+    };
     column_.has_numbers = column_.has_numbers || point || comma;
     if (point && comma && with_point != with_comma) {
       if (doubtful_.empty()) first_doubt_ = citation();
@@ -88,7 +90,8 @@ class ColumnBuilder {
       doubts_a_comma_ = doubts_a_comma_ || std::abs(with_comma) < std::abs(with_point);
     } else if (point != comma) {
       (point ? shows_point : shows_comma) = true;
-      if (shows_point && shows_comma && sound()) column_.fault = citation() + " has another decimal mark than those above";
+      if (shows_point && shows_comma && sound())
+        column_.fault = citation() + " has another decimal mark than those above";
     } else if (!point && sound()) {
       column_.fault = cell.empty() ? fmt::format("{}column {} has no value; fill it in or remove the row",
                                                  records.place(line), cite(name()))
@@ -146,7 +149,8 @@ class TableBuilder {
                                    record.cells.size(), columns_.size()));
     }
     if (++rows_ > most_rows_) {
-      throw InputError(fmt::format("{}there is no room for more than {} rows", records_.place(record.line), most_rows_));
+      throw InputError(
+          fmt::format("{}there is no room for more than {} rows", records_.place(record.line), most_rows_));
     }
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       columns_[i].add(i < record.cells.size() ? record.cells[i] : std::string(), record.line, records_);
@@ -204,7 +208,8 @@ Table read_csv(const std::filesystem::path& path, DecimalMark mark) {
   for (; record; record = records.next()) builder.add(*record);
   Table table = builder.finish(path.string());
   if (table.rows() == 0) throw InputError(fmt::format("{}: found no rows of numbers", path.string()));
-  if (!header) table.notes.push_back(records.place(model.line) + "there is no header, so the columns are column_1, ...");
+  if (!header)
+    table.notes.push_back(records.place(model.line) + "there is no header, so the columns are column_1, ...");
   return table;
 }
 

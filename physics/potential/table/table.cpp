@@ -34,8 +34,8 @@ const Column& Table::require(std::string_view name, std::string_view role) const
     for (std::size_t i = 0; i < std::min(columns.size(), most_listed); ++i) {
       names += (i > 0 ? ", " : "") + cite(columns[i].name);
     }
-    throw InputError(fmt::format("{}: there is no column {} ({}); the columns are {}{}", source, cite(name), role, names,
-                                 columns.size() > most_listed ? ", ..." : ""));
+    throw InputError(fmt::format("{}: there is no column {} ({}); the columns are {}{}", source, cite(name), role,
+                                 names, columns.size() > most_listed ? ", ..." : ""));
   }
   if (!column->fault.empty()) throw InputError(column->fault);
   return *column;

@@ -67,7 +67,8 @@ void expect_plain_sums(const Problem& p) {
   // The largest sums are about rows / 3, and their roundings add up like a random walk.
   const double tolerance = std::numeric_limits<Real>::epsilon() * p.rows * std::sqrt(p.rows);
   for (int i = 0; i <= p.parameters; ++i) {
-    for (int j = 0; j <= i; ++j) ASSERT_NEAR(sums[i * stride + j], expected[i * stride + j], tolerance) << i << " " << j;
+    for (int j = 0; j <= i; ++j)
+      ASSERT_NEAR(sums[i * stride + j], expected[i * stride + j], tolerance) << i << " " << j;
   }
 }
 
