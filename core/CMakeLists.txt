@@ -1,10 +1,9 @@
 # The core is two libraries, and each folder adds its files to one or both of them.
 
 configure_file(build_config.hpp.in "${PROJECT_BINARY_DIR}/generated/core/build_config.hpp")
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 
 # Free of Kokkos, so it compiles quickly and can use libraries that nvcc rejects.
-add_library(millrace_host STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+add_library(millrace_host STATIC)
 add_library(millrace::host ALIAS millrace_host)
 millrace_set_options(millrace_host OPTIMIZE 2)
 target_include_directories(millrace_host PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}/generated")
@@ -19,7 +18,7 @@ if(MILLRACE_HAVE_NETCDF)
 endif()
 
 # Compiled by nvcc in the CUDA build, as is everything that links it.
-add_library(millrace_core STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+add_library(millrace_core STATIC)
 add_library(millrace::core ALIAS millrace_core)
 millrace_set_options(millrace_core)
 target_link_libraries(millrace_core PUBLIC millrace::host Kokkos::kokkos Kokkos::kokkoskernels OpenMP::OpenMP_CXX)
@@ -35,4 +34,12 @@ if(MILLRACE_HAVE_NCCL)
   target_link_libraries(millrace_core PRIVATE NCCL::NCCL)
 endif()
 
-millrace_add_present_subdirectories(comm config driver exec io linalg profile sphere state)
+add_subdirectory(comm)
+add_subdirectory(config)
+add_subdirectory(driver)
+add_subdirectory(exec)
+add_subdirectory(io)
+add_subdirectory(linalg)
+add_subdirectory(profile)
+add_subdirectory(sphere)
+add_subdirectory(state)
