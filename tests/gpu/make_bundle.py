@@ -72,7 +72,7 @@ def unit_tests(build: Path) -> list[dict[str, Any]]:
             {
                 "name": test["name"],
                 "file": Path(test["command"][-1]).name,
-                "ranks": properties["PROCESSORS"] if "ranks" in properties["LABELS"] else 0,
+                "ranks": properties.get("PROCESSORS", 1) if "ranks" in properties["LABELS"] else 0,
                 "kernels": "kokkos" in properties["LABELS"],
                 "environment": dict(entry.split("=", 1) for entry in properties.get("ENVIRONMENT", [])),
             }
