@@ -80,7 +80,8 @@ class Check:
 
     def run(self) -> "subprocess.CompletedProcess[str]":
         # Several checks share the cores, so idle threads must not spin.
-        env = {**os.environ, "OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive", **MPI_AS_ROOT, **self.environment}
+        env = {**os.environ, "OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive", "GTEST_COLOR": "no"}
+        env.update({**MPI_AS_ROOT, **self.environment})
         command = [str(word) for word in self.command]
         print(f"-------- started {self.name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
