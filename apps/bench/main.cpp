@@ -1,7 +1,8 @@
 #include "apps/bench/allreduce.hpp"
+#include "apps/bench/pipeline.hpp"
 #include "core/driver/program.hpp"
 
 int main(int argc, char** argv) {
   return millrace::run_program(argc, argv, {.name = "millrace-bench", .description = "Benchmarks of Millrace's core"},
-                               {millrace::bench::allreduce_verb()});
+                               {millrace::bench::pipeline_verb(), millrace::bench::allreduce_verb()});
 }
