@@ -120,11 +120,12 @@ void Atmosphere<Real>::initialize(Stream& stream) {
   const detail::PackedStart start = detail::initial_state(stream, impl_->sphere, impl_->settings);
   upload(stream, impl_->stepper.state(), start.state);
   upload(stream, impl_->space.surface_geopotential, start.surface_geopotential);
+  check(stream, {0, 0, impl_->settings.dt});
 }
 
 template <class Real>
 void Atmosphere<Real>::step(Stream& stream, const Clock& clock) {
-  // A blow-up is reported against the last sound state, so there has to be one.
+  // A blow-up is reported against the last sound state, which a restart does not have yet.
   if (!impl_->watch.has_judged()) check(stream, clock);
   impl_->stepper.step(clock.step == 0);
 }

@@ -18,13 +18,14 @@ std::string brief(double value) { return concat(std::setprecision(3), value); }
 
 }  // namespace
 
-std::string BlowUpWatch::fault(const Extremes& extremes) const {
+std::string BlowUpWatch::fault(const Extremes& extremes, std::int64_t step) const {
   if (!std::isfinite(extremes.top_speed)) return "the wind (u, v) is no longer finite";
   if (!std::isfinite(extremes.lowest_scalar))
     return concat(settings_.shallow_water ? "depth" : "temperature", " is no longer finite");
   if (!std::isfinite(extremes.largest_log_pressure)) return "surface_pressure is no longer finite";
   // A start is judged by what becomes of it.
-  if (last_sound_ && courant_number(extremes.top_speed, settings_) > hopeless_courant_number) {
+  if (last_sound_ && step > last_sound_->step &&
+      courant_number(extremes.top_speed, settings_) > hopeless_courant_number) {
     return concat("the wind (u, v) has reached ", brief(extremes.top_speed), " m/s, a Courant number of ",
                   brief(courant_number(extremes.top_speed, settings_)));
   }
@@ -34,7 +35,7 @@ std::string BlowUpWatch::fault(const Extremes& extremes) const {
 }
 
 void BlowUpWatch::judge(const Extremes& extremes, const Clock& clock) {
-  const std::string found = fault(extremes);
+  const std::string found = fault(extremes, clock.step);
   if (found.empty()) {
     last_sound_ = Reading{clock.step, extremes.top_speed};
     return;

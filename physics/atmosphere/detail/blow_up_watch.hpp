@@ -31,7 +31,7 @@ class BlowUpWatch {
   };
 
   /// Empty if there is none.
-  std::string fault(const Extremes& extremes) const;
+  std::string fault(const Extremes& extremes, std::int64_t step) const;
 
   Settings settings_;
   std::optional<Reading> last_sound_;

@@ -1,0 +1,1 @@
+millrace_add_test(NAME atmosphere_test SOURCES defaults_test.cpp step_test.cpp LIBRARIES millrace::atmosphere KOKKOS RANKS 1 2)
