@@ -5,10 +5,10 @@ import pty
 import resource
 import shutil
 import subprocess
-import tomllib
 
 import numpy as np
 import pytest
+import tomllib
 import xarray as xr
 from heat_runs import FOREVER, assert_same_records, contents, finish, heat, records, start_heat, steps, summary
 

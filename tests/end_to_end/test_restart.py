@@ -107,7 +107,9 @@ def test_a_new_output_starts_with_the_restart_state(apps, unbroken):
     before = contents(apps.folder)
     heat(apps, "--restart", CHECKPOINT, "time.steps=40", "output.file=more.nc")
     assert steps(apps.folder / "more.nc") == [13, 15, 20, 25, 30, 35, 40]
-    np.testing.assert_array_equal(records(apps.folder / "more.nc")["temperature"][1:], records(unbroken)["temperature"][3:])
+    np.testing.assert_array_equal(
+        records(apps.folder / "more.nc")["temperature"][1:], records(unbroken)["temperature"][3:]
+    )
     assert before.items() <= contents(apps.folder).items()
 
 
