@@ -2,22 +2,27 @@
 
 import sys
 
+import netCDF4
 import numpy as np
-import xarray as xr
+import numpy.typing as npt
 
 # Relative to a variable's largest value. Sums over ranks round differently, and a day of dynamics amplifies that.
 TOLERANCE = 1e-9
 
 
+def variables_of(file: str) -> dict[str, npt.NDArray[np.float64]]:
+    with netCDF4.Dataset(file) as dataset:
+        return {name: np.array(variable[...], dtype=np.float64) for name, variable in dataset.variables.items()}
+
+
 def main(expected_file: str, actual_file: str) -> None:
-    expected = xr.load_dataset(expected_file, decode_times=False)
-    actual = xr.load_dataset(actual_file, decode_times=False)
-    if set(actual.variables) != set(expected.variables):
+    expected, actual = variables_of(expected_file), variables_of(actual_file)
+    if actual.keys() != expected.keys():
         sys.exit("the files hold different variables")
-    for name, variable in expected.variables.items():
-        bound = TOLERANCE * float(np.abs(variable.values).max())
-        np.testing.assert_allclose(actual[name].values, variable.values, rtol=0, atol=bound, err_msg=str(name))
-    print(f"{len(expected.variables)} variables agree")
+    for name, values in expected.items():
+        bound = TOLERANCE * float(np.abs(values).max())
+        np.testing.assert_allclose(actual[name], values, rtol=0, atol=bound, equal_nan=False, err_msg=name)
+    print(f"{len(expected)} variables agree")
 
 
 if __name__ == "__main__":

@@ -73,3 +73,8 @@ def test_the_watchdog_says_where_ranks_wait_and_lets_them_go_on(job):
 )
 def test_mpi_starts_only_under_a_launcher_or_when_told(job, env, starts):
     job.with_fault("needs_mpi", env=env, status=0 if starts else 2)
+
+
+def test_tasks_of_srun_that_mpi_cannot_connect_are_refused(job):
+    result = job.with_fault("none", env={"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "4"}, status=2)
+    assert "srun started 4 tasks, but MPI sees only one" in result.stderr
