@@ -7,7 +7,7 @@
 
 #include "core/comm/transpose.hpp"
 #include "core/profile/profile.hpp"
-#include "core/sphere/detail/fourier_transposes.hpp"
+#include "core/sphere/detail/fourier_store.hpp"
 #include "core/sphere/detail/legendre.hpp"
 #include "core/sphere/detail/sphere_layout.hpp"
 
@@ -103,6 +103,13 @@ std::unique_ptr<TransformEngine<Real>> make_engine(Stream& stream, const EngineS
   }
 }
 
+template <class Real>
+std::unique_ptr<FourierStore<Real>> make_store(Stream& stream, const SphereLayout& layout, int input_lanes,
+                                               int output_lanes) {
+  auto store = make_fourier_in_place<Real>(stream, layout, input_lanes, output_lanes);
+  return store ? std::move(store) : make_fourier_messages<Real>(stream, layout, input_lanes, output_lanes);
+}
+
 bool stores_grid(TransformMethod method, int vertical_ranks) {
   return method == TransformMethod::staged || vertical_ranks > 1;
 }
@@ -148,17 +155,16 @@ struct PseudoSpectral<Real>::Impl {
         layout(tables.sphere.layout()),
         inputs(layout, input_fields, Way::to_grid, stores_grid(method, layout.vertical().size())),
         outputs(layout, output_fields, Way::to_spectral, stores_grid(method, layout.vertical().size())),
-        fourier(stream, layout, inputs.lanes(), outputs.lanes()),
+        fourier(make_store<Real>(stream, layout, inputs.lanes(), outputs.lanes())),
         engine(make_engine<Real>(
-            stream, {tables, inputs.side(fourier.inputs()), outputs.side(fourier.outputs()), fourier.chunks()},
-            method)) {}
+            stream, {tables, inputs.side(fourier->inputs), outputs.side(fourier->outputs), fourier->chunks}, method)) {}
 
   void through_grid(int chunk, const ColumnKernel<Real>& kernel) {
     const Region region("millrace::sphere::ffts_and_columns", stream);
     if (layout.vertical().size() == 1) return engine->through_grid(chunk, kernel);
     engine->fourier_synthesis(chunk);
     inputs.move_grid(stream);
-    kernel.launch(stream, {inputs.columns(), outputs.columns(), tables.latitudes.data(), fourier.chunks()[chunk]});
+    kernel.launch(stream, {inputs.columns(), outputs.columns(), tables.latitudes.data(), fourier->chunks[chunk]});
     outputs.move_grid(stream);
     engine->fourier_analysis(chunk);
   }
@@ -168,7 +174,7 @@ struct PseudoSpectral<Real>::Impl {
   const SphereLayout& layout;
   FieldFlow<Real> inputs;
   FieldFlow<Real> outputs;
-  FourierTransposes<Real> fourier;
+  std::unique_ptr<FourierStore<Real>> fourier;
   std::unique_ptr<TransformEngine<Real>> engine;
 };
 
@@ -199,13 +205,13 @@ void PseudoSpectral<Real>::run(const ColumnKernel<Real>& kernel) {
     const Region region("millrace::sphere::legendre_synthesis", stream);
     parts.engine->legendre_synthesis();
   }
-  parts.fourier.start_to_latitudes(stream);
-  for (int chunk = 0; chunk < static_cast<int>(parts.fourier.chunks().size()); ++chunk) {
-    parts.fourier.finish_to_latitudes(stream, chunk);
+  parts.fourier->start_to_latitudes();
+  for (int chunk = 0; chunk < static_cast<int>(parts.fourier->chunks.size()); ++chunk) {
+    parts.fourier->finish_to_latitudes(chunk);
     parts.through_grid(chunk, kernel);
-    parts.fourier.start_to_wavenumbers(stream, chunk);
+    parts.fourier->start_to_wavenumbers(chunk);
   }
-  parts.fourier.finish_to_wavenumbers(stream);
+  parts.fourier->finish_to_wavenumbers();
   if (parts.outputs.lanes() > 0) {
     const Region region("millrace::sphere::legendre_analysis", stream);
     parts.engine->legendre_analysis();

@@ -58,7 +58,9 @@ def test_rest_stays_at_rest_on_uneven_layers(apps):
 
 def test_noise_has_its_size_and_follows_the_seed(apps):
     keys = ["grid.truncation=21", "grid.levels=20", "initial.noise=0.5", "time.steps=0", "precision=double"]
-    first, again, other = (run(apps, f"out{i}", *keys, f"seed={seed}")["temperature"][0] for i, seed in enumerate([1, 1, 2]))
+    first, again, other = (
+        run(apps, f"out{i}", *keys, f"seed={seed}")["temperature"][0] for i, seed in enumerate([1, 1, 2])
+    )
     np.testing.assert_array_equal(first, again)
     assert np.abs(first - other).max() > 0.5
     # The RMS of 5,100 uniform numbers has a standard deviation of 0.6 %.
@@ -70,7 +72,9 @@ def test_the_reference_temperature_only_moves_terms_between_explicit_and_implici
         keys = ["grid.truncation=21", "grid.sigma_interfaces=[0,0.2,0.5,0.85,1]", "initial.state=baroclinic_wave"]
         keys += ["precision=double", "filter.kind=none", f"time.dt={dt}", "time.duration=2 h"]
         own = run(apps, f"own{dt}", *keys)["temperature"][-1]
-        return np.abs(own - run(apps, f"flat{dt}", *keys, "dynamics.reference_temperature=300")["temperature"][-1]).max()
+        return np.abs(
+            own - run(apps, f"flat{dt}", *keys, "dynamics.reference_temperature=300")["temperature"][-1]
+        ).max()
 
     # The runs differ by time errors of second order, so halving the step must take off about three quarters.
     assert gap(300) < 0.35 * gap(600) < 1e-3
@@ -79,7 +83,11 @@ def test_the_reference_temperature_only_moves_terms_between_explicit_and_implici
 @pytest.mark.parametrize("precision", ["single", "double"])
 @pytest.mark.parametrize(
     "keys",
-    [[*WAVE, "forcing.kind=held_suarez"], [*WAVE, "dynamics.integrator=leapfrog"], ["equations=shallow_water", "grid.truncation=13"]],
+    [
+        [*WAVE, "forcing.kind=held_suarez"],
+        [*WAVE, "dynamics.integrator=leapfrog"],
+        ["equations=shallow_water", "grid.truncation=13"],
+    ],
 )
 def test_restart_is_bitwise(apps, keys, precision):
     keys = [*keys, f"precision={precision}", "output.every_steps=3"]

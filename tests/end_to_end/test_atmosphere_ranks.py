@@ -26,6 +26,7 @@ def assert_same(folder, name, other):
         *((PRIMITIVE, mesh) for mesh in [(2, 1), (1, 2), (3, 1), (1, 3), (2, 2), (4, 1)]),
         ([*PRIMITIVE, "transform.method=staged", "parallel.route=staged"], (2, 2)),
         (["grid.truncation=42", "grid.levels=2", "transform.method=staged", "parallel.route=staged"], (2, 1)),
+        ([*PRIMITIVE, "parallel.route=direct"], (3, 1)),
         *((SHALLOW, mesh) for mesh in [(2, 1), (3, 1)]),
     ],
 )
@@ -36,7 +37,9 @@ def test_meshes(apps, keys, mesh):
     assert_same(apps.folder, "many.nc", "one.nc")
 
 
-@pytest.mark.parametrize(("keys", "ranks"), [(PRIMITIVE, 13), (["grid.truncation=21", "grid.levels=8", "forcing.kind=held_suarez"], 64)])
+@pytest.mark.parametrize(
+    ("keys", "ranks"), [(PRIMITIVE, 13), (["grid.truncation=21", "grid.levels=8", "forcing.kind=held_suarez"], 64)]
+)
 def test_more_ranks_than_latitudes(apps, keys, ranks):
     short = [*keys, "precision=double", "time.steps=3"]
     apps.run("atmos", "run", *short, "output.file=one.nc")
@@ -47,8 +50,23 @@ def test_more_ranks_than_latitudes(apps, keys, ranks):
 def test_a_chain_of_jobs_on_different_meshes(apps):
     keys = [*PRIMITIVE, "dynamics.integrator=leapfrog", "precision=double", "output.every_steps=4"]
     apps.run("atmos", "run", *keys, "time.steps=16", "output.file=one.nc")
-    for steps, ranks, mesh in [(3, 4, ["parallel.mesh=[2,2]"]), (9, 3, []), (12, None, []), (16, 2, ["parallel.mesh=[1,2]"])]:
-        apps.run("atmos", "run", *keys, *mesh, f"time.steps={steps}", "output.file=chain.nc", "--restart", "auto", ranks=ranks)
+    for steps, ranks, mesh in [
+        (3, 4, ["parallel.mesh=[2,2]"]),
+        (9, 3, []),
+        (12, None, []),
+        (16, 2, ["parallel.mesh=[1,2]"]),
+    ]:
+        apps.run(
+            "atmos",
+            "run",
+            *keys,
+            *mesh,
+            f"time.steps={steps}",
+            "output.file=chain.nc",
+            "--restart",
+            "auto",
+            ranks=ranks,
+        )
     assert_same(apps.folder, "chain.nc", "one.nc")
 
 

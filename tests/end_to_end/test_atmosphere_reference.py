@@ -5,7 +5,14 @@ import numpy as np
 import pytest
 
 # Thirty times what a separate float64 program differs by, and a thousandth of the smallest known mistake.
-DOUBLE = {"u": 1e-7, "v": 1e-7, "temperature": 1e-7, "surface_pressure": 1e-4, "depth": 1e-6, "surface_geopotential": 1e-8}
+DOUBLE = {
+    "u": 1e-7,
+    "v": 1e-7,
+    "temperature": 1e-7,
+    "surface_pressure": 1e-4,
+    "depth": 1e-6,
+    "surface_geopotential": 1e-8,
+}
 # Dinosaur's own float32 runs differ by 1e-4 m/s, 1e-4 K and 0.8 Pa.
 SINGLE = {"u": 5e-4, "v": 5e-4, "temperature": 5e-4, "surface_pressure": 0.8, "surface_geopotential": 1e-2}
 
@@ -23,7 +30,9 @@ def compare(apps, shared, name, extra, tolerances, from_file=False, ranks=None):
     path = shared / "reference/atmosphere" / f"{name}.nc"
     keys = RUNS[name]
     if from_file or name.startswith("held_suarez"):
-        keys = [key for key in keys if not key.startswith(("initial.", "grid.", "equations"))] + [f"initial.file={path}"]
+        keys = [key for key in keys if not key.startswith(("initial.", "grid.", "equations"))] + [
+            f"initial.file={path}"
+        ]
     with netCDF4.Dataset(path) as reference:
         steps = [int(step) for step in reference["step"][:]]
         # One run for the stored steps near the start, and one for the late ones.

@@ -41,6 +41,16 @@ struct SphereLayout {
   int all_pairs() const { return grid.latitudes() / 2; }
   int first_pair() const { return static_cast<int>(pair_parts.begin(horizontal().rank())); }
   int own_pairs() const { return static_cast<int>(pair_parts.size(horizontal().rank())); }
+  std::int64_t set_size(int h) const { return static_cast<std::int64_t>(wavenumber_sets[h].size()); }
+
+  /// Records that the slots of set h, for this rank's pairs, lie from `first` on as [pair][wavenumber].
+  template <class Real, class Places>
+  void place_set(int h, Real* first, std::int64_t slot, Places& places) const {
+    for (const int m : wavenumber_sets[h]) {
+      places[m] = {first, set_size(h) * slot};
+      first += slot;
+    }
+  }
 
   GaussianGrid grid;
   ProcessMesh mesh;
