@@ -54,7 +54,7 @@ inline constexpr auto deep_copy = []<class Target, class Source>(Stream& stream,
 /// Allocates a View holding `values`, and waits. For set-up.
 template <class T>
 DeviceView<T*> to_device(Stream& stream, const std::string& label, const std::vector<T>& values) {
-  const DeviceView<T*> view(Kokkos::view_alloc(Kokkos::WithoutInitializing, label), values.size());
+  DeviceView<T*> view(Kokkos::view_alloc(Kokkos::WithoutInitializing, label), values.size());
   stream.copy_bytes(view.data(), values.data(), values.size() * sizeof(T));
   stream.fence();
   return view;

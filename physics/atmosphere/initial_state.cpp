@@ -74,10 +74,10 @@ PackedStart initial_state(Stream& stream, const Sphere& sphere, const Settings& 
   };
   const StateOrder order(settings.layers());
   PackedStart packed;
-  pack(start.vorticity, order.vorticity, order.count, packed.state);
-  pack(start.divergence, order.divergence, order.count, packed.state);
-  pack(start.scalar, order.scalar, order.count, packed.state);
-  pack(start.log_pressure, order.log_pressure, order.count, packed.state);
+  pack(start.vorticity, order.vorticity, order.padded_count, packed.state);
+  pack(start.divergence, order.divergence, order.padded_count, packed.state);
+  pack(start.scalar, order.scalar, order.padded_count, packed.state);
+  pack(start.log_pressure, order.log_pressure, order.padded_count, packed.state);
   pack(start.surface_geopotential, 0, 1, packed.surface_geopotential);
   return packed;
 }

@@ -16,8 +16,10 @@ struct FillStack {
   SpectralStack<Real> surface_geopotential;
   SpectralStack<Real> stack;
 
+  static KOKKOS_FUNCTION int scratch_size() { return 0; }
+
   template <int Phase>
-  KOKKOS_FORCEINLINE_FUNCTION void run(int harmonic, Lanes<Real> k) const {
+  KOKKOS_FORCEINLINE_FUNCTION void run(int harmonic, Lanes<Real> k, Real* /*scratch*/) const {
     const HarmonicFactors<Real>& f = factors[harmonic];
     const Layers vorticity = load(state, harmonic, from.vorticity, k);
     const Layers divergence = load(state, harmonic, from.divergence, k);

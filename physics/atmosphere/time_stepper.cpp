@@ -132,6 +132,7 @@ void TimeStepper<Real>::take_stage(const Stage& stage, const SpectralFields<Real
       .tables = {geopotential_.data(), compression_.data(), stage.helmholtz_inverses.data(), pressure_force_.data(),
                  thickness_.data(), filter_.data(), column_stride<Real>(layers)},
       .factors = space_.factors.data(),
+      .harmonics = space_.harmonics(),
       .order = space_.order,
       .terms = terms_.order(),
       .spectra = terms_.spectra(),
@@ -139,8 +140,7 @@ void TimeStepper<Real>::take_stage(const Stage& stage, const SpectralFields<Real
       .base = as_stack(base),
       .previous = as_stack(evaluated),
       .memory = as_stack(memory_),
-      .target = as_stack(target),
-      .scratch = terms_.scratch()};
+      .target = as_stack(target)};
   const char* label = "millrace::atmosphere::implicit_stage";
   const Region region(label, stream_);
   millrace::detail::parallel_for_lanes<Real>(label, stream_, space_.harmonics(), layers, kernel);

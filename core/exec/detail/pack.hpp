@@ -142,6 +142,23 @@ KOKKOS_FORCEINLINE_FUNCTION Pack<Real> map_lanes(Pack<Real> pack, const Function
   return make_pack<Real>([&](int lane) { return function(lane_of<Real>(pack, lane)); });
 }
 
+/// Pairwise, so that the additions do not wait for one another.
+template <class Real, int Count = pack_width<Real>>
+KOKKOS_FORCEINLINE_FUNCTION Real sum_lanes(Pack<Real> pack, int first = 0) {
+  if constexpr (Count == 1) {
+    return lane_of<Real>(pack, first);
+  } else {
+    return sum_lanes<Real, Count / 2>(pack, first) + sum_lanes<Real, Count / 2>(pack, first + Count / 2);
+  }
+}
+
+/// Asks a processor's cache for that address, which need not be valid. A GPU hides latency with other threads instead.
+KOKKOS_FORCEINLINE_FUNCTION void prefetch_line([[maybe_unused]] const void* address) {
+#if !MILLRACE_BACKEND_CUDA
+  __builtin_prefetch(address);
+#endif
+}
+
 // The C functions, which nvcc also has for devices; Kokkos's own moved between namespaces.
 KOKKOS_FORCEINLINE_FUNCTION float exp_of(float x) { return ::expf(x); }
 KOKKOS_FORCEINLINE_FUNCTION double exp_of(double x) { return ::exp(x); }

@@ -17,8 +17,6 @@ class ExplicitTerms {
 
   const GridTerms& order() const { return terms_; }
   SpectralStack<Real> spectra() const { return transform_.outputs(); }
-  /// As wide as a state, and free between evaluations.
-  SpectralStack<Real> scratch() const { return transform_.inputs(); }
 
  private:
   Stream& stream_;

@@ -20,6 +20,7 @@ struct StateOrder {
   int scalar = 2 * layers;
   int log_pressure = 3 * layers;
   int count = 3 * layers + 1;
+  int padded_count = layers % 8 == 0 ? count + 15 - (count + 15) % 16 : count;  ///< keeps whole Packs aligned
 };
 
 /// Fields that are synthesised.

@@ -28,6 +28,12 @@ KOKKOS_FORCEINLINE_FUNCTION void store(SpectralStack<Real> stack, int row, int f
   k.store(stack.im(row) + field, value.im);
 }
 
+template <class Real>
+KOKKOS_FORCEINLINE_FUNCTION void prefetch(SpectralStack<Real> stack, int row, int field, Lanes<Real> k) {
+  millrace::detail::prefetch_line(stack.re(row) + field + k.first);
+  millrace::detail::prefetch_line(stack.im(row) + field + k.first);
+}
+
 /// One layer, or a surface field.
 template <class Real>
 KOKKOS_FORCEINLINE_FUNCTION Complex<Real> load(SpectralStack<Real> stack, int row, int field) {
@@ -56,7 +62,7 @@ struct SpectralSpace {
 
   int harmonics() const { return factors.extent_int(0); }
   SpectralFields<Real> make_state(const std::string& label) const {
-    return zeros<Real***>(label, harmonics(), 2, order.count);
+    return zeros<Real***>(label, harmonics(), 2, order.padded_count);
   }
 
   /// Enqueues the spectra of the fields that `inputs` names, from a state.

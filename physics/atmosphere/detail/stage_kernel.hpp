@@ -47,6 +47,7 @@ struct StageKernel {
   StageWeights<Real> weights;
   StageTables<Real> tables;
   const Factors* factors;
+  int harmonics;
   StateOrder order;
   GridTerms terms;
   SpectralStack<Real> spectra;
@@ -55,20 +56,42 @@ struct StageKernel {
   SpectralStack<Real> previous;  ///< the stage before, if weights.adds_previous
   SpectralStack<Real> memory;
   SpectralStack<Real> target;
-  SpectralStack<Real> scratch;  ///< by stack row: right-hand sides in state order; the solution in vorticity's place
+
+  /// Rows of a harmonic's scratch. The solution takes the scalar's place once that is used up.
+  enum ScratchRow { scalar_side, solution = scalar_side, divergence_side, pressure_side };
+  KOKKOS_FUNCTION int scratch_size() const { return 5 * tables.stride + 1; }
 
   template <int Phase>
-  KOKKOS_FORCEINLINE_FUNCTION void run(int harmonic, Lanes<Real> k) const {
+  KOKKOS_FORCEINLINE_FUNCTION void run(int harmonic, Lanes<Real> k, Real* scratch) const {
     const Factors& f = factors[harmonic];
+    const SpectralStack<Real> sides{scratch, tables.stride};
     const Real filter = weights.filtered ? tables.filter[f.degree] : Real(1);
     if constexpr (Phase == 0) {
-      explicit_part(harmonic, f, k, filter);
+      explicit_part(harmonic, f, k, sides, filter);
     } else if constexpr (Phase == 1) {
-      add_pressure_forces(f, k);
+      prefetch_spectra(harmonic, k);
+      add_pressure_forces(f, k, sides);
     } else if constexpr (Phase == 2) {
-      solve_divergence(harmonic, f, k, filter);
+      prefetch_states(harmonic, k);
+      solve_divergence(harmonic, f, k, sides, filter);
     } else {
-      compress(harmonic, f, k, filter);
+      compress(harmonic, k, sides, filter);
+    }
+  }
+
+  // Phase 0 only moves data and the others only compute, so they fetch for the next harmonic.
+
+  KOKKOS_FORCEINLINE_FUNCTION void prefetch_spectra(int harmonic, Lanes<Real> k) const {
+    if (harmonic + 1 == harmonics) return;
+    for (int field = 0; field < terms.count; field += order.layers)
+      prefetch(spectra, factors[harmonic + 1].row_above, field, k);
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void prefetch_states(int harmonic, Lanes<Real> k) const {
+    for (int field = 0; field < order.count; field += order.layers) {
+      prefetch(base, harmonic + 1, field, k);
+      prefetch(memory, harmonic + 1, field, k);
+      prefetch(weights.adds_previous ? previous : target, harmonic + 1, field, k);
     }
   }
 
@@ -81,39 +104,37 @@ struct StageKernel {
            load(spectra, f.row_above, field, k) * f.divergence.above;
   }
 
-  // `Some` is a Lanes for a layered field, and nothing for a surface field.
+  /// The explicit part of a field's stage, and beta w.
+  template <class Value>
+  struct Advanced {
+    Value value;
+    Value offset;
+  };
 
+  /// `k` is a Lanes for a layered field, and nothing for a surface field.
   template <class Value, class... Some>
-  KOKKOS_FORCEINLINE_FUNCTION Value advanced(int harmonic, int field, const Value& tendency, Some... k) const {
-    Value result = load(base, harmonic, field, k...) + tendency * weights.new_weight;
+  KOKKOS_FORCEINLINE_FUNCTION Advanced<Value> advance(int harmonic, int field, const Value& tendency, Some... k) const {
+    const Value start = load(base, harmonic, field, k...);
+    Advanced<Value> result{start + tendency * weights.new_weight, start};
+    if (weights.adds_previous) result.offset = start + load(previous, harmonic, field, k...);
+    result.offset = result.offset * weights.beta;
     if (weights.memory == Memory::start) {
       store(memory, harmonic, field, k..., tendency);
     } else if (weights.memory != Memory::none) {
       const Value earlier = load(memory, harmonic, field, k...);
-      result = result + earlier * weights.memory_weight;
+      result.value = result.value + earlier * weights.memory_weight;
       if (weights.memory == Memory::subtract) store(memory, harmonic, field, k..., earlier - tendency);
     }
     return result;
   }
 
-  /// beta w
-  template <class Value, class... Some>
-  KOKKOS_FORCEINLINE_FUNCTION Value offset(int harmonic, int field, Some... k) const {
-    Value sum = load(base, harmonic, field, k...);
-    if (weights.adds_previous) sum = sum + load(previous, harmonic, field, k...);
-    return sum * weights.beta;
+  /// The scratch is padded, so it takes whole Packs, which a processor can forward to later loads.
+  static KOKKOS_FORCEINLINE_FUNCTION Lanes<Real> whole(Lanes<Real> k) {
+    return {k.first, millrace::detail::pack_width<Real>};
   }
 
-  /// Leaves the explicit result in the target, so that the scalar and pressure never have beta w added and taken off.
-  template <class Value, class... Some>
-  KOKKOS_FORCEINLINE_FUNCTION void advance_mass_field(int harmonic, int row, int field, const Value& tendency,
-                                                      Some... k) const {
-    const Value result = advanced(harmonic, field, tendency, k...);
-    store(scratch, row, field, k..., result + offset<Value>(harmonic, field, k...));
-    store(target, harmonic, field, k..., result);
-  }
-
-  KOKKOS_FORCEINLINE_FUNCTION void explicit_part(int harmonic, const Factors& f, Lanes<Real> k, Real filter) const {
+  KOKKOS_FORCEINLINE_FUNCTION void explicit_part(int harmonic, const Factors& f, Lanes<Real> k,
+                                                 SpectralStack<Real> sides, Real filter) const {
     Layers vorticity{};
     Layers divergence{};
     Layers scalar{};
@@ -128,34 +149,37 @@ struct StageKernel {
     }
     if (terms.heating != absent) scalar = scalar + load(spectra, f.row, terms.heating, k);
 
-    store(target, harmonic, order.vorticity, k, advanced(harmonic, order.vorticity, vorticity, k) * filter);
-    const auto divergence_offset = offset<Layers>(harmonic, order.divergence, k);
-    store(scratch, f.row, order.divergence, k, advanced(harmonic, order.divergence, divergence, k) + divergence_offset);
-    store(target, harmonic, order.divergence, k, divergence_offset);
-    advance_mass_field(harmonic, f.row, order.scalar, scalar, k);
-    if (k.first == 0) {
-      Complex<Real> pressure{};
-      if (terms.pressure_tendency != absent && !f.beyond_truncation)
-        pressure = load(spectra, f.row, terms.pressure_tendency);
-      advance_mass_field(harmonic, f.row, order.log_pressure, pressure);
-    }
+    // The target keeps the explicit scalar and pressure, so that they never have beta w added and taken off.
+    store(target, harmonic, order.vorticity, k, advance(harmonic, order.vorticity, vorticity, k).value * filter);
+    const auto flow = advance(harmonic, order.divergence, divergence, k);
+    store(sides, divergence_side, 0, whole(k), flow.value + flow.offset);
+    store(target, harmonic, order.divergence, k, flow.offset);
+    const auto mass = advance(harmonic, order.scalar, scalar, k);
+    store(sides, scalar_side, 0, whole(k), mass.value + mass.offset);
+    store(target, harmonic, order.scalar, k, mass.value);
+    if (k.first != 0) return;
+    const bool has_tendency = terms.pressure_tendency != absent && !f.beyond_truncation;
+    const auto pressure = advance(harmonic, order.log_pressure,
+                                  has_tendency ? load(spectra, f.row, terms.pressure_tendency) : Complex<Real>{});
+    store(sides, pressure_side, 0, pressure.value + pressure.offset);
+    store(target, harmonic, order.log_pressure, pressure.value);
   }
 
-  /// Some rows of a matrix times a field of the scratch, from column `first` on.
-  KOKKOS_FORCEINLINE_FUNCTION Layers product(const Real* matrix, int first, int row, int field, Lanes<Real> k) const {
-    const Real* re = scratch.re(row) + field;
-    const Real* im = scratch.im(row) + field;
-    const Real* column = matrix + first * tables.stride + k.first;
-    // Two sums, since one would wait for each addition in turn.
-    Layers sum{};
-    Layers other{};
+  /// Some rows of a matrix times a row of the scratch, from column `first` on.
+  KOKKOS_FORCEINLINE_FUNCTION Layers product(const Real* matrix, int first, SpectralStack<Real> sides, int row,
+                                             Lanes<Real> k) const {
+    const Real* re = sides.re(row);
+    const Real* im = sides.im(row);
+    const std::int64_t stride = tables.stride;
+    const Real* column = matrix + first * stride + k.first;
+    // Four sums, since one would wait for each addition in turn.
+    Layers sums[4] = {};
     int j = first;
-    for (; j + 1 < order.layers; j += 2, column += 2 * tables.stride) {
-      sum = sum + times(column, re[j], im[j]);
-      other = other + times(column + tables.stride, re[j + 1], im[j + 1]);
+    for (; j + 3 < order.layers; j += 4, column += 4 * stride) {
+      for (int i = 0; i < 4; ++i) sums[i] = sums[i] + times(column + i * stride, re[j + i], im[j + i]);
     }
-    if (j < order.layers) sum = sum + times(column, re[j], im[j]);
-    return sum + other;
+    for (; j < order.layers; ++j, column += stride) sums[0] = sums[0] + times(column, re[j], im[j]);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
 
   static KOKKOS_FORCEINLINE_FUNCTION Layers times(const Real* column, Real re, Real im) {
@@ -163,29 +187,35 @@ struct StageKernel {
     return {entries * re, entries * im};
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void add_pressure_forces(const Factors& f, Lanes<Real> k) const {
-    const Complex<Real> pressure = load(scratch, f.row, order.log_pressure);
-    const Layers potential = product(tables.geopotential, k.first, f.row, order.scalar, k) +
+  KOKKOS_FORCEINLINE_FUNCTION void add_pressure_forces(const Factors& f, Lanes<Real> k,
+                                                       SpectralStack<Real> sides) const {
+    const Complex<Real> pressure = load(sides, pressure_side, 0);
+    const Layers potential = product(tables.geopotential, k.first, sides, scalar_side, k) +
                              times(tables.pressure_force + k.first, pressure.re, pressure.im);
-    store(scratch, f.row, order.divergence, k,
-          load(scratch, f.row, order.divergence, k) + potential * (weights.eta * f.laplacian));
+    store(sides, divergence_side, 0, whole(k),
+          load(sides, divergence_side, 0, whole(k)) + potential * (weights.eta * f.laplacian));
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void solve_divergence(int harmonic, const Factors& f, Lanes<Real> k, Real filter) const {
+  KOKKOS_FORCEINLINE_FUNCTION void solve_divergence(int harmonic, const Factors& f, Lanes<Real> k,
+                                                    SpectralStack<Real> sides, Real filter) const {
     const Real* inverse = tables.helmholtz_inverses + std::int64_t{f.degree} * order.layers * tables.stride;
-    const Layers solution = product(inverse, 0, f.row, order.divergence, k);
-    store(scratch, f.row, order.vorticity, k, solution);
-    store(target, harmonic, order.divergence, k, (solution - load(target, harmonic, order.divergence, k)) * filter);
+    const Layers divergence = product(inverse, 0, sides, divergence_side, k);
+    store(sides, solution, 0, whole(k), divergence);
+    store(target, harmonic, order.divergence, k, (divergence - load(target, harmonic, order.divergence, k)) * filter);
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void compress(int harmonic, const Factors& f, Lanes<Real> k, Real filter) const {
-    const Layers cooling = product(tables.compression, 0, f.row, order.vorticity, k);
+  KOKKOS_FORCEINLINE_FUNCTION void compress(int harmonic, Lanes<Real> k, SpectralStack<Real> sides, Real filter) const {
+    const Layers cooling = product(tables.compression, 0, sides, solution, k);
     store(target, harmonic, order.scalar, k,
           (load(target, harmonic, order.scalar, k) - cooling * weights.eta) * filter);
     if (k.first != 0) return;
-    Complex<Real> outflow{};
-    for (int j = 0; j < order.layers; ++j)
-      outflow = outflow + load(scratch, f.row, order.vorticity + j) * tables.thickness[j];
+    constexpr int width = millrace::detail::pack_width<Real>;
+    Layers outflows{};
+    for (Lanes<Real> some{0, width}; some.first < order.layers; some.first += width) {
+      outflows = outflows + load(sides, solution, 0, some) * some.load(tables.thickness);
+    }
+    const Complex<Real> outflow{millrace::detail::sum_lanes<Real>(outflows.re),
+                                millrace::detail::sum_lanes<Real>(outflows.im)};
     store(target, harmonic, order.log_pressure,
           (load(target, harmonic, order.log_pressure) - outflow * weights.eta) * filter);
   }
