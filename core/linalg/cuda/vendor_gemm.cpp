@@ -2,11 +2,17 @@
 
 #include <cublas_v2.h>
 
+#include <memory>
+
 #include "core/exec/buffer.hpp"
 #include "core/exec/cuda/check.hpp"
 
 namespace millrace::detail {
 namespace {
+
+constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
+// cuBLAS refuses less, and Kokkos starts an allocation with a header of 128 bytes.
+constexpr std::size_t workspace_alignment = 256;
 
 void check_cublas(cublasStatus_t status, const char* doing) {
   if (status != CUBLAS_STATUS_SUCCESS) {
@@ -37,14 +43,16 @@ struct VendorGemm::Impl {
   }
 
   // With a workspace of its own, cuBLAS puts no allocations into a graph.
-  Buffer workspace = Buffer::device("millrace::linalg::cublas_workspace", std::size_t{32} << 20);
+  Buffer workspace = Buffer::device("millrace::linalg::cublas_workspace", workspace_bytes + workspace_alignment);
   cublasHandle_t handle = nullptr;
 };
 
 VendorGemm::VendorGemm(Stream& stream) : impl_(std::make_unique<Impl>()) {
   check_cublas(cublasSetStream(impl_->handle, cuda_stream(stream)), "taking a stream");
-  check_cublas(cublasSetWorkspace(impl_->handle, impl_->workspace.data(), impl_->workspace.size()),
-               "taking a workspace");
+  void* workspace = impl_->workspace.data();
+  std::size_t room = impl_->workspace.size();
+  std::align(workspace_alignment, workspace_bytes, workspace, room);
+  check_cublas(cublasSetWorkspace(impl_->handle, workspace, workspace_bytes), "taking a workspace");
 }
 
 VendorGemm::~VendorGemm() = default;
