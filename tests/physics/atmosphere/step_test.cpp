@@ -84,8 +84,9 @@ TEST_P(Step, AllocatesNothingOnTheHeap) {
 
 TEST_P(Step, AllocatesNoView) {
   kokkos_allocations = 0;
-  tools::set_allocate_data_callback(
-      [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t) { ++kokkos_allocations; });
+  tools::set_allocate_data_callback([](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t bytes) {
+    if (bytes > 0) ++kokkos_allocations;  // Kokkos 4 reports an empty one for each team launch on a GPU.
+  });
   take_steps();
   const int during = kokkos_allocations;
   Buffer::device("control", 8);
@@ -100,10 +101,8 @@ int global_fences = 0;
 TEST_P(Step, NeverFencesGlobally) {
   global_fences = 0;
   tools::set_begin_fence_callback([](const char* label, std::uint32_t device, std::uint64_t*) {
-    // The last instance id stands for all instances of a device. Kokkos also fences for the sake of any tool.
-    const bool global =
-        tools::identifier_from_devid(device).instance_id ==
-        tools::Impl::int_for_synchronization_reason(tools::SpecialSynchronizationCases::GlobalDeviceSynchronization);
+    // Instance 0 stands for all instances of a device. Kokkos also fences for the sake of any tool.
+    const bool global = tools::identifier_from_devid(device).instance_id == 0;
     if (global && std::string_view(label).find("Tool") == std::string_view::npos) ++global_fences;
   });
   take_steps();
