@@ -6,6 +6,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <filesystem>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -46,11 +47,12 @@ std::vector<std::string> take_options(int argc, const char* const* argv, Command
   throw InputError(fmt::format("unknown option {}{}", cite(word), advice));
 }
 
-/// A case file's path may hold an = too, as in dt=600/case.toml, so for a .toml file the name's ending decides.
+/// A case file's path may hold an = too, as in dt=600/case.toml, which only the file's presence tells from a setting.
 bool is_case_file(const std::string& word) {
   if (word.find('=') == std::string::npos) return true;
   const bool path_before_equals = word.find('/') < word.find('=');
-  return path_before_equals || lower_case(word).ends_with(".toml");
+  std::error_code ignored;
+  return path_before_equals || (lower_case(word).ends_with(".toml") && std::filesystem::exists(word, ignored));
 }
 
 void check_verb(const std::string& verb, const std::vector<std::string>& verbs) {

@@ -33,6 +33,8 @@ TEST(CommandLine, TellsCaseFilesFromAssignments) {
   EXPECT_EQ(parse({"run", "a=1", "case.toml"}).case_file, "case.toml");
   EXPECT_EQ(parse({"run", "runs/dt=600/case"}).case_file, "runs/dt=600/case");
   EXPECT_FALSE(parse({"run", "output.file=runs/a.nc"}).case_file);
+  EXPECT_FALSE(parse({"run", "model=a.toml"}).case_file);
+  EXPECT_EQ(parse({"run", "case.toml", "model=a.toml"}).assignments, std::vector<std::string>{"model=a.toml"});
 }
 
 TEST(CommandLine, HelpAndVersionNeedNoVerb) {
