@@ -5,10 +5,10 @@ import pty
 import resource
 import shutil
 import subprocess
+import tomllib
 
 import numpy as np
 import pytest
-import tomllib
 import xarray as xr
 from heat_runs import FOREVER, assert_same_records, contents, finish, heat, records, start_heat, steps, summary
 
@@ -96,6 +96,12 @@ def test_a_run_without_output_leaves_no_file(apps):
     assert not contents(apps.folder)
 
 
+def test_a_case_file_with_an_equals_sign_is_told_from_a_setting_that_ends_alike(apps):
+    (apps.folder / "steps=3.toml").write_text("time.steps = 3")
+    heat(apps, "steps=3.toml", "summary=s.toml")
+    assert summary(apps.folder / "s.toml")["steps"] == 3
+
+
 def test_lengths_and_intervals(apps):
     result = heat(apps, "kappa=1e-6", "time.dt=4", "time.duration=41", "output.every=10", "output.file=a.nc")
     assert "11 steps" in result.stderr
@@ -144,7 +150,8 @@ def test_help_and_version_print_once(apps):
         (["output.file=a", "summary=a"], "same file"),
         (["case", "output.file=case", "overwrite=true"], "the case file"),
         (["case", "summary=case"], "the case file"),
-        (["parallel.mesh=[2,2]"], "parallel.mesh"),
+        (["parallel.mesh=[2,2]"], "mesh [2, 2]"),
+        (["parallel.mesh=1"], "parallel.mesh"),
         (["grid.nx=1000000", "grid.ny=1000000", "output.file=a"], "8 TB of memory"),
         (["--restart", "missing.h5"], "missing.h5"),
     ],
