@@ -13,6 +13,7 @@
 #include <fstream>
 #include <optional>
 #include <sstream>
+#include <string_view>
 #include <system_error>
 
 #include "core/driver/detail/console.hpp"
@@ -126,9 +127,20 @@ bool is_alive(const Holder& holder, const Holder& self, const fs::path& marker) 
   return happens_within(silence, [&] { return last_beat(marker) != seen; }) && read_holder(marker) == holder;
 }
 
+/// A run killed while it wrote its marker leaves a beginning of one, or nothing, or zeros.
+bool is_foreign(const fs::path& marker) {
+  std::string start(std::string_view(marker_format).size(), '\0');
+  std::ifstream(marker).read(start.data(), std::ssize(start));
+  return !std::string_view(marker_format).starts_with(start.substr(0, start.find('\0')));
+}
+
 void take(const fs::path& marker, const fs::path& file) {
   const Holder self = this_process();
   if (create_marker(marker, self)) return;
+  if (is_foreign(marker)) {
+    throw InputError(fmt::format("{} is not a marker of Millrace; move it or choose another name than {}",
+                                 marker.string(), file.string()));
+  }
   for (int attempt = 0; attempt < 3; ++attempt) {
     std::optional<Holder> holder;
     happens_within(time_to_fill_marker, [&] { return (holder = read_holder(marker)).has_value(); });

@@ -71,7 +71,9 @@ class Planner {
                       {"checkpoint.file", files_.checkpoint},
                       summary,
                       {"the unfinished output", beside(files_.output, ".partial")},
-                      {"the unfinished checkpoint", beside(files_.checkpoint, ".partial")},
+                      {"the output's draft", beside(files_.output, ".draft")},
+                      {"the checkpoint's draft", beside(files_.checkpoint, ".draft")},
+                      {"the replaced checkpoint", beside(files_.checkpoint, ".replaced")},
                       {"the previous checkpoint", previous_checkpoint(files_.checkpoint)}},
                      inputs);
     if (resumption_) require_distinct({output, summary}, {{"--restart", resumption_->file}});
@@ -129,21 +131,27 @@ class Planner {
       move_file(files_.checkpoint, beside(files_.checkpoint, ".damaged"));
     } else if (resumption_ && same_file(resumption_->file, files_.checkpoint)) {
       files_.plan.first_checkpointed = true;
-    } else if (!may_replace_checkpoint()) {
+    } else if (const Owner owner = checkpoint_owner(); owner == Owner::other_run) {
       require_permission_to_replace(files_.checkpoint, "checkpoint.file");
+      files_.replaces_checkpoint = true;
     } else {
       files_.plan.first_checkpoint = files_.plan.appends;
+      files_.replaces_checkpoint = owner == Owner::finished_run && files_.records != files_.output;
     }
   }
 
-  [[nodiscard]] bool may_replace_checkpoint() const {
-    if (resumption_ && same_file(resumption_->file, previous_checkpoint(files_.checkpoint))) return true;
+  /// A finished run's checkpoint under its default name is in nobody's way.
+  enum class Owner { this_run, finished_run, other_run };
+
+  [[nodiscard]] Owner checkpoint_owner() const {
+    if (resumption_ && same_file(resumption_->file, previous_checkpoint(files_.checkpoint))) return Owner::this_run;
     try {
       const CheckpointReader present(files_.checkpoint, call_.app);
-      return present.header().run_id == files_.run_id ||
-             (!call_.config.has("checkpoint.file") && position_in(present, files_.checkpoint).finished);
+      if (present.header().run_id == files_.run_id) return Owner::this_run;
+      const bool finished = position_in(present, files_.checkpoint).finished;
+      return finished && !call_.config.has("checkpoint.file") ? Owner::finished_run : Owner::other_run;
     } catch (const InputError&) {
-      return false;
+      return Owner::other_run;
     }
   }
 

@@ -49,6 +49,7 @@ struct RunFiles {
   std::filesystem::path output;
   std::filesystem::path records;  ///< The output, or a name beside it as long as another run's output is there.
   std::filesystem::path checkpoint;
+  bool replaces_checkpoint = false;  ///< It is another run's, and must come back if this job fails.
 };
 
 /// Collective. Claims the files that the job will write; InputError if it cannot write or must not replace them.

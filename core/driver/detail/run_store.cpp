@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "core/build_config.hpp"
 #include "core/driver/detail/console.hpp"
@@ -12,6 +13,8 @@
 
 namespace millrace::detail {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr double seconds_between_commits = 1;
 
@@ -51,12 +54,17 @@ RecordLayout layout_of(const Invocation& call, const State& state) {
 }  // namespace
 
 RunStore::RunStore(const Invocation& call, const State& state, RunFiles files, std::int64_t first_step)
-    : files_(std::move(files)), header_{call.app, MILLRACE_VERSION, files_.run_id, call.config.to_toml()} {
+    : files_(std::move(files)),
+      replaced_checkpoint_(resolved(files_.checkpoint).string() + ".replaced"),
+      header_{call.app, MILLRACE_VERSION, files_.run_id, call.config.to_toml()} {
   for (const StoredField& field : state.fields()) {
     if (field.info.checkpoint) checkpoint_fields_.push_back(checkpoint_field(field));
   }
   if (files_.plan.first_checkpointed) checkpoint_step_ = first_step;
   if (!files_.plan.has_output) return;
+  // The job that set it aside was killed.
+  old_checkpoint_aside_ =
+      files_.plan.first_checkpointed && files_.records != files_.output && is_present(replaced_checkpoint_);
 
   const RecordLayout layout = layout_of(call, state);
   output_ = files_.plan.appends ? RecordFile::reopen(files_.records, layout)
@@ -111,16 +119,41 @@ void RunStore::end_checkpoint(std::int64_t step) {
   checkpoint_->commit();
   checkpoint_.reset();
   checkpoint_step_ = step;
+  if (std::exchange(files_.replaces_checkpoint, false)) set_old_checkpoint_aside();
   if (!output_ || marked_checkpointed_) return;
   output_->set_attributes({{checkpointed_attribute, std::int64_t{1}}});
   marked_checkpointed_ = true;
   uncommitted_ = true;
 }
 
+void RunStore::set_old_checkpoint_aside() {
+  const fs::path old = previous_checkpoint(files_.checkpoint);
+  if (!is_present(old)) return;
+  // One that is there already belongs to the last run that ended well, and its successor was killed.
+  if (!is_present(replaced_checkpoint_)) move_file(old, replaced_checkpoint_);
+  old_checkpoint_aside_ = true;
+}
+
+std::string RunStore::bring_old_checkpoint_back() {
+  const fs::path name = resolved(files_.checkpoint);
+  const fs::path failed = name.string() + ".failed";
+  std::error_code error;
+  fs::rename(previous_checkpoint(name), previous_checkpoint(failed), error);  // There may be none.
+  fs::rename(name, failed, error);
+  if (!error) {
+    files_.checkpoint = failed;
+    fs::rename(replaced_checkpoint_, name, error);
+  }
+  return fmt::format("\nThe earlier run's checkpoint is in {}.", (error ? replaced_checkpoint_ : name).string());
+}
+
 void RunStore::close() {
   commit();
   output_.reset();
   if (files_.records != files_.output) move_file(files_.records, files_.output);
+  old_checkpoint_aside_ = false;
+  std::error_code ignored;
+  if (checkpoint_step_) fs::remove(replaced_checkpoint_, ignored);
 }
 
 std::string RunStore::abandon() {
@@ -136,6 +169,7 @@ std::string RunStore::abandon() {
     kept += fmt::format("\nThe records so far ({}) are in {}", committed_records_, files_.records.string());
     kept += files_.records == files_.output ? "." : fmt::format("; {} is unchanged.", files_.output.string());
   }
+  if (std::exchange(old_checkpoint_aside_, false)) kept += bring_old_checkpoint_back();
   if (checkpoint_step_) {
     kept += fmt::format("\nThe last good checkpoint is {}, of step {}.", files_.checkpoint.string(), *checkpoint_step_);
   }

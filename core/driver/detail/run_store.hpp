@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,8 +45,12 @@ class RunStore {
 
  private:
   void commit();
+  void set_old_checkpoint_aside();
+  /// Renames this run's checkpoints to make way. Returns a line that says where the old one is.
+  std::string bring_old_checkpoint_back();
 
   RunFiles files_;
+  std::filesystem::path replaced_checkpoint_;
   CheckpointHeader header_;
   std::vector<CheckpointField> checkpoint_fields_;
   std::optional<RecordFile> output_;
@@ -54,6 +59,7 @@ class RunStore {
   std::int64_t committed_records_ = 0;
   bool uncommitted_ = false;
   bool marked_checkpointed_ = false;
+  bool old_checkpoint_aside_ = false;
   double next_commit_ = 0;
 };
 

@@ -35,9 +35,6 @@ std::filesystem::path previous_checkpoint(const std::filesystem::path& path);
 /// Failures throw RunError. Calls HDF5, so only one thread at a time may use this, the reader and RecordFile.
 class CheckpointWriter {
  public:
-  /// For start-up: InputError if no checkpoint could be created there. Changes nothing and does not call HDF5.
-  static void check_writable(const std::filesystem::path& path);
-
   CheckpointWriter(const std::filesystem::path& path, const CheckpointHeader& header,
                    const std::vector<CheckpointField>& fields);
   CheckpointWriter(CheckpointWriter&&) noexcept;

@@ -80,11 +80,6 @@ struct CheckpointWriter::Impl {
   std::map<std::string, Field> fields;
 };
 
-void CheckpointWriter::check_writable(const fs::path& path) {
-  hdf5::reporting<InputError>(
-      writing, path, [&] { const TransactionalFile trial(path, TransactionalFile::Mode::create_keeping_previous); });
-}
-
 CheckpointWriter::CheckpointWriter(const fs::path& path, const CheckpointHeader& header,
                                    const std::vector<CheckpointField>& fields) {
   hdf5::reporting<RunError>(writing, path, [&] {

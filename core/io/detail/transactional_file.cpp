@@ -40,7 +40,7 @@ PosixFile open_in_mode(const fs::path& path, Mode mode) {
   if (mode == Mode::append) return open_recovered(path);
   // The file to be replaced must not be in use or write-protected, and its journal must not outlive it.
   if (mode == Mode::create && file_exists(path)) open_recovered(path);
-  PosixFile file = open_claimed(partial_file_of(path), O_RDWR | O_CREAT | O_NOFOLLOW);
+  PosixFile file = open_claimed(draft_file_of(path), O_RDWR | O_CREAT | O_NOFOLLOW);
   file.resize(0);
   return file;
 }
@@ -55,7 +55,7 @@ void keep_as_previous(const fs::path& path) {
 
 }  // namespace
 
-fs::path partial_file_of(const fs::path& path) { return with_suffix(path, ".partial"); }
+fs::path draft_file_of(const fs::path& path) { return with_suffix(path, ".draft"); }
 fs::path previous_file_of(const fs::path& path) { return with_suffix(path, ".previous"); }
 
 TransactionalFile::TransactionalFile(const fs::path& path, Mode mode)
@@ -67,7 +67,7 @@ TransactionalFile::TransactionalFile(const fs::path& path, Mode mode)
 
 TransactionalFile::~TransactionalFile() {
   roll_back();
-  if (is_new(mode_)) remove_file(partial_file_of(path_));
+  if (is_new(mode_)) remove_file(draft_file_of(path_));
 }
 
 void TransactionalFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
@@ -182,7 +182,7 @@ void TransactionalFile::publish() {
   file_.sync();
   if (mode_ == Mode::create_keeping_previous) keep_as_previous(path_);
   remove_file(journal_of(path_));
-  rename_file(partial_file_of(path_), path_);
+  rename_file(draft_file_of(path_), path_);
   mode_ = Mode::append;
   has_tail_ = false;
   committed_size_ = size_;

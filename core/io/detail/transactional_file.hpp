@@ -20,7 +20,7 @@ class TransactionalFile {
   enum class Mode : std::uint8_t {
     read,
     append,
-    create,                   ///< Written as NAME.partial, and renamed by the first commit.
+    create,                   ///< Written as NAME.draft, and renamed by the first commit.
     create_keeping_previous,  ///< Likewise, and the file that it replaces becomes NAME.previous.
   };
 
@@ -76,7 +76,7 @@ class TransactionalFile {
   std::string fault_;
 };
 
-std::filesystem::path partial_file_of(const std::filesystem::path& path);
+std::filesystem::path draft_file_of(const std::filesystem::path& path);
 std::filesystem::path previous_file_of(const std::filesystem::path& path);
 
 }  // namespace millrace::detail

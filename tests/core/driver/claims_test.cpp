@@ -34,6 +34,13 @@ TEST(Claims, TakeOverFromARunKilledAsItMadeItsMarker) {
   EXPECT_TRUE(takes_over(folder.write("out.nc.lock", "")));
 }
 
+TEST(Claims, LeaveAUsersFileOfThatNameAlone) {
+  const test::TemporaryFolder folder;
+  const fs::path file = folder.write("out.nc.lock", "my notes");
+  EXPECT_TRUE(test::refuses([&] { takes_over(file); }, "not a marker"));
+  EXPECT_EQ(fs::file_size(file), 8);
+}
+
 TEST(Claims, RespectAHeartbeatFromAnotherHost) {
   const test::TemporaryFolder folder;
   const fs::path marker = folder.write("out.nc.lock", marker_of_another_host);

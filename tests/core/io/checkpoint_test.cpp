@@ -90,13 +90,10 @@ class Checkpoint : public ::testing::Test {
 };
 
 TEST_F(Checkpoint, KeepsTheLastTwo) {
-  CheckpointWriter::check_writable(path_);
-  EXPECT_EQ(names_in(folder_.path()), Names{});
   for (const int step : {1, 2, 3}) write(step);
   EXPECT_EQ(checked_step(path_), 3);
   EXPECT_EQ(checked_step(previous_), 2);
   EXPECT_EQ(names_in(folder_.path()), (Names{"state.h5", "state.h5.previous"}));
-  EXPECT_THROW(CheckpointWriter::check_writable(folder_.path() / "absent/state.h5"), InputError);
 }
 
 TEST_F(Checkpoint, SlabsNeedNotFollowChunksOrTheWritersSlabs) {
