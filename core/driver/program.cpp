@@ -1,6 +1,7 @@
 #include "core/driver/program.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <exception>
 #include <new>
 
@@ -109,6 +110,8 @@ bool is_out_of_memory(const std::exception& error) {
 int run_program(int argc, char** argv, const AppInfo& app, const std::vector<Verb>& verbs) {
   detail::catch_stop_signals();
   detail::wall_seconds();
+  // Where flock fails, as on some cluster file systems, HDF5 would refuse to read netCDF-4 input.
+  setenv("HDF5_USE_FILE_LOCKING", "FALSE", 0);  // NOLINT(concurrency-mt-unsafe): no thread has been started
   std::optional<detail::MpiSession> session;
   try {
     session.emplace(argc, argv);

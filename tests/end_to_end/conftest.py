@@ -5,8 +5,10 @@ is appended to (default: "mpiexec -n"), and MILLRACE_SHARED the reference data (
 """
 
 import contextlib
+import functools
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -89,6 +91,21 @@ def module_apps(tmp_path_factory):
     runner = Apps(tmp_path_factory.mktemp("module"))
     yield runner
     runner.stop_all()
+
+
+@pytest.fixture(scope="session")
+def preload(tmp_path_factory):
+    """preload("NAME.c") compiles that file of this folder, and returns the environment that loads it into an app."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+
+    @functools.cache
+    def environment(name):
+        library = tmp_path_factory.mktemp("library") / "preload.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name(name)], check=True)
+        return {"LD_PRELOAD": str(library)}
+
+    return environment
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,9 @@
 //   DISK_BYTES_PER_SECOND  writes are throttled
 //   DISK_GATE              while this file exists, writes of 4 kB or more stall and create the file DISK_STALLED
 //   DISK_KILL_AT           the process is killed at this write, sync or rename; half of such a write is done
-// Only files below DISK_FOLDER are affected.
+// Only files below DISK_FOLDER are affected. They never have flock.
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -62,4 +63,10 @@ int fdatasync(int descriptor) { return fsync(descriptor); }
 int rename(const char* from, const char* to) {
   if (path_is_affected(to) && time_to_die()) kill(getpid(), SIGKILL);
   return renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
+
+int flock(int descriptor, int operation) {
+  if (!is_affected(descriptor)) return syscall(SYS_flock, descriptor, operation);
+  errno = ENOLCK;
+  return -1;
 }

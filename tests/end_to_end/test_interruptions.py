@@ -5,11 +5,9 @@ import itertools
 import os
 import random
 import resource
-import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,21 +32,12 @@ AUTO = ("--restart", "auto")
 CHECKPOINT = "out.checkpoint.h5"
 
 
-@pytest.fixture(scope="module")
-def faulty_disk_library(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("needs a C compiler")
-    library = tmp_path_factory.mktemp("library") / "faulty_disk.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faulty_disk.c")], check=True)
-    return library
-
-
 @pytest.fixture
-def disk(faulty_disk_library, apps):
+def disk(preload, apps):
     """The environment that puts the test's folder on the faulty disk."""
     folder = apps.folder.resolve()
     return {
-        "LD_PRELOAD": str(faulty_disk_library),
+        **preload("faulty_disk.c"),
         "DISK_FOLDER": str(folder),
         "DISK_GATE": str(folder / "gate"),
         "DISK_STALLED": str(folder / "stalled"),
@@ -171,6 +160,12 @@ def test_a_slurm_job_chain_gives_the_unbroken_output(apps):
     assert reached == sorted(reached)
     assert reached[-1] > reached[0]
     assert_finishes_like_an_unbroken_run(apps, *RUN)
+
+
+def test_netcdf_input_needs_no_flock(apps, disk):
+    small = ("atmos", "run", "grid.truncation=10", "grid.levels=2", "time.steps=1")
+    apps.run(*small, "output.file=first.nc", env=disk)
+    assert "Finished" in apps.run(*small, "initial.file=first.nc", env=disk).stdout
 
 
 LARGE = ("grid.nx=1000", "grid.ny=1100", "time.dt=1e-8", "output.every_steps=1", "output.file=out.nc")
