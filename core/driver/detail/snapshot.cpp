@@ -70,6 +70,7 @@ Snapshot::Snapshot(const Communicator& comm, const std::vector<const StoredField
                 Buffer::pinned("millrace::driver::snapshot", field->bytes()),
                 plan_slabs(field->shape, field->element_bytes(), slab_bytes),
                 {}};
+    global_bytes_ += static_cast<double>(entry.bytes_of({0, field->shape[0]}));
     for (const auto& numbers : comm.gather(encode(field->part), 0, "the parts of a field")) {
       entry.parts.push_back(decode_part(numbers));
     }
@@ -113,12 +114,6 @@ void Snapshot::restore(const Communicator& comm, const CheckpointReader* checkpo
     }
   }
   compute.fence();
-}
-
-double Snapshot::global_bytes() const {
-  double bytes = 0;
-  for (const Entry& entry : entries_) bytes += static_cast<double>(entry.bytes_of({0, entry.field->shape[0]}));
-  return bytes;
 }
 
 }  // namespace millrace::detail

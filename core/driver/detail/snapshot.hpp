@@ -42,10 +42,11 @@ class Snapshot {
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Of all ranks together.
-  [[nodiscard]] double global_bytes() const;
+  [[nodiscard]] double global_bytes() const { return global_bytes_; }
 
  private:
   std::vector<Entry> entries_;
+  double global_bytes_ = 0;
   Event computed_;
   Event changing_fields_copied_;
   Event captured_;
