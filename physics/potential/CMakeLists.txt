@@ -12,4 +12,13 @@ target_link_libraries(millrace_potential PUBLIC millrace_potential_host millrace
 # A square root that may set errno is not vectorised.
 target_compile_options(millrace_potential PRIVATE -fno-math-errno)
 
-millrace_add_present_subdirectories(structures nep predict optimize table mlp fit training session sample)
+add_subdirectory(fit)
+add_subdirectory(mlp)
+add_subdirectory(nep)
+add_subdirectory(optimize)
+add_subdirectory(predict)
+add_subdirectory(sample)
+add_subdirectory(session)
+add_subdirectory(structures)
+add_subdirectory(table)
+add_subdirectory(training)

@@ -24,7 +24,10 @@ class CublasHandle {
     check_cublas(cublasCreate(&created), "starting");
     handle_.reset(created);
     check_cublas(cublasSetStream(created, cuda_stream(stream)), "taking a stream");
-    check_cublas(cublasSetWorkspace(created, workspace_.data(), workspace_.size()), "taking a workspace");
+    void* workspace = workspace_.data();
+    std::size_t room = workspace_.size();
+    std::align(workspace_alignment, workspace_bytes, workspace, room);
+    check_cublas(cublasSetWorkspace(created, workspace, workspace_bytes), "taking a workspace");
   }
 
   /// Also makes the GPU current in the calling thread.
@@ -34,8 +37,12 @@ class CublasHandle {
   }
 
  private:
+  static constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
+  // cuBLAS refuses less, and Kokkos starts an allocation with a header of 128 bytes.
+  static constexpr std::size_t workspace_alignment = 256;
+
   // With a workspace of its own, cuBLAS puts no allocations into a graph.
-  Buffer workspace_ = Buffer::device("millrace::linalg::cublas_workspace", std::size_t{32} << 20);
+  Buffer workspace_ = Buffer::device("millrace::linalg::cublas_workspace", workspace_bytes + workspace_alignment);
   std::unique_ptr<cublasContext, cublasStatus_t (*)(cublasHandle_t)> handle_{nullptr, cublasDestroy};
 };
 

@@ -1,1 +1,6 @@
-millrace_add_present_subdirectories(structures nep optimize table mlp fit training session)
+add_subdirectory(fit)
+add_subdirectory(nep)
+add_subdirectory(session)
+add_subdirectory(structures)
+add_subdirectory(table)
+add_subdirectory(training)
