@@ -24,11 +24,7 @@ struct Worker {
   KOKKOS_FUNCTION void operator()(int worker, int pack) const {
     const int lane = pack * pack_width<Real>;
     const auto scratch = Column<Real>::of(data.scratch, worker, data.shape.scratch_size, lane);
-    // Runs of three keep the axes of one slot, whose records lie together, on one processor.
-    constexpr int run = on_gpu ? 1 : Task::run;
-    for (int first = worker * run; first < tasks; first += workers * run) {
-      for (int index = first; index < first + run; ++index) task(data, index, lane, scratch);
-    }
+    for (int index = worker; index < tasks; index += workers) task(data, index, lane, scratch);
   }
 };
 
@@ -40,8 +36,6 @@ void run_tasks(const char* label, Stream& stream, const KernelData<Real>& data, 
 
 template <class Real>
 struct ForwardTask {
-  static constexpr int run = 1;
-
   KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int group, int lane, Column<Real> scratch) const {
     const AtomGroup<Real> atoms(data, group, lane);
     ForwardPass<Real>(atoms, scratch).run();
@@ -51,24 +45,24 @@ struct ForwardTask {
 /// A neighbour moves against an axis.
 template <class Real>
 struct PairRecordTask {
-  static constexpr int run = 3;
-
   KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int index, int lane, Column<Real> scratch) const {
-    const int slot = index / 3, axis = index % 3, size = data.shape.record_size;
+    const int slot = index / data.axes, place = index % data.axes, size = data.shape.record_size;
     const AtomGroup<Real> atoms(data, data.block.group_of_slot[slot], lane);
     Motion<Real> motion;
     motion.begin = slot;
     motion.end = slot + 1;
-    motion.own[axis] -= Real(1);
+    const int* atom = data.block.atom_of_lane + atoms.group * group_width<Real> + lane;
+    const Pack<Real> axis = make_pack<Real>(
+        [&](int i) { return Real(data.axes == 3 ? place : sampled_axis(data, data.block.frame_of_atom[atom[i]])); });
+    for (int x = 0; x < 3; ++x) motion.own[x] = axis == Real(x) ? Pack<Real>{} - Real(1) : Pack<Real>{};
     const std::int64_t pair = slot * group_width<Real> + lane;
-    TangentPass<Real>(atoms, motion, scratch).run(data.pair_records + (pair * 3 + axis) * size, 3 * size);
+    TangentPass<Real>(atoms, motion, scratch).run(data.pair_records + (pair * data.axes + place) * size, data.axes * size);
   }
 };
 
 /// Nothing moves, which gives the derivatives of the energy; or everything moves along its weighted error.
 template <class Real>
 struct AtomRecordTask {
-  static constexpr int run = 1;
   bool gradient;
 
   KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int group, int lane, Column<Real> scratch) const {
@@ -348,7 +342,7 @@ void BlockKernels<Real>::add_gradient(const Coefficients* coefficients, double* 
   const Region region("millrace::training::gradient", stream_);
   data_.coefficients = coefficients;
   run_tasks("millrace::training::atom_records", stream_, data_, data_.block.groups, AtomRecordTask<Real>{true});
-  fill_rows(stream_, data_, {0, 1, 0, true});
+  fill_rows(stream_, data_, {0, 1, true});
   parallel_for("millrace::training::sum_gradient", stream_, data_.shape.parameters + gradient_extras,
                SumGradient<Real>{data_, gradient});
 }
@@ -357,18 +351,19 @@ template <class Real>
 JacobianRows<Real> BlockKernels<Real>::jacobian(const Coefficients* coefficients, int turn) {
   const BlockCounts& block = data_.block;
   data_.coefficients = coefficients;
+  data_.axes = turn < 0 ? 3 : 1;
+  data_.turn = turn;
   {
     const Region region("millrace::training::records", stream_);
     run_tasks("millrace::training::atom_records", stream_, data_, block.groups, AtomRecordTask<Real>{false});
     if (block.has_forces || block.has_virials) {
-      run_tasks("millrace::training::pair_records", stream_, data_, 3 * block.slots, PairRecordTask<Real>{});
-      const int packs = (data_.shape.record_size + pack_width<Real> - 1) / pack_width<Real>;
+      run_tasks("millrace::training::pair_records", stream_, data_, data_.axes * block.slots, PairRecordTask<Real>{});
+      const int packs = data_.shape.record_size / pack_width<Real>;
       parallel_for("millrace::training::sum_pair_records", stream_, block.atoms, packs, SumPairRecords<Real>{data_});
     }
   }
   const Region region("millrace::training::rows", stream_);
-  const int per_atom = turn < 0 ? 3 : 1;
-  const RowLayout layout{block.has_forces ? per_atom : 0, block.has_virials ? 7 : 1, turn, false};
+  const RowLayout layout{block.has_forces ? data_.axes : 0, block.has_virials ? 1 + 2 * data_.axes : 1, false};
   return {data_.rows, data_.residuals, fill_rows(stream_, data_, layout)};
 }
 

@@ -45,8 +45,8 @@ class BlockKernels {
   /// Adds to [type][descriptor][sum, sum of squares].
   void add_descriptor_sums(double* sums);
   void add_gradient(const Coefficients* coefficients, double* gradient);
-  /// With a turn of zero or more, each atom has only one force row, of three times the weight; three turns in a row
-  /// cover all. The result lasts until the next call of any function.
+  /// With a turn of zero or more, each frame has the forces and virials of only one axis, with three times the weight;
+  /// three turns in a row cover all. The result lasts until the next call of any function.
   JacobianRows<Real> jacobian(const Coefficients* coefficients, int turn = -1);
 
  private:

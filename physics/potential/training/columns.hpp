@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/exec/host/pack_transpose.hpp"
 #include "physics/potential/training/frame_block.hpp"
 
 // Small dense algebra in which every number is a Pack of atoms.
@@ -31,11 +32,14 @@ struct Column {
     for (int i = 0; i < count; ++i) (*this)[i] = Pack<Real>{};
   }
 
-  /// Gives each lane a row of its own.
+  /// Gives each lane a row of its own. `count` is a multiple of the width of a Pack.
   KOKKOS_FORCEINLINE_FUNCTION void write_rows(int count, Real* rows, std::int64_t row_stride) const {
-    const auto* source = reinterpret_cast<const Real*>(data);
-    for (int i = 0; i < count; ++i, source += group_width<Real>) {
-      for (int lane = 0; lane < pack_width<Real>; ++lane) rows[lane * row_stride + i] = source[lane];
+    constexpr int width = pack_width<Real>;
+    for (int first = 0; first < count; first += width) {
+      Pack<Real> square[width];
+      for (int i = 0; i < width; ++i) square[i] = (*this)[first + i];
+      if constexpr (width > 1) millrace::detail::swap_blocks<Real, width / 2>(square);
+      for (int lane = 0; lane < width; ++lane) store_pack(rows + lane * row_stride + first, square[lane]);
     }
   }
 };

@@ -48,7 +48,7 @@ class LmSteps {
         coefficients_(Buffer::device("millrace::training::coefficients", sizeof(Coefficients))),
         gradient_(zeros<double*>("millrace::training::gradient", count_ + gradient_extras)),
         equations_(stream, count_),
-        solver_(stream, count_, 0, {.initial = tune("MU", 1e-2), .after_success = 1 / tune("DOWN", 3), .after_failure = tune("UP", 4), .smallest = 1e-12, .largest = 1e6}) {}
+        solver_(stream, count_, 0, {.initial = tune("MU", 0.1), .after_success = 1 / tune("DOWN", 3), .after_failure = tune("UP", 4), .smallest = 1e-12, .largest = 1e6}) {}
 
   [[nodiscard]] double damping() const { return solver_.damping(); }
   void set_damping(double damping) { solver_.set_damping(damping); }

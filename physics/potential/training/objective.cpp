@@ -146,7 +146,7 @@ void Objective<Real>::standardize(StandardModel& model, const TrainingData& data
       means[a * descriptors + d] = atoms[a] > 0 ? sums[2 * (a * descriptors + d)] / atoms[a] : mean;
     }
     // A descriptor that hardly varies here, as in perfect crystals, must not be blown up.
-    scales[d] = 1 / std::sqrt(std::max(square - mean * mean, 0.0) + tune("VF", 1e-3) * square + 1e-12);
+    scales[d] = 1 / tune("IS", 1) / std::sqrt(std::max(square - mean * mean, 0.0) + tune("VF", 1e-3) * square + 1e-12);
   }
   if (keep_function) return change_inputs(model, outline_.architecture, means, scales);
   model.means = means;

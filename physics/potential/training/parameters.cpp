@@ -35,6 +35,9 @@ std::vector<int> model_indices(const NepArchitecture& architecture) {
   return indices;
 }
 
+/// Of the widest Pack.
+int whole_packs(int count) { return (count + 15) / 16 * 16; }
+
 double normal_at(std::uint64_t seed, std::size_t index) {
   using millrace::detail::uniform_at;
   const double radius = std::sqrt(-2 * std::log(1 - uniform_at(seed, 0, index, 0)));
@@ -70,8 +73,8 @@ Shape::Shape(const NepArchitecture& architecture)
       state_size(state_activations + neurons),
       record_arguments(descriptors + 1),
       record_direct(record_arguments + neurons),
-      record_size(record_direct + per_type - w1),
-      factors_size(descriptors + 1 + neurons),
+      record_size(whole_packs(record_direct + per_type - w1)),
+      factors_size(whole_packs(descriptors + 1 + neurons)),
       scratch_size(record_size + sums_size + 2 * moments + 2 * descriptors) {}
 
 StandardModel random_model(const NepArchitecture& architecture, std::uint64_t seed) {

@@ -185,8 +185,8 @@ Arrangement arrange(const Communicator& comm, const NepModel& model, const Train
   const auto frames = static_cast<std::int64_t>(census.frames);
   result.batches = (frames + result.plan.batch - 1) / result.plan.batch;
   // On the host a block's records should stay in cache; a GPU needs many atoms to be busy.
-  const int lm_atoms = on_gpu ? 8192 : int(tune("BLOCK", 128)) * std::max(2, thread_count());
-  const int most_atoms = result.plan.method == TrainingMethod::adam ? 4 * lm_atoms : lm_atoms;
+  const int lm_atoms = on_gpu ? 4096 : int(tune("BLOCK", 64)) * std::max(2, thread_count());
+  const int most_atoms = result.plan.method == TrainingMethod::adam ? 8 * lm_atoms : lm_atoms;
   comm.fail_together([&] {
     std::vector<std::int64_t> batch_of;
     if (result.batches > 1) batch_of = draw_batches(frames, result.plan.batch, result.batches, settings.seed);

@@ -10,9 +10,8 @@ namespace millrace::potential::detail {
 
 /// The rows of a block: first those of the atoms' forces, then those of the frames.
 struct RowLayout {
-  int per_atom;   ///< 0, 3, or 1 for a sample in which each atom has one axis
-  int per_frame;  ///< the energy, then perhaps the six virials
-  int turn;       ///< changes the sample
+  int per_atom;   ///< none, or one for each axis
+  int per_frame;  ///< the energy, then perhaps two virials for each axis
   bool gradient;  ///< instead a frame's only row is its part of the gradient
 };
 
@@ -21,17 +20,23 @@ struct Row {
   int frame, kind;
 };
 
+/// The axis that stands for all three in a sample of the rows.
 template <class Real>
-KOKKOS_FORCEINLINE_FUNCTION Row row_at(const BlockView<Real>& block, const RowLayout& layout, int row) {
-  const int beyond = row - layout.per_atom * block.atoms;
-  if (beyond >= 0) {
-    const int component = beyond % layout.per_frame;
-    return {-1, beyond / layout.per_frame, component == 0 ? int{energy_record} : virial_record + component - 1};
+KOKKOS_FORCEINLINE_FUNCTION int sampled_axis(const KernelData<Real>& data, int frame) {
+  return static_cast<int>((data.block.labels[frame].index + data.turn) % 3);
+}
+
+template <class Real>
+KOKKOS_FORCEINLINE_FUNCTION Row row_at(const KernelData<Real>& data, const RowLayout& layout, int row) {
+  const int beyond = row - layout.per_atom * data.block.atoms;
+  if (beyond < 0) {
+    const int atom = data.axes == 3 ? row / 3 : row, frame = data.block.frame_of_atom[atom];
+    return {atom, frame, force_record + (data.axes == 3 ? row % 3 : sampled_axis(data, frame))};
   }
-  if (layout.per_atom == 3) return {row / 3, block.frame_of_atom[row / 3], force_record + row % 3};
-  const int frame = block.frame_of_atom[row];
-  const int in_frame = row - block.first_atom[frame * block.types];
-  return {row, frame, force_record + static_cast<int>((block.labels[frame].index + in_frame + layout.turn) % 3)};
+  const int frame = beyond / layout.per_frame, virial = beyond % layout.per_frame - 1;
+  if (virial < 0) return {-1, frame, energy_record};
+  const int axis = data.axes == 3 ? virial / 2 : sampled_axis(data, frame);
+  return {-1, frame, virial_record + (virial % 2 == 0 ? axis : 3 + (axis + 2) % 3)};
 }
 
 /// Records are linear in the motion, so those of an atom's own force and virial are sums of its pairs'.
@@ -44,20 +49,23 @@ struct SumPairRecords {
     const BlockView<Real>& block = data.block;
     const std::int64_t size = data.shape.record_size;
     const int lane = block.lane_of_atom[atom], group = lane / width, first = pack * pack_width<Real>;
+    const int only_axis = data.axes == 3 ? -1 : sampled_axis(data, block.frame_of_atom[atom]);
     Pack<Real> sums[record_kinds] = {};
     for (int slot = block.first_slot[group * block.types]; slot < block.first_slot[(group + 1) * block.types]; ++slot) {
-      const Real* records = data.pair_records + (slot * width + lane % width) * size * 3 + first;
+      const Real* records = data.pair_records + (slot * width + lane % width) * size * data.axes + first;
       const Real* vector = block.vectors + std::int64_t{slot} * 3 * width + lane % width;
-      const Pack<Real> values[3] = {load_pack(records), load_pack(records + size), load_pack(records + 2 * size)};
+      Pack<Real> values[3] = {};
+      for (int x = 0; x < 3; ++x) {
+        if (only_axis < 0 || only_axis == x) values[x] = load_pack(records + (only_axis < 0 ? x * size : 0));
+      }
       for (int x = 0; x < 3; ++x) {
         sums[force_record + x] -= values[x];
         sums[virial_record + x] += vector[x * width] * values[x];
         sums[virial_record + 3 + x] += vector[x * width] * values[(x + 1) % 3];
       }
     }
-    const int count = size - first < pack_width<Real> ? static_cast<int>(size - first) : pack_width<Real>;
     for (int kind = force_record; kind < record_kinds; ++kind) {
-      store_pack(data.atom_records + (std::int64_t{lane} * data.kinds + kind) * size + first, sums[kind], count);
+      store_pack(data.atom_records + (std::int64_t{lane} * data.kinds + kind) * size + first, sums[kind]);
     }
   }
 };
@@ -69,19 +77,19 @@ struct WeighRows {
   RowLayout layout;
 
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
-    const Row row = row_at(data.block, layout, static_cast<int>(index));
+    const Row row = row_at(data, layout, static_cast<int>(index));
     const FrameLabels& labels = data.block.labels[row.frame];
     const FrameErrors& errors = data.errors[row.frame];
     const Coefficients& coefficients = *data.coefficients;
     double weight = 0, error = 0;
     if (row.atom >= 0) {
-      weight = coefficients.force * data.block.force_weights[row.atom] * 3 / layout.per_atom;
+      weight = coefficients.force * data.block.force_weights[row.atom] * 3 / data.axes;
       error = data.force_errors[3 * row.atom + row.kind - force_record];
     } else if (row.kind == energy_record) {
       weight = coefficients.energy * labels.energy_weight;
       error = errors.energy - coefficients.shift;
     } else {
-      weight = coefficients.virial * labels.virial_weights[row.kind - virial_record];
+      weight = coefficients.virial * labels.virial_weights[row.kind - virial_record] * 3 / data.axes;
       error = errors.virial[row.kind - virial_record];
     }
     const double root = millrace::detail::sqrt_of(weight);
@@ -107,7 +115,7 @@ class AssembleRows {
   [[nodiscard]] int columns() const { return data_.shape.types * tiles_; }
 
   KOKKOS_FUNCTION void operator()(int index, int column) const {
-    const Row row = row_at(data_.block, layout_, index);
+    const Row row = row_at(data_, layout_, index);
     const int type = column / tiles_, tile = column % tiles_;
     Real* target = data_.rows + std::int64_t{index} * data_.shape.parameters + type * data_.shape.per_type;
     if (tile < layer_tiles_) {
@@ -146,7 +154,7 @@ class AssembleRows {
       const unsigned pair = data_.block.incoming[all.first_pair + i];
       const std::int64_t lane = data_.block.group_of_slot[pair / lanes] * lanes + pair % lanes;
       return {data_.factors + lane * data_.shape.factors_size,
-              data_.pair_records + (std::int64_t{pair} * 3 + kind - force_record) * size};
+              data_.pair_records + (data_.axes == 3 ? std::int64_t{pair} * 3 + kind - force_record : pair) * size};
     }
     const std::int64_t lane = data_.block.lane_of_atom[all.first_atom + i - all.pairs];
     return {data_.factors + lane * data_.shape.factors_size, data_.atom_records + (lane * data_.kinds + kind) * size};
