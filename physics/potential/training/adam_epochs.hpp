@@ -106,7 +106,7 @@ class AdamEpochs {
             .final_rate = rate / 200,
             .warm_up_steps = std::min<std::int64_t>(200, updates / 10),
             .decay_steps = updates,
-            .beta2 = tune("B2", 0.99)};
+            .beta2 = 0.99};
   }
 
   [[nodiscard]] bool same_batch(int block, int other) const {

@@ -48,7 +48,7 @@ class LmSteps {
         coefficients_(Buffer::device("millrace::training::coefficients", sizeof(Coefficients))),
         gradient_(zeros<double*>("millrace::training::gradient", count_ + gradient_extras)),
         equations_(stream, count_),
-        solver_(stream, count_, 0, {.initial = tune("MU", 0.1), .after_success = 1 / tune("DOWN", 3), .after_failure = tune("UP", 4), .smallest = 1e-12, .largest = 1e6}) {}
+        solver_(stream, count_, 0, {.initial = 0.1, .smallest = 1e-12, .largest = 1e6}) {}
 
   [[nodiscard]] double damping() const { return solver_.damping(); }
   void set_damping(double damping) { solver_.set_damping(damping); }
@@ -56,11 +56,11 @@ class LmSteps {
   /// From the parameters that the objective has evaluated, to ones that it has. Returns false if they did not change.
   bool step(std::int64_t number) {
     const Evaluation& now = objective_.evaluation();
-    const SmoothLoss loss = SmoothLoss::at(objective_.weights(), now.weighted, tune("EF", 0.01));
+    const SmoothLoss loss = SmoothLoss::at(objective_.weights(), now.weighted);
     // Times this, the loss is like a mean squared error, which is what the damping is measured against.
     const double scale = loss.value(now.weighted);
     // With many rows for each parameter, a third of them give nearly the same J'J. The gradient stays exact.
-    const bool sample = now.counts.force >= tune("SAMPLE", 20) * count_;
+    const bool sample = now.counts.force >= 20.0 * count_;
     const millrace::detail::NormalSums sums = accumulate(loss.coefficients(now.weighted, now.counts, scale, now.shift),
                                                          sample ? static_cast<int>(number % 3) : -1);
     parallel_for("millrace::training::complete_sums", stream_, count_,

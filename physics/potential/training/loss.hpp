@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "physics/potential/training/kernel_data.hpp"
-#include "physics/potential/training/tune.hpp"
 
 namespace millrace::potential::detail {
 
@@ -32,9 +31,9 @@ struct SmoothLoss {
   Terms weights;
   Terms floors;
 
-  static KOKKOS_INLINE_FUNCTION SmoothLoss at(const Terms& weights, const Terms& errors, double ef = 0.01) {
+  static KOKKOS_INLINE_FUNCTION SmoothLoss at(const Terms& weights, const Terms& errors) {
     constexpr double tiny = 1e-9;
-    return {weights, {ef * errors.force + tiny, tiny, 0.01 * errors.force + tiny}};
+    return {weights, {0.01 * errors.force + tiny, tiny, 0.01 * errors.force + tiny}};
   }
 
   [[nodiscard]] double value(const Terms& errors) const {

@@ -12,6 +12,9 @@ namespace millrace::potential::detail {
 namespace {
 
 constexpr double missing = std::numeric_limits<double>::quiet_NaN();
+/// Standard deviations in a unit of the network's inputs. GPUMD's unit is a descriptor's range, which is about as many,
+/// so the norms in the loss restrain the first layer about as much as there.
+constexpr double input_span = 6;
 
 void copy_to_device(Stream& stream, double* target, const std::vector<double>& values) {
   stream.copy_bytes(target, values.data(), values.size() * sizeof(double));
@@ -78,8 +81,8 @@ Objective<Real>::Objective(Stream& stream, const Communicator& comm, const NepMo
       outline_(start),
       shape_(start.architecture),
       weights_{settings.loss.energy, settings.loss.force, settings.loss.virial},
-      l1_(settings.loss.l1.value_or(tune("REG", 1) * std::sqrt(1e-6 * shape_.parameters / shape_.types))),
-      l2_(settings.loss.l2.value_or(tune("REG", 1) * std::sqrt(1e-6 * shape_.parameters / shape_.types))),
+      l1_(settings.loss.l1.value_or(std::sqrt(1e-6 * shape_.parameters / shape_.types))),
+      l2_(settings.loss.l2.value_or(std::sqrt(1e-6 * shape_.parameters / shape_.types))),
       device_(model),
       fetched_parameters_(Buffer::pinned("millrace::training::parameters", shape_.parameters * sizeof(double))) {
   comm.fail_together([&] {
@@ -146,7 +149,7 @@ void Objective<Real>::standardize(StandardModel& model, const TrainingData& data
       means[a * descriptors + d] = atoms[a] > 0 ? sums[2 * (a * descriptors + d)] / atoms[a] : mean;
     }
     // A descriptor that hardly varies here, as in perfect crystals, must not be blown up.
-    scales[d] = 1 / tune("IS", 1) / std::sqrt(std::max(square - mean * mean, 0.0) + tune("VF", 1e-3) * square + 1e-12);
+    scales[d] = 1 / input_span / std::sqrt(std::max(square - mean * mean, 0.0) + 1e-3 * square + 1e-12);
   }
   if (keep_function) return change_inputs(model, outline_.architecture, means, scales);
   model.means = means;

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <numbers>
 
 #include "core/random.hpp"
 #include "physics/potential/training/shape.hpp"
-#include "physics/potential/training/tune.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -85,14 +83,14 @@ StandardModel random_model(const NepArchitecture& architecture, std::uint64_t se
   };
   // g_n starts near T_n f_c / 2, and these are far less alike than the basis functions. The noise is all that tells
   // neighbour types apart at first.
-  const double noise = shape.types == 1 ? 0.05 : tune("NOISE", 0.15);
+  const double noise = shape.types == 1 ? 0.05 : 0.15;
   const auto draw_functions = [&](int orders, int basis) {
     for (int n = 0; n < orders; ++n) {
       for (int k = 0; k < basis; ++k) draw((k == n % basis ? 1 : 0) - (k == 0 && n > 0 ? 0.5 : 0), noise);
     }
   };
   for (int a = 0; a < shape.types; ++a) {
-    for (int i = 0; i < shape.descriptors * shape.neurons; ++i) draw(0, tune("W0", 0.5) / std::sqrt(shape.descriptors));
+    for (int i = 0; i < shape.descriptors * shape.neurons; ++i) draw(0, 1.5 / std::sqrt(shape.descriptors));
     for (int h = 0; h < shape.neurons; ++h) draw(0, 0.3);
     for (int h = 0; h < shape.neurons; ++h) draw(0, 0.05);
     for (int b = 0; b < shape.types; ++b) {

@@ -16,7 +16,6 @@
 #include "physics/potential/optimize/levenberg_marquardt.hpp"
 #include "physics/potential/training/block_kernels.hpp"
 #include "physics/potential/training/frame_set.hpp"
-#include "physics/potential/training/tune.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -57,15 +56,15 @@ TrainingPlan choose(const Census& census, int parameters, const TrainerSettings&
       throw InputError(concat("the model has ", parameters, " parameters, and Levenberg-Marquardt takes at most ",
                               most_lm_parameters, "; use Adam"));
     }
-    if (plan.steps == 0) plan.steps = 60;
+    if (plan.steps == 0) plan.steps = 50;
     return plan;
   }
   // Some 400 atoms in a batch, but 25 to 2500 batches in an epoch.
-  const double wanted = std::clamp(tune("BA", 400) * census.frames / census.atoms, census.frames / 2500, census.frames / 25);
+  const double wanted = std::clamp(400 * census.frames / census.atoms, census.frames / 2500, census.frames / 25);
   plan.batch = std::min(plan.batch, settings.batch > 0 ? settings.batch : std::max<std::int64_t>(2, std::llround(wanted)));
   const double batches = std::ceil(census.frames / static_cast<double>(plan.batch));
   if (plan.steps == 0) plan.steps = std::llround(std::clamp(20'000 / batches, 40.0, 2000.0));
-  plan.learning_rate = settings.learning_rate > 0 ? settings.learning_rate : tune("LR", 5e-3);
+  plan.learning_rate = settings.learning_rate > 0 ? settings.learning_rate : 5e-3;
   return plan;
 }
 
@@ -185,7 +184,7 @@ Arrangement arrange(const Communicator& comm, const NepModel& model, const Train
   const auto frames = static_cast<std::int64_t>(census.frames);
   result.batches = (frames + result.plan.batch - 1) / result.plan.batch;
   // On the host a block's records should stay in cache; a GPU needs many atoms to be busy.
-  const int lm_atoms = on_gpu ? 4096 : int(tune("BLOCK", 64)) * std::max(2, thread_count());
+  const int lm_atoms = on_gpu ? 4096 : 64 * std::max(2, thread_count());
   const int most_atoms = result.plan.method == TrainingMethod::adam ? 8 * lm_atoms : lm_atoms;
   comm.fail_together([&] {
     std::vector<std::int64_t> batch_of;
