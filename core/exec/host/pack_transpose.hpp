@@ -7,6 +7,14 @@
 
 namespace millrace::detail {
 
+#if MILLRACE_BACKEND_CUDA
+
+/// A Pack has one lane, so there is nothing to swap.
+template <class Real, int Block>
+KOKKOS_FORCEINLINE_FUNCTION void swap_blocks(Pack<Real>* /*rows*/) {}
+
+#else
+
 /// Of a and b side by side, the blocks of `Block` lanes that a transposition moves into the first or second row.
 template <class Real, int Block, bool Second, int... Lane>
 KOKKOS_FORCEINLINE_FUNCTION Pack<Real> interleave(Pack<Real> a, Pack<Real> b,
@@ -45,5 +53,7 @@ KOKKOS_FORCEINLINE_FUNCTION void transpose_packs(const Real* source, Real* targe
 #pragma GCC unroll 16
   for (int row = 0; row < width; ++row) store_pack(target + row * width, rows[row]);
 }
+
+#endif
 
 }  // namespace millrace::detail

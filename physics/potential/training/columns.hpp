@@ -38,7 +38,7 @@ struct Column {
     for (int first = 0; first < count; first += width) {
       Pack<Real> square[width];
       for (int i = 0; i < width; ++i) square[i] = (*this)[first + i];
-      if constexpr (width > 1) millrace::detail::swap_blocks<Real, width / 2>(square);
+      millrace::detail::swap_blocks<Real, width / 2>(square);
       for (int lane = 0; lane < width; ++lane) store_pack(rows + lane * row_stride + first, square[lane]);
     }
   }
