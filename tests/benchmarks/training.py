@@ -20,7 +20,13 @@ from typing import Any
 
 from measure import SOURCE, BenchmarkError, processor, run_app, table_head, table_row
 
-MODEL = ["model.cutoff=[5,5]", "model.n_max=[6,6]", "model.basis_size=[8,8]", "model.l_max=[4,2,0]", "model.hidden=[30]"]
+MODEL = [
+    "model.cutoff=[5,5]",
+    "model.n_max=[6,6]",
+    "model.basis_size=[8,8]",
+    "model.l_max=[4,2,0]",
+    "model.hidden=[30]",
+]
 # The training file and the test file. Without one, a fifth of the frames is set aside.
 SETS = {
     "Si": ("mlearn_Si_train", "mlearn_Si_test"),
@@ -58,7 +64,16 @@ def seconds_to_reach(run: dict[str, Any], force_error: float) -> str:
 
 
 def public_sets(options: argparse.Namespace) -> None:
-    titles = "set", "seed", "parameters", "train E, F", "test E, F", "seconds", "MB", f"s to {TORCHNEP_FORCE_ERROR} eV/Å"
+    titles = (
+        "set",
+        "seed",
+        "parameters",
+        "train E, F",
+        "test E, F",
+        "seconds",
+        "MB",
+        f"s to {TORCHNEP_FORCE_ERROR} eV/Å",
+    )
     print(table_head(*titles))
     for name, seed in itertools.product(options.sets, options.seeds):
         train_file, test_file = SETS[name]
@@ -119,7 +134,11 @@ def alloy(options: argparse.Namespace) -> None:
         atoms, forces = len(forces_in(train_file)) // 3, forces_in(test_file)
         run = train(options, [f"data.train={train_file}", f"data.test={test_file}"])
     rms = math.sqrt(sum(force * force for force in forces) / len(forces))
-    print(table_head("atoms", "parameters", "optimiser", "test E, F", "RMS force", "ratio", "seconds", "MB", "MB foreseen"))
+    print(
+        table_head(
+            "atoms", "parameters", "optimiser", "test E, F", "RMS force", "ratio", "seconds", "MB", "MB foreseen"
+        )
+    )
     cells = [atoms, run["parameters"], run["optimizer"], errors(run, "test"), f"{rms:.3f}"]
     cells += [f"{100 * run['test_force_rmse'] / rms:.1f} %", *cost(run), f"{run['memory_needed_bytes'] / 1e6:.0f}"]
     print(table_row(cells))

@@ -13,8 +13,8 @@
 
 namespace millrace::potential::detail {
 
-/// Each term of the loss is divided by its root-mean-square error over the latest batches, which keeps an update free of
-/// waits and of a second all-reduce.
+/// Each term of the loss is divided by its root-mean-square error over the latest batches, which keeps an update free
+/// of waits and of a second all-reduce.
 struct BeginBatch {
   Terms weights, counts;  ///< of labels in an average batch
   double shift;
@@ -67,9 +67,9 @@ class AdamEpochs {
         descent_(count_, schedule(arrangement.plan.learning_rate, arrangement.plan.steps * batches_)) {
     for (const BlockOfFrames& block : arrangement.train) batch_of_block_.push_back(block.batch);
     const Terms& errors = objective.evaluation().weighted;
-    mean_squares_ = to_device<double>(
-        stream, "millrace::training::mean_squares",
-        {errors.energy * errors.energy, errors.force * errors.force, errors.virial * errors.virial});
+    mean_squares_ =
+        to_device<double>(stream, "millrace::training::mean_squares",
+                          {errors.energy * errors.energy, errors.force * errors.force, errors.virial * errors.virial});
   }
 
   // The state, but for the number of epochs.

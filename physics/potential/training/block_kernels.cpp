@@ -56,7 +56,8 @@ struct PairRecordTask {
         [&](int i) { return Real(data.axes == 3 ? place : sampled_axis(data, data.block.frame_of_atom[atom[i]])); });
     for (int x = 0; x < 3; ++x) motion.own[x] = axis == Real(x) ? Pack<Real>{} - Real(1) : Pack<Real>{};
     const std::int64_t pair = slot * group_width<Real> + lane;
-    TangentPass<Real>(atoms, motion, scratch).run(data.pair_records + (pair * data.axes + place) * size, data.axes * size);
+    TangentPass<Real>(atoms, motion, scratch)
+        .run(data.pair_records + (pair * data.axes + place) * size, data.axes * size);
   }
 };
 
@@ -171,8 +172,8 @@ struct SumDescriptors {
     for (int frame = 0; frame < block.frames; ++frame) {
       const int* first_atom = block.first_atom + frame * block.types + type;
       for (int atom = first_atom[0]; atom < first_atom[1]; ++atom) {
-        const double q =
-            lane_element(data.states, data.shape.state_size, block.lane_of_atom[atom], data.shape.state_descriptors + d);
+        const double q = lane_element(data.states, data.shape.state_size, block.lane_of_atom[atom],
+                                      data.shape.state_descriptors + d);
         target[0] += q;
         target[1] += q * q;
       }

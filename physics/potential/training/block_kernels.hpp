@@ -26,8 +26,8 @@ struct DeviceModel {
 /// After the derivatives by the parameters, a gradient has the weighted squared errors of energies, forces and virials.
 inline constexpr int gradient_extras = 3;
 
-/// The model, its errors and its derivatives on one block at a time. Calls enqueue and do not allocate; all pointers are
-/// to device memory. The sums over neighbours are formed anew in each forward pass.
+/// The model, its errors and its derivatives on one block at a time. Calls enqueue and do not allocate; all pointers
+/// are to device memory. The sums over neighbours are formed anew in each forward pass.
 template <class Real>
 class BlockKernels {
  public:

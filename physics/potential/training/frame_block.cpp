@@ -110,7 +110,8 @@ class BlockBuilder {
     if (frame.forces.empty()) return;
     std::copy_n(&frame.forces[3 * static_cast<std::size_t>(i)], 3, atom.force.begin());
     atom.force_weight = std::pow(frame.weight * (weights_.type_weights.empty() ? 1 : weights_.type_weights[type]), 2);
-    if (weights_.force_delta > 0) atom.force_weight *= weights_.force_delta / (weights_.force_delta + length(atom.force));
+    if (weights_.force_delta > 0)
+      atom.force_weight *= weights_.force_delta / (weights_.force_delta + length(atom.force));
   }
 
   void add_pairs(const millrace::detail::NeighborList& list, int i, const std::vector<int>& types,
@@ -157,8 +158,8 @@ class BlockBuilder {
   void form_groups() {
     std::vector<int> order(atoms_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(
-        order, {}, [&](int i) { return std::pair(atoms_[i].type, first_pair(i + 1, 0) - first_pair(i, 0)); });
+    std::ranges::stable_sort(order, {},
+                             [&](int i) { return std::pair(atoms_[i].type, first_pair(i + 1, 0) - first_pair(i, 0)); });
     for (const int atom : order) {
       if (groups_.empty() || groups_.back().size() == width || atoms_[groups_.back()[0]].type != atoms_[atom].type) {
         groups_.emplace_back();

@@ -34,7 +34,8 @@ struct BlockCounts {
 /// Whole frames with their neighbours and labels, in one piece of memory that is the unit of work and of streaming.
 ///
 /// Atoms are numbered by frame and then by type, and each has a lane in a group. A slot holds one neighbour for each
-/// lane of a group, all of one type; lanes with fewer neighbours have one beyond the cutoff. A pair is a lane of a slot.
+/// lane of a group, all of one type; lanes with fewer neighbours have one beyond the cutoff. A pair is a lane of a
+/// slot.
 template <class Real>
 struct BlockView : BlockCounts {
   /// With a null pointer, only `bytes` is of use.

@@ -56,8 +56,8 @@ struct KernelData {
   Real* atom_records = nullptr;  ///< [lane][kinds][record_size]
   int kinds = 1;
   Real* pair_records = nullptr;  ///< [pair][axes][record_size]: of the atom's part in the force on the neighbour
-  int axes = 3;  ///< or one, for a sample of the rows
-  int turn = 0;  ///< changes the sample
+  int axes = 3;                  ///< or one, for a sample of the rows
+  int turn = 0;                  ///< changes the sample
   Real* rows = nullptr;          ///< [row][parameter]
   Real* row_scales = nullptr;
   Real* residuals = nullptr;

@@ -63,8 +63,9 @@ class LmSteps {
     const bool sample = now.counts.force >= 20.0 * count_;
     const millrace::detail::NormalSums sums = accumulate(loss.coefficients(now.weighted, now.counts, scale, now.shift),
                                                          sample ? static_cast<int>(number % 3) : -1);
-    parallel_for("millrace::training::complete_sums", stream_, count_,
-                 CompleteNormalSums{sums, parameters_, sample ? gradient_.data() : nullptr, objective_.restraint(scale)});
+    parallel_for(
+        "millrace::training::complete_sums", stream_, count_,
+        CompleteNormalSums{sums, parameters_, sample ? gradient_.data() : nullptr, objective_.restraint(scale)});
     const Region region("millrace::training::search", stream_);
     const auto value_at = [&](const double* trial) {
       objective_.evaluate(trial);

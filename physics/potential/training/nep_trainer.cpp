@@ -63,8 +63,9 @@ class NepTrainer<Real>::Impl {
   }
 
   DeviceModel add_model(const Shape& shape) {
-    return {add_field("parameters", shape.parameters).data(), add_field("means", shape.types * shape.descriptors).data(),
-            add_field("scales", shape.descriptors).data(), add_field("offsets", shape.types).data()};
+    return {add_field("parameters", shape.parameters).data(),
+            add_field("means", shape.types * shape.descriptors).data(), add_field("scales", shape.descriptors).data(),
+            add_field("offsets", shape.types).data()};
   }
 
   void conclude() {

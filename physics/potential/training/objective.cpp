@@ -95,7 +95,8 @@ Objective<Real>::Objective(Stream& stream, const Communicator& comm, const NepMo
   });
   std::array<int, 2> most{
       std::max({start.most_radial_neighbors, train_->most_radial_neighbors(), validation_->most_radial_neighbors()}),
-      std::max({start.most_angular_neighbors, train_->most_angular_neighbors(), validation_->most_angular_neighbors()})};
+      std::max(
+          {start.most_angular_neighbors, train_->most_angular_neighbors(), validation_->most_angular_neighbors()})};
   comm.all_reduce(std::span(most), ReduceOp::max, "the neighbour counts");
   outline_.most_radial_neighbors = most[0];
   outline_.most_angular_neighbors = most[1];
@@ -194,11 +195,12 @@ Evaluation Objective<Real>::evaluate(FrameSet<Real>& set, std::optional<double> 
     const FrameLabels& labels = set.labels()[f];
     const FrameErrors& frame = errors[f];
     const double energy = labels.has_energy ? (frame.energy - mean) * (frame.energy - mean) : 0;
-    const std::array<double, 11> parts{
-        labels.has_energy ? 1.0 : 0,                energy,               labels.energy_weight * energy,
-        labels.has_forces ? 3.0 * labels.atoms : 0, frame.force_squares,  frame.weighted_force_squares,
-        labels.has_virial ? 6.0 : 0,                frame.virial_squares, frame.weighted_virial_squares,
-        labels.energy_weight * (frame.energy - mean), labels.energy_weight};
+    const std::array<double, 11> parts{labels.has_energy ? 1.0 : 0,   energy,
+                                       labels.energy_weight * energy, labels.has_forces ? 3.0 * labels.atoms : 0,
+                                       frame.force_squares,           frame.weighted_force_squares,
+                                       labels.has_virial ? 6.0 : 0,   frame.virial_squares,
+                                       frame.weighted_virial_squares, labels.energy_weight * (frame.energy - mean),
+                                       labels.energy_weight};
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += parts[i];
   }
   comm_.all_reduce(std::span(sums), ReduceOp::sum, "the loss");

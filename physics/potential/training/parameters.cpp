@@ -120,7 +120,8 @@ void change_inputs(StandardModel& model, const NepArchitecture& architecture, co
   for (int a = 0; a < shape.types; ++a) {
     const int w0 = a * shape.per_type;
     for (int d = 0; d < shape.descriptors; ++d) {
-      const double shift = (means[a * shape.descriptors + d] - model.means[a * shape.descriptors + d]) * model.scales[d];
+      const double shift =
+          (means[a * shape.descriptors + d] - model.means[a * shape.descriptors + d]) * model.scales[d];
       for (int h = 0; h < shape.neurons; ++h) {
         double& weight = model.parameters[w0 + d * shape.neurons + h];
         model.parameters[w0 + shape.descriptors * shape.neurons + h] -= weight * shift;

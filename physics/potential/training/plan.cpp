@@ -43,7 +43,8 @@ Census take_census(const Communicator& comm, std::span<const Frame> frames, cons
 }
 
 TrainingPlan choose(const Census& census, int parameters, const TrainerSettings& settings) {
-  if (census.rows == 0) throw InputError("the training set has no energy, force or virial that the loss gives weight to");
+  if (census.rows == 0)
+    throw InputError("the training set has no energy, force or virial that the loss gives weight to");
   TrainingPlan plan{.method = settings.method, .steps = settings.steps, .parameters = parameters};
   if (plan.method == TrainingMethod::automatic) {
     const double flops = (census.rows + parameters) * parameters * parameters;
@@ -61,7 +62,8 @@ TrainingPlan choose(const Census& census, int parameters, const TrainerSettings&
   }
   // Some 400 atoms in a batch, but 25 to 2500 batches in an epoch.
   const double wanted = std::clamp(400 * census.frames / census.atoms, census.frames / 2500, census.frames / 25);
-  plan.batch = std::min(plan.batch, settings.batch > 0 ? settings.batch : std::max<std::int64_t>(2, std::llround(wanted)));
+  plan.batch =
+      std::min(plan.batch, settings.batch > 0 ? settings.batch : std::max<std::int64_t>(2, std::llround(wanted)));
   const double batches = std::ceil(census.frames / static_cast<double>(plan.batch));
   if (plan.steps == 0) plan.steps = std::llround(std::clamp(20'000 / batches, 40.0, 2000.0));
   plan.learning_rate = settings.learning_rate > 0 ? settings.learning_rate : 5e-3;

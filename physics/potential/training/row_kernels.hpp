@@ -109,8 +109,8 @@ class AssembleRows {
         layout_(layout),
         neuron_packs_((data.shape.neurons + width - 1) / width),
         layer_tiles_(neuron_packs_ * (data.shape.descriptors / chunk + 1)),
-        tiles_(layer_tiles_ + (data.shape.per_type - data.shape.w1 + direct_packs * width - 1) / (direct_packs * width)) {
-  }
+        tiles_(layer_tiles_ +
+               (data.shape.per_type - data.shape.w1 + direct_packs * width - 1) / (direct_packs * width)) {}
 
   [[nodiscard]] int columns() const { return data_.shape.types * tiles_; }
 
@@ -119,7 +119,8 @@ class AssembleRows {
     const int type = column / tiles_, tile = column % tiles_;
     Real* target = data_.rows + std::int64_t{index} * data_.shape.parameters + type * data_.shape.per_type;
     if (tile < layer_tiles_) {
-      first_layer(row, type, tile / neuron_packs_ * chunk, tile % neuron_packs_ * width, data_.row_scales[index], target);
+      first_layer(row, type, tile / neuron_packs_ * chunk, tile % neuron_packs_ * width, data_.row_scales[index],
+                  target);
     } else {
       direct(row, type, (tile - layer_tiles_) * direct_packs * width, data_.row_scales[index], target + data_.shape.w1);
     }

@@ -7,7 +7,8 @@ namespace millrace::potential::detail {
 /// The sizes of a model in training, and where kernels find things. Orders (n, k) are counts, not highest indices.
 ///
 /// The parameters go type by type, so that a row of the Jacobian has long runs; the output bias comes last. A type has
-/// w0[d][h], b0[h] as the weights of a last input -1, w1[h], and for each neighbour type c_radial[n][k], c_angular[n][k].
+/// w0[d][h], b0[h] as the weights of a last input -1, w1[h], and for each neighbour type c_radial[n][k],
+/// c_angular[n][k].
 struct Shape {
   explicit Shape(const NepArchitecture& architecture);
 
@@ -20,8 +21,8 @@ struct Shape {
   int c_angular;  ///< within those of a pair of types
   int per_pair, per_type, parameters;
 
-  /// An atom's state after the forward pass. It starts with the parameter-free sums for each neighbour type: radial [k],
-  /// then angular [k][harmonic]. A slope is the derivative of the atom's energy.
+  /// An atom's state after the forward pass. It starts with the parameter-free sums for each neighbour type: radial
+  /// [k], then angular [k][harmonic]. A slope is the derivative of the atom's energy.
   int sums_size;
   int state_moments, state_moment_slopes, state_descriptors, state_descriptor_slopes, state_activations, state_size;
 

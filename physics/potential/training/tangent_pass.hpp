@@ -14,12 +14,14 @@ struct Motion {
   Pack<Real> energy{};  ///< the multiple of the energy itself that is added to its change
 };
 
-/// Differentiates the change of the energy along a Motion by the parameters, forward over reverse. One pair moving along
-/// one axis gives a part of a row of the Jacobian; all atoms moving along their errors give the gradient of the loss.
+/// Differentiates the change of the energy along a Motion by the parameters, forward over reverse. One pair moving
+/// along one axis gives a part of a row of the Jacobian; all atoms moving along their errors give the gradient of the
+/// loss.
 template <class Real>
 class TangentPass {
  public:
-  KOKKOS_FORCEINLINE_FUNCTION TangentPass(const AtomGroup<Real>& atoms, const Motion<Real>& motion, Column<Real> scratch)
+  KOKKOS_FORCEINLINE_FUNCTION TangentPass(const AtomGroup<Real>& atoms, const Motion<Real>& motion,
+                                          Column<Real> scratch)
       : atoms_(atoms),
         shape_(atoms.shape),
         motion_(motion),
@@ -55,7 +57,8 @@ class TangentPass {
     const KernelData<Real>& data = atoms_.data;
     for (int x = 0; x < 3; ++x) {
       const int before = (x + 2) % 3;
-      change[x] = motion_.own[x] - motion_.strain[x] * pair.vector[x] - motion_.strain[3 + before] * pair.vector[before];
+      change[x] =
+          motion_.own[x] - motion_.strain[x] * pair.vector[x] - motion_.strain[3 + before] * pair.vector[before];
     }
     if (motion_.pull == 0) return;
     const int* neighbors = data.block.neighbors + slot * group_width<Real> + atoms_.lane;

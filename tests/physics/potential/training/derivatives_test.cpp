@@ -120,7 +120,7 @@ TEST_P(Derivatives, JacobianMatchesFiniteDifferences) {
   for (std::size_t p = 0; p < count_; ++p) {
     if (!is_checked(p)) continue;
     move(p, step);
-    const std::vector<double> above = rows(). residuals;
+    const std::vector<double> above = rows().residuals;
     move(p, -step);
     const std::vector<double> below = rows().residuals;
     for (std::size_t row = 0; row < above.size(); ++row) {

@@ -83,7 +83,8 @@ class Training : public testing::TestWithParam<TrainingMethod> {
   template <class Real = double>
   std::unique_ptr<NepTrainer<Real>> trained(const Communicator& comm, int steps) {
     const std::vector<Frame> train = share_of(comm, train_), validation = share_of(comm, validation_);
-    auto trainer = std::make_unique<NepTrainer<Real>>(stream_, comm, start_, TrainingData{train, validation}, settings_);
+    auto trainer =
+        std::make_unique<NepTrainer<Real>>(stream_, comm, start_, TrainingData{train, validation}, settings_);
     for (int step = 0; step < steps; ++step) trainer->step();
     return trainer;
   }
