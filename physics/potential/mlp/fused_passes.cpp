@@ -209,8 +209,8 @@ bool can_fuse(const MlpShape& shape, int bytes_of_real) {
 }
 
 bool should_fuse(const MlpShape& shape, int bytes_of_real) {
-  // On the host each thread has a gradient of its own, which for the widest networks costs more than BLAS loses.
-  const bool small = on_gpu ? shape.widest_layer() <= 64 && shape.widths[0] <= 256 : shape.widest_layer() <= 512;
+  // On the host it beats BLAS as far as it was measured, but each thread holds a gradient of its own.
+  const bool small = on_gpu ? shape.widest_layer() <= 64 && shape.widths[0] <= 256 : shape.widest_layer() <= 1024;
   return small && can_fuse(shape, bytes_of_real);
 }
 
