@@ -26,8 +26,8 @@ struct DeviceModel {
 /// After the derivatives by the parameters, a gradient has the weighted squared errors of energies, forces and virials.
 inline constexpr int gradient_extras = 3;
 
-/// The model, its errors and its derivatives on one block at a time. Calls enqueue and do not allocate; all pointers are
-/// to device memory. The sums over neighbours are formed anew in each forward pass.
+/// The model, its errors and its derivatives on one block at a time. Calls enqueue and do not allocate; all pointers
+/// are to device memory. The sums over neighbours are formed anew in each forward pass.
 template <class Real>
 class BlockKernels {
  public:
@@ -45,8 +45,8 @@ class BlockKernels {
   /// Adds to [type][descriptor][sum, sum of squares].
   void add_descriptor_sums(double* sums);
   void add_gradient(const Coefficients* coefficients, double* gradient);
-  /// With a turn of zero or more, each atom has only one force row, of three times the weight; three turns in a row
-  /// cover all. The result lasts until the next call of any function.
+  /// With a turn of zero or more, each frame has the forces and virials of only one axis, with three times the weight;
+  /// three turns in a row cover all. The result lasts until the next call of any function.
   JacobianRows<Real> jacobian(const Coefficients* coefficients, int turn = -1);
 
  private:

@@ -12,6 +12,9 @@ namespace millrace::potential::detail {
 namespace {
 
 constexpr double missing = std::numeric_limits<double>::quiet_NaN();
+/// Standard deviations in a unit of the network's inputs. GPUMD's unit is a descriptor's range, which is about as many,
+/// so the norms in the loss restrain the first layer about as much as there.
+constexpr double input_span = 6;
 
 void copy_to_device(Stream& stream, double* target, const std::vector<double>& values) {
   stream.copy_bytes(target, values.data(), values.size() * sizeof(double));
@@ -78,8 +81,8 @@ Objective<Real>::Objective(Stream& stream, const Communicator& comm, const NepMo
       outline_(start),
       shape_(start.architecture),
       weights_{settings.loss.energy, settings.loss.force, settings.loss.virial},
-      l1_(settings.loss.l1.value_or(tune("REG", 1) * std::sqrt(1e-6 * shape_.parameters / shape_.types))),
-      l2_(settings.loss.l2.value_or(tune("REG", 1) * std::sqrt(1e-6 * shape_.parameters / shape_.types))),
+      l1_(settings.loss.l1.value_or(std::sqrt(1e-6 * shape_.parameters / shape_.types))),
+      l2_(settings.loss.l2.value_or(std::sqrt(1e-6 * shape_.parameters / shape_.types))),
       device_(model),
       fetched_parameters_(Buffer::pinned("millrace::training::parameters", shape_.parameters * sizeof(double))) {
   comm.fail_together([&] {
@@ -92,7 +95,8 @@ Objective<Real>::Objective(Stream& stream, const Communicator& comm, const NepMo
   });
   std::array<int, 2> most{
       std::max({start.most_radial_neighbors, train_->most_radial_neighbors(), validation_->most_radial_neighbors()}),
-      std::max({start.most_angular_neighbors, train_->most_angular_neighbors(), validation_->most_angular_neighbors()})};
+      std::max(
+          {start.most_angular_neighbors, train_->most_angular_neighbors(), validation_->most_angular_neighbors()})};
   comm.all_reduce(std::span(most), ReduceOp::max, "the neighbour counts");
   outline_.most_radial_neighbors = most[0];
   outline_.most_angular_neighbors = most[1];
@@ -146,7 +150,7 @@ void Objective<Real>::standardize(StandardModel& model, const TrainingData& data
       means[a * descriptors + d] = atoms[a] > 0 ? sums[2 * (a * descriptors + d)] / atoms[a] : mean;
     }
     // A descriptor that hardly varies here, as in perfect crystals, must not be blown up.
-    scales[d] = 1 / std::sqrt(std::max(square - mean * mean, 0.0) + tune("VF", 1e-3) * square + 1e-12);
+    scales[d] = 1 / input_span / std::sqrt(std::max(square - mean * mean, 0.0) + 1e-3 * square + 1e-12);
   }
   if (keep_function) return change_inputs(model, outline_.architecture, means, scales);
   model.means = means;
@@ -191,11 +195,12 @@ Evaluation Objective<Real>::evaluate(FrameSet<Real>& set, std::optional<double> 
     const FrameLabels& labels = set.labels()[f];
     const FrameErrors& frame = errors[f];
     const double energy = labels.has_energy ? (frame.energy - mean) * (frame.energy - mean) : 0;
-    const std::array<double, 11> parts{
-        labels.has_energy ? 1.0 : 0,                energy,               labels.energy_weight * energy,
-        labels.has_forces ? 3.0 * labels.atoms : 0, frame.force_squares,  frame.weighted_force_squares,
-        labels.has_virial ? 6.0 : 0,                frame.virial_squares, frame.weighted_virial_squares,
-        labels.energy_weight * (frame.energy - mean), labels.energy_weight};
+    const std::array<double, 11> parts{labels.has_energy ? 1.0 : 0,   energy,
+                                       labels.energy_weight * energy, labels.has_forces ? 3.0 * labels.atoms : 0,
+                                       frame.force_squares,           frame.weighted_force_squares,
+                                       labels.has_virial ? 6.0 : 0,   frame.virial_squares,
+                                       frame.weighted_virial_squares, labels.energy_weight * (frame.energy - mean),
+                                       labels.energy_weight};
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += parts[i];
   }
   comm_.all_reduce(std::span(sums), ReduceOp::sum, "the loss");

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <numbers>
 
 #include "core/random.hpp"
 #include "physics/potential/training/shape.hpp"
-#include "physics/potential/training/tune.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -34,6 +32,9 @@ std::vector<int> model_indices(const NepArchitecture& architecture) {
   indices.push_back(architecture.bias());
   return indices;
 }
+
+/// Of the widest Pack.
+int whole_packs(int count) { return (count + 15) / 16 * 16; }
 
 double normal_at(std::uint64_t seed, std::size_t index) {
   using millrace::detail::uniform_at;
@@ -70,8 +71,8 @@ Shape::Shape(const NepArchitecture& architecture)
       state_size(state_activations + neurons),
       record_arguments(descriptors + 1),
       record_direct(record_arguments + neurons),
-      record_size(record_direct + per_type - w1),
-      factors_size(descriptors + 1 + neurons),
+      record_size(whole_packs(record_direct + per_type - w1)),
+      factors_size(whole_packs(descriptors + 1 + neurons)),
       scratch_size(record_size + sums_size + 2 * moments + 2 * descriptors) {}
 
 StandardModel random_model(const NepArchitecture& architecture, std::uint64_t seed) {
@@ -82,14 +83,14 @@ StandardModel random_model(const NepArchitecture& architecture, std::uint64_t se
   };
   // g_n starts near T_n f_c / 2, and these are far less alike than the basis functions. The noise is all that tells
   // neighbour types apart at first.
-  const double noise = shape.types == 1 ? 0.05 : tune("NOISE", 0.15);
+  const double noise = shape.types == 1 ? 0.05 : 0.15;
   const auto draw_functions = [&](int orders, int basis) {
     for (int n = 0; n < orders; ++n) {
       for (int k = 0; k < basis; ++k) draw((k == n % basis ? 1 : 0) - (k == 0 && n > 0 ? 0.5 : 0), noise);
     }
   };
   for (int a = 0; a < shape.types; ++a) {
-    for (int i = 0; i < shape.descriptors * shape.neurons; ++i) draw(0, tune("W0", 0.5) / std::sqrt(shape.descriptors));
+    for (int i = 0; i < shape.descriptors * shape.neurons; ++i) draw(0, 1.5 / std::sqrt(shape.descriptors));
     for (int h = 0; h < shape.neurons; ++h) draw(0, 0.3);
     for (int h = 0; h < shape.neurons; ++h) draw(0, 0.05);
     for (int b = 0; b < shape.types; ++b) {
@@ -119,7 +120,8 @@ void change_inputs(StandardModel& model, const NepArchitecture& architecture, co
   for (int a = 0; a < shape.types; ++a) {
     const int w0 = a * shape.per_type;
     for (int d = 0; d < shape.descriptors; ++d) {
-      const double shift = (means[a * shape.descriptors + d] - model.means[a * shape.descriptors + d]) * model.scales[d];
+      const double shift =
+          (means[a * shape.descriptors + d] - model.means[a * shape.descriptors + d]) * model.scales[d];
       for (int h = 0; h < shape.neurons; ++h) {
         double& weight = model.parameters[w0 + d * shape.neurons + h];
         model.parameters[w0 + shape.descriptors * shape.neurons + h] -= weight * shift;
