@@ -42,7 +42,7 @@ def install_dinosaur(version: str, cuda: bool) -> Path:
     folder = cache / f"dinosaur-{version}-{'cuda' if cuda else 'cpu'}"
     python = folder / "bin/python"
     if not (folder / ".complete").exists():
-        packages = [f"dinosaur=={version}", "jax[cuda13]" if cuda else "jax"]
+        packages = [f"dinosaur=={version}", "netCDF4", "jax[cuda13]" if cuda else "jax"]
         print(f"Installing {' '.join(packages)} in {folder}", file=sys.stderr)
         try:
             subprocess.run([sys.executable, "-m", "venv", "--clear", folder], stdout=sys.stderr, check=True)
