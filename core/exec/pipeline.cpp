@@ -94,7 +94,8 @@ void Pipeline::run(std::int64_t chunks, const PipelineStages& stages) {
   Driver driver(*this, chunks, stages);
   {
     std::vector<std::jthread> threads;
-    for (int thread = 1; thread < host_threads_; ++thread) threads.emplace_back([&driver, thread] { driver.drive(thread); });
+    for (int thread = 1; thread < host_threads_; ++thread)
+      threads.emplace_back([&driver, thread] { driver.drive(thread); });
     driver.drive(0);
   }
   for (Lane& lane : lanes_) lane.stream.fence();

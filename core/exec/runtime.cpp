@@ -47,14 +47,15 @@ std::string backend_name() { return on_gpu ? "CUDA" : "OpenMP"; }
 
 std::vector<std::string> backend_libraries() {
   std::vector<std::string> libraries = detail::vendor_libraries();
-  libraries.insert(libraries.begin(),
-                   concat("Kokkos ", KOKKOS_VERSION / 10000, '.', KOKKOS_VERSION / 100 % 100, '.', KOKKOS_VERSION % 100));
+  libraries.insert(libraries.begin(), concat("Kokkos ", KOKKOS_VERSION / 10000, '.', KOKKOS_VERSION / 100 % 100, '.',
+                                             KOKKOS_VERSION % 100));
   return libraries;
 }
 
 template <class Space>
 Buffer Buffer::allocate(const std::string& label, std::size_t bytes) {
-  const auto view = std::make_shared<Kokkos::View<char*, Space>>(Kokkos::view_alloc(Kokkos::WithoutInitializing, label), bytes);
+  const auto view =
+      std::make_shared<Kokkos::View<char*, Space>>(Kokkos::view_alloc(Kokkos::WithoutInitializing, label), bytes);
   Buffer buffer;
   buffer.owner_ = view;
   buffer.data_ = reinterpret_cast<std::byte*>(view->data());

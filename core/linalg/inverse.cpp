@@ -3,7 +3,6 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 
-// NOLINTNEXTLINE(readability-identifier-naming,readability-named-parameter)
 extern "C" void dgesv_(const int*, const int*, double*, const int*, int*, double*, const int*, int*);
 
 namespace millrace::detail {

@@ -67,7 +67,7 @@ Profiler::~Profiler() {
   registry.reset();
 }
 
-std::vector<RegionTotal> Profiler::totals() {  // NOLINT(readability-convert-member-functions-to-static)
+std::vector<RegionTotal> Profiler::totals() {
   std::vector<RegionTotal> totals;
   for (const RegionRecord& record : registry->records) totals.push_back(record.settled());
   return totals;

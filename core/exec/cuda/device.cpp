@@ -82,9 +82,7 @@ void StreamTimer::start(Stream& stream) {
   check_cuda(cudaEventRecord(impl_->started, cuda_stream(stream)), "starting a timer");
 }
 
-void StreamTimer::stop(Stream& stream) noexcept {
-  cudaEventRecord(impl_->stopped, cuda_stream(stream));
-}
+void StreamTimer::stop(Stream& stream) noexcept { cudaEventRecord(impl_->stopped, cuda_stream(stream)); }
 
 double StreamTimer::seconds() const {
   check_cuda(cudaEventSynchronize(impl_->stopped), "waiting for a timer");

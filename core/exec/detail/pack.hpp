@@ -56,7 +56,11 @@ inline constexpr int pack_bytes = 16;
 
 template <class Real>
 struct PackOf {
-  typedef Real Type __attribute__((vector_size(pack_bytes)));  // NOLINT(modernize-use-using): GCC needs the typedef
+  // NOLINTBEGIN(modernize-use-using): GCC drops these attributes from an alias in a template
+  typedef Real Type __attribute__((vector_size(pack_bytes)));
+  // Unlike memcpy, an access through this type tells the compiler that only Reals are touched.
+  typedef Real Unaligned __attribute__((vector_size(pack_bytes), aligned(sizeof(Real))));
+  // NOLINTEND(modernize-use-using)
 };
 
 template <class Real>
@@ -67,17 +71,12 @@ inline constexpr int pack_width = pack_bytes / sizeof(Real);
 
 template <class Real>
 KOKKOS_FORCEINLINE_FUNCTION Pack<Real> load_pack(const Real* source) {
-  // Unlike memcpy, this type tells the compiler that only Reals are touched.
-  typedef Real Unaligned
-      __attribute__((vector_size(pack_bytes), aligned(sizeof(Real))));  // NOLINT(modernize-use-using)
-  return *reinterpret_cast<const Unaligned*>(source);
+  return *reinterpret_cast<const typename PackOf<Real>::Unaligned*>(source);
 }
 
 template <class Real>
 KOKKOS_FORCEINLINE_FUNCTION void store_pack(Real* target, Pack<Real> value) {
-  typedef Real Unaligned
-      __attribute__((vector_size(pack_bytes), aligned(sizeof(Real))));  // NOLINT(modernize-use-using)
-  *reinterpret_cast<Unaligned*>(target) = value;
+  *reinterpret_cast<typename PackOf<Real>::Unaligned*>(target) = value;
 }
 
 template <class Real, class Function>

@@ -83,7 +83,7 @@ void Stream::wait(const Event& event) {
 void Stream::fence() { impl_->queue->wait_for(impl_->queue->last_ticket()); }
 
 // A host launch costs too little to be worth recording, so there are no graphs here.
-// NOLINTBEGIN(readability-convert-member-functions-to-static,performance-unnecessary-value-param)
+// NOLINTBEGIN(performance-unnecessary-value-param)
 
 void* Stream::native_handle() const { return nullptr; }
 bool Stream::recording() const { return false; }
@@ -99,6 +99,6 @@ Graph& Graph::operator=(Graph&&) noexcept = default;
 void Graph::reset() {}
 void Graph::run(Stream& /*stream*/, const void* body, void (*call)(const void*)) { call(body); }
 
-// NOLINTEND(readability-convert-member-functions-to-static,performance-unnecessary-value-param)
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace millrace

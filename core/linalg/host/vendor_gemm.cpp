@@ -3,14 +3,12 @@
 #include <cstddef>
 
 // The Fortran interface is the one that every BLAS has. The last arguments are the lengths of the two flags.
-// NOLINTBEGIN(readability-identifier-naming,readability-named-parameter)
 extern "C" {
 void sgemm_(const char*, const char*, const int*, const int*, const int*, const float*, const float*, const int*,
             const float*, const int*, const float*, float*, const int*, std::size_t, std::size_t);
 void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*, const double*, const int*,
             const double*, const int*, const double*, double*, const int*, std::size_t, std::size_t);
 }
-// NOLINTEND(readability-identifier-naming,readability-named-parameter)
 
 namespace millrace::detail {
 
