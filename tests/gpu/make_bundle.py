@@ -22,7 +22,9 @@ SOURCE = Path(__file__).resolve().parents[2]
 SIZE_LIMIT = 64 * 2**20
 
 # The host's own copies must be used: they belong to its system, its driver and CUDA toolkit, or its mpiexec.
-HOST_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|gomp|cuda\w*|cublas\w*|cufft|nccl|nv\w+)\.so")
+HOST_LIBRARIES = re.compile(
+    r"lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|gomp|cuda\w*|cublas\w*|cufft|cusolver|cusparse|nccl|nv\w+)\.so"
+)
 MPI_LIBRARIES = re.compile(r"lib(mpi\w*|open-rte|open-pal|hwloc|event_\w+|udev)[-.]")
 
 # Pure or self-contained wheels; the host has their other dependencies.
