@@ -15,8 +15,8 @@ namespace {
 using Found = std::vector<std::pair<int, double>>;
 
 std::vector<double> scattered(int particles, double side) {
-  std::vector<double> positions;
-  for (int i = 0; i < 3 * particles; ++i) positions.push_back(side * (uniform_at(5, i) - 0.5));
+  std::vector<double> positions(3UL * particles);
+  for (int i = 0; i < 3 * particles; ++i) positions[i] = side * (uniform_at(5, i) - 0.5);
   return positions;
 }
 
