@@ -31,6 +31,8 @@ void add_to_checkpoints(State& state, const std::string& name, const DeviceView<
   state.add({.name = name, .axes = {Axis::whole(dimension)}}, values);
 }
 
+}  // namespace
+
 /// Joins the trainer and the session to the driver. With evaluate_only there is no trainer.
 template <class Real>
 class Training final : public IterativeModule {
@@ -112,7 +114,6 @@ class Training final : public IterativeModule {
   Buffer staged_;
 };
 
-}  // namespace
 }  // namespace detail
 
 Verb train_verb() {
