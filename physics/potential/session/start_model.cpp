@@ -11,7 +11,6 @@
 #include "core/error.hpp"
 #include "core/io/detail/line_reader.hpp"
 #include "physics/potential/nep/model_file.hpp"
-#include "physics/potential/session/parcel.hpp"
 #include "physics/potential/structures/elements.hpp"
 
 namespace millrace::potential::detail {
@@ -182,16 +181,6 @@ NepModel described_model(const Config& config, const std::vector<int>& data_elem
   return model;
 }
 
-template <class Visit>
-void visit_members(NepModel& model, const Visit& visit) {
-  NepArchitecture& shape = model.architecture;
-  for (RadialFunctions* set : {&shape.radial, &shape.angular}) visit(set->cutoffs, set->n_max, set->basis_size);
-  visit(shape.elements, shape.l_max, shape.higher, shape.neurons);
-  visit(model.zbl.form, model.zbl.inner, model.zbl.outer, model.zbl.factor, model.zbl.table);
-  visit(model.parameters, model.scaler, model.energy_offsets);
-  visit(model.most_radial_neighbors, model.most_angular_neighbors);
-}
-
 /// Type a of the part is type source[a] of the whole.
 void copy_pair(const NepModel& whole, NepModel& part, const std::vector<int>& source, int a, int b) {
   const NepArchitecture& from = whole.architecture;
@@ -242,15 +231,8 @@ NepModel with_elements(const NepModel& model, const std::vector<int>& elements) 
 
 NepModel start_model(const Config& config, const Communicator& comm, const std::vector<int>& data_elements) {
   NepModel model;
-  Parcel parcel;
-  comm.on_root(
-      [&] {
-        model = described_model(config, data_elements);
-        visit_members(model, [&](const auto&... members) { parcel.put(members...); });
-      },
-      "rank 0 to read the model");
-  comm.broadcast(parcel.bytes());
-  visit_members(model, [&](auto&... members) { parcel.take(members...); });
+  comm.on_root([&] { model = described_model(config, data_elements); }, "rank 0 to read the model");
+  broadcast(comm, model);
   return model;
 }
 
