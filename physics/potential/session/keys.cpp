@@ -145,6 +145,8 @@ TrainerSettings trainer_settings(const Config& config, int types) {
   if (config.text("optimizer.kind") == "adam") settings.method = TrainingMethod::adam;
   if (config.has("optimizer.steps")) settings.steps = config.integer("optimizer.steps");
   if (config.has("optimizer.batch")) settings.batch = config.integer("optimizer.batch");
+  // The rate for a random start would undo a trained model in the first epoch.
+  if (config.has("model.initial")) settings.learning_rate = 5e-4;
   if (config.has("optimizer.learning_rate")) settings.learning_rate = config.real("optimizer.learning_rate");
   if (config.has("optimizer.device_memory")) {
     settings.device_bytes = static_cast<std::size_t>(1e9 * config.real("optimizer.device_memory"));
