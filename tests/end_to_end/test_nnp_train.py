@@ -271,3 +271,16 @@ def test_an_earlier_model_is_only_replaced_on_purpose_and_by_a_good_one(train, t
 def test_bad_input_is_named_and_writes_nothing(train, tmp_path, words, message):
     assert message in train("m", *words.split(), status=2).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["test.xyz", "train.xyz"]
+
+
+def test_a_restart_with_other_weights_keeps_its_progress(apps, train):
+    train("staged", "optimizer.steps=8", "checkpoint.every=1 min")
+    train("staged", "optimizer.steps=12", "loss.lambda_f=20", "restart.allow_changes=true", "--restart", "auto")
+    assert summary(apps.folder / "staged.json")["best_step"] > 8
+
+
+def test_overwriting_without_a_test_set_leaves_no_stale_reports(apps, train):
+    train("first", "output.reports=reports")
+    assert (apps.folder / "reports/force_test.out").exists()
+    train("first", "output.reports=reports", 'data.test=""', "overwrite=true")
+    assert not list((apps.folder / "reports").glob("*_test.out"))

@@ -27,7 +27,8 @@ StepLoop::StepLoop(const Invocation& call, const Schedule& schedule, const Stora
       step_(schedule.first_step),
       next_agreement_(step_),
       wall_limit_(call.is_root() ? read_wall_limit(call.config) : WallLimit{}),
-      wall_between_checkpoints_(call.config.duration("checkpoint.wall_every")),
+      wall_between_checkpoints_(call.config.duration(
+          call.iterates() && call.config.has("checkpoint.every") ? "checkpoint.every" : "checkpoint.wall_every")),
       last_checkpoint_wall_(wall_seconds()),
       timed_from_step_(step_),
       timed_from_wall_(wall_seconds()) {

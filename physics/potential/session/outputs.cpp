@@ -103,6 +103,10 @@ void Outputs::write_model(const NepModel& model, const History& history) const {
     for (const fs::path& file : {model_, loss_record()}) fs::remove(draft_of(file), ignored);
   }
   if (!reports_.empty()) write_text_file(report("loss"), history.loss_out());
+  if (reports_.empty() || has_test_set_ || !overwrite_) return;
+  // An earlier run's would pass for this model's.
+  std::error_code ignored;
+  for (const char* name : {"energy_test", "force_test", "virial_test"}) fs::remove(report(name), ignored);
 }
 
 void Outputs::write_dimers(const std::string& csv) const {

@@ -121,6 +121,15 @@ void Session::observe(std::int64_t step, bool last, const TrainingScore& score,
   context_.comm.on_root([&] { write_drafts_when_due(); });
 }
 
+void Session::rescore(const TrainingScore& score, const std::function<NepModel()>& model) {
+  constexpr double rounding = 1e-3;  // Generous for single precision on other ranks.
+  const HistoryRow& last = history_.rows().back();
+  if (std::abs(merit(score) - merit(last.score)) <= rounding * merit(score)) return;
+  best_ = model();
+  best_row_ = last;
+  best_row_.score = score;
+}
+
 void Session::write_drafts_when_due() {
   if (wall_seconds() < next_draft_) return;
   outputs()->write_drafts(best_, history_);

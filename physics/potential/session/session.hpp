@@ -39,6 +39,9 @@ class Session {
   void save(std::span<double> saved) const;
   /// In place of begin(). Throws InputError if the data have changed or another run's files are in the way.
   void load(std::span<const double> saved);
+  /// After load(). If the restart has changed the loss, earlier scores no longer compare, so the best model is the
+  /// present one.
+  void rescore(const TrainingScore& score, const std::function<NepModel()>& model);
 
   [[nodiscard]] std::string status() const;
 

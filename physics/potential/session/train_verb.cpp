@@ -68,6 +68,7 @@ class Training final : public IterativeModule {
     if (!trainer_) return;
     session_.load(to_host(stream, saved_));
     trainer_->resume();
+    session_.rescore(trainer_->score(), [&] { return trainer_->model(); });
   }
 
   void step(Stream& /*stream*/, const Clock& /*clock*/) override {
