@@ -1,1 +1,2 @@
-millrace_add_test(NAME atmosphere_test SOURCES defaults_test.cpp step_test.cpp LIBRARIES millrace::atmosphere KOKKOS RANKS 1 2)
+millrace_add_test(NAME atmosphere_test SOURCES defaults_test.cpp heap_count.cpp step_test.cpp
+  LIBRARIES millrace::atmosphere KOKKOS RANKS 1 2)

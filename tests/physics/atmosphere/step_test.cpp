@@ -3,8 +3,6 @@
 #include <gtest/gtest.h>
 #include <Kokkos_Core.hpp>
 
-#include <cstdlib>
-#include <new>
 #include <string_view>
 
 #include "core/comm/communicator.hpp"
@@ -14,26 +12,14 @@
 #include "core/exec/stream.hpp"
 #include "core/state/state.hpp"
 #include "physics/atmosphere/atmosphere.hpp"
-
-namespace {
-
-thread_local int heap_allocations = 0;
-int kokkos_allocations = 0;
-
-}  // namespace
-
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++heap_allocations;
-  if (void* memory = std::malloc(bytes > 0 ? bytes : 1)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+#include "tests/physics/atmosphere/heap_count.hpp"
 
 namespace millrace::atmosphere {
 namespace {
 
 namespace tools = Kokkos::Tools::Experimental;
+
+int kokkos_allocations = 0;
 
 Config configured(const std::vector<std::string>& keys, const Communicator& comm) {
   Schema schema;
@@ -71,11 +57,11 @@ class Step : public testing::TestWithParam<std::vector<std::string>> {
 };
 
 TEST_P(Step, AllocatesNothingOnTheHeap) {
-  const int before = heap_allocations;
+  const int before = test::heap_allocations();
   take_steps();
-  const int during = heap_allocations - before;
+  const int during = test::heap_allocations() - before;
   const std::string control = testing::PrintToString(GetParam());
-  EXPECT_GT(heap_allocations - before, during) << "allocations are not being counted";
+  EXPECT_GT(test::heap_allocations() - before, during) << "allocations are not being counted";
   // Kokkos's CUDA launches build strings, and a check is not replayed from a graph.
   if (!on_gpu) {
     EXPECT_EQ(during, 0) << control;

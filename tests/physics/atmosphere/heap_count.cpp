@@ -1,0 +1,21 @@
+// Apart from the tests, because nvcc would compile a replaced operator new for the device too.
+
+#include "tests/physics/atmosphere/heap_count.hpp"
+
+#include <cstdlib>
+#include <new>
+
+namespace {
+thread_local int allocations = 0;
+}
+
+int millrace::test::heap_allocations() { return allocations; }
+
+void* operator new(std::size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes > 0 ? bytes : 1)) return memory;
+  throw std::bad_alloc();
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
