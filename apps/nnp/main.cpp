@@ -6,11 +6,8 @@
 
 int main(int argc, char** argv) {
   const std::vector<millrace::Verb> verbs = {
-      millrace::potential::fit_verb(),
-      millrace::potential::apply_verb(),
-      millrace::potential::predict_verb(),
-      millrace::potential::sample_verb(),
-      millrace::potential::train_verb(),
+      millrace::potential::fit_verb(),    millrace::potential::apply_verb(), millrace::potential::predict_verb(),
+      millrace::potential::sample_verb(), millrace::potential::train_verb(),
   };
   return millrace::run_program(argc, argv, {"millrace-nnp", "Neural potentials: fit, train and evaluate them"}, verbs);
 }
