@@ -51,7 +51,7 @@ std::vector<double> minimise_rosenbrock(double weight_decay) {
   millrace::detail::NormalEquations<double> equations(stream, 2);
   LevenbergMarquardt solver(stream, 2, weight_decay);
   for (int step = 0; step < 200; ++step) {
-    const std::vector<double> p = to_host(stream, parameters);
+    std::vector<double> p = to_host(stream, parameters);
     const auto rows = to_device(stream, "rows", std::vector{-20 * p[0], 10.0, 1.0, 0.0});
     const auto residuals = to_device(stream, "residuals", std::vector{10 * (p[1] - p[0] * p[0]), p[0] - 1});
     equations.clear();

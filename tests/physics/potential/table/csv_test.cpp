@@ -34,12 +34,10 @@ TEST(Csv, ReadsOneTableInManyForms) {
       as_utf16("r\tenergy\r\n0,5\t-1 234,5\r\n1,125\t2,0E-3\r\n"),
       "\"r\",\"energy\"\n\"0,5\",\"-1234,5\"\n\"1,125\",\"0,002\"\n",
       "r , energy\n .5 , \"-1,234.5\"\n+1.125, 0.002 \n",
-      "Scan of "
-      "2024,,\nAuthor,Ann,\n,,\n\nr,energy,\n(A),(eV),\n0.5,-1234.5,\n,,\n1.125,0.002,\nTotal,-1234.498,\nend,,\n",
+      "Scan 24,,\nAuthor,Ann,\n,,\n\nr,energy,\n(A),(eV),\n0.5,-1234.5,\n,,\n1.125,0.002,\nTotal,-1234.498,\nend,,\n",
       "# made by a script\n# r energy\n  0.5  -1234.5\n# halfway\n 1.125   2.0D-3\n",
       ",energy,note,r\n0,-1234.5,\"two\nlines, \"\"quoted\"\"\",0.5\n1,0.002,,1.125\n",
-      "r|energy\n0.5|\xE2\x88\x92"
-      "1234.5\nr|energy\n1.125|0.002\n"};
+      "r|energy\n0.5|\u22121234.5\nr|energy\n1.125|0.002\n"};
   for (const std::string& form : forms) {
     SCOPED_TRACE(form);
     EXPECT_EQ(column(form, "r"), (Values{0.5, 1.125}));
