@@ -1,11 +1,10 @@
 # Like the core, two libraries; each folder adds its files to one or both of them.
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 
-add_library(millrace_potential_host STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+add_library(millrace_potential_host STATIC)
 millrace_set_options(millrace_potential_host OPTIMIZE 2)
 target_link_libraries(millrace_potential_host PUBLIC millrace::host PRIVATE fmt::fmt)
 
-add_library(millrace_potential STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+add_library(millrace_potential STATIC)
 add_library(millrace::potential ALIAS millrace_potential)
 millrace_set_options(millrace_potential)
 target_link_libraries(millrace_potential PUBLIC millrace_potential_host millrace::core)
