@@ -120,10 +120,10 @@ class PairWorkspace {
     store_pack(re + to_im, value.im);
   }
   static KOKKOS_FORCEINLINE_FUNCTION void fetch(const Real* even, const FourierBuffers<Real>& fourier) {
-    __builtin_prefetch(even);
-    __builtin_prefetch(even + fourier.lanes);
-    __builtin_prefetch(even + fourier.parity_stride);
-    __builtin_prefetch(even + fourier.parity_stride + fourier.lanes);
+    prefetch_line(even);
+    prefetch_line(even + fourier.lanes);
+    prefetch_line(even + fourier.parity_stride);
+    prefetch_line(even + fourier.parity_stride + fourier.lanes);
   }
 
   void read_tiles(int point) const {

@@ -68,10 +68,10 @@ struct PackedProduct {
     }
   }
 
-  /// The same row of the next tile. Prefetching beyond an array is harmless.
+  /// The same row of the next tile.
   static KOKKOS_FORCEINLINE_FUNCTION void fetch_ahead(const Real* tile_row) {
-    __builtin_prefetch(tile_row + tile_columns);
-    __builtin_prefetch(tile_row + tile_columns + width);
+    prefetch_line(tile_row + tile_columns);
+    prefetch_line(tile_row + tile_columns + width);
   }
 };
 
