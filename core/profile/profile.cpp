@@ -9,6 +9,7 @@
 
 #include "core/exec/detail/launch.hpp"
 #include "core/exec/detail/stream_timer.hpp"
+#include "core/profile/detail/profiler.hpp"
 
 namespace millrace {
 namespace detail {
@@ -35,6 +36,12 @@ struct RegionRecord {
   std::size_t reuses = 0;
 };
 
+struct OpenRegion {
+  RegionRecord* record;
+  StreamTimer* timer = nullptr;
+  double started = 0;
+};
+
 namespace {
 
 struct Registry {
@@ -43,12 +50,12 @@ struct Registry {
       if (record.total.label == label) return record;
     }
     RegionRecord& record = records.emplace_back();
-    record.total = {.label = label, .depth = depth};
+    record.total = {.label = label, .depth = static_cast<int>(open.size())};
     return record;
   }
 
   std::deque<RegionRecord> records;
-  int depth = 0;
+  std::deque<OpenRegion> open;
 };
 
 std::unique_ptr<Registry> registry;
@@ -95,34 +102,36 @@ std::string Profiler::table(double wall_seconds) {
 
 }  // namespace detail
 
-Region::Region(const char* label, Stream& stream) : Region(label, &stream) {}
+Region::Region(const char* label, Stream& stream, const Work& work) : Region(label, &stream, work) {}
 
-Region::Region(const char* label) : Region(label, nullptr) {}
+Region::Region(const char* label, const Work& work) : Region(label, nullptr, work) {}
 
-Region::Region(const char* label, Stream* stream) : stream_(stream) {
+Region::Region(const char* label, Stream* stream, const Work& work) : stream_(stream) {
   if (!detail::on_runtime_thread()) return;
   detail::push_tools_region(label);
   if (!detail::registry) return;
-  record_ = &detail::registry->find(label);
-  ++record_->total.calls;
-  ++detail::registry->depth;
+  detail::RegionRecord& record = detail::registry->find(label);
+  ++record.total.calls;
+  record.total.operations += work.operations;
+  record.total.bytes += work.bytes;
+  open_ = &detail::registry->open.emplace_back(detail::OpenRegion{&record});
   if (stream_ != nullptr) {
-    timer_ = &record_->next_timer();
-    timer_->start(*stream_);
+    open_->timer = &record.next_timer();
+    open_->timer->start(*stream_);
   } else {
-    started_ = detail::now();
+    open_->started = detail::now();
   }
 }
 
 Region::~Region() {
   if (!detail::on_runtime_thread()) return;
-  if (record_ != nullptr) {
-    --detail::registry->depth;
-    if (timer_ != nullptr) {
-      timer_->stop(*stream_);
+  if (open_ != nullptr) {
+    if (open_->timer != nullptr) {
+      open_->timer->stop(*stream_);
     } else {
-      record_->total.seconds += detail::now() - started_;
+      open_->record->total.seconds += detail::now() - open_->started;
     }
+    detail::registry->open.pop_back();
   }
   detail::pop_tools_region();
 }

@@ -8,6 +8,7 @@
 #include "core/driver/summary.hpp"
 #include "core/exec/runtime.hpp"
 #include "core/exec/stream.hpp"
+#include "core/profile/detail/profiler.hpp"
 #include "core/profile/profile.hpp"
 
 namespace millrace::detail {

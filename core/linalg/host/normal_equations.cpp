@@ -6,7 +6,7 @@
 
 #include "core/exec/buffer.hpp"
 #include "core/exec/detail/pack.hpp"
-#include "core/exec/host/pack_transpose.hpp"
+#include "core/exec/detail/pack_transpose.hpp"
 #include "core/exec/host/tasks.hpp"
 #include "core/linalg/host/strip_product.hpp"
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/exec/host/pack_transpose.hpp"
+#include "core/exec/detail/pack_transpose.hpp"
 #include "core/exec/host/tasks.hpp"
 #include "core/sphere/detail/sphere_layout.hpp"
 #include "core/sphere/detail/transform_engine.hpp"

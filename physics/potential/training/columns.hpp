@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/exec/host/pack_transpose.hpp"
+#include "core/exec/detail/pack_transpose.hpp"
 #include "physics/potential/training/frame_block.hpp"
 
 // Small dense algebra in which every number is a Pack of atoms.

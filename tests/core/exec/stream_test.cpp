@@ -10,6 +10,7 @@
 #include "core/exec/memory.hpp"
 #include "core/exec/parallel.hpp"
 #include "core/exec/pipeline.hpp"
+#include "core/profile/detail/profiler.hpp"
 #include "core/profile/profile.hpp"
 
 namespace millrace::test {
