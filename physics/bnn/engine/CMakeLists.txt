@@ -1,0 +1,1 @@
+target_sources(millrace_bnn PRIVATE kernel_path.cpp)
