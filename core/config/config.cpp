@@ -162,7 +162,11 @@ std::vector<Config::Setting> Config::settings() const {
 
 std::string Config::to_toml() const {
   std::string text;
-  for (const Setting& setting : settings()) text += fmt::format("{} = {}\n", setting.key, setting.value);
+  for (const Setting& setting : settings()) {
+    const std::size_t dot = setting.key.rfind('.');
+    const bool below_a_key = dot != std::string::npos && schema_.find(setting.key.substr(0, dot)) != nullptr;
+    text += fmt::format("{0}{1}{0} = {2}\n", below_a_key ? "\"" : "", setting.key, setting.value);
+  }
   return text;
 }
 

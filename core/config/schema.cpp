@@ -31,9 +31,10 @@ bool is_key_name(std::string_view name) {
          !name.starts_with('.') && !name.ends_with('.') && name.find("..") == std::string_view::npos;
 }
 
-/// In TOML, one name cannot be both a value and a table.
-bool clash(const std::string& a, const std::string& b) {
-  return a == b || a.starts_with(b + '.') || b.starts_with(a + '.');
+/// In TOML, one name cannot be both a value and a table. Files may still be named as `output` and `output.logits` are:
+/// a case file that sets both puts the longer name in quotes.
+bool clash(const std::string& a, const std::string& b, bool both_are_paths) {
+  return a == b || (!both_are_paths && (a.starts_with(b + '.') || b.starts_with(a + '.')));
 }
 
 }  // namespace
@@ -147,7 +148,9 @@ const KeySpec* Schema::find(std::string_view name) const {
 Key Schema::declare(std::string name, KeyType type, std::optional<Value> fallback, std::string doc) {
   if (!is_key_name(name)) throw std::logic_error(concat("key ", name, " is not lower-case words joined by dots"));
   for (const KeySpec& other : keys_) {
-    if (clash(name, other.name)) throw std::logic_error(concat("key ", name, " clashes with key ", other.name));
+    if (clash(name, other.name, type == KeyType::path && other.type == KeyType::path)) {
+      throw std::logic_error(concat("key ", name, " clashes with key ", other.name));
+    }
   }
   KeySpec& key = keys_.emplace_back();
   key.name = std::move(name);

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/config/detail/duration.hpp"
+#include "core/config/detail/path_list.hpp"
 #include "core/config/detail/values.hpp"
 
 namespace millrace::detail {
@@ -48,7 +49,7 @@ std::string type_name(const KeySpec& key) {
     case KeyType::integers:
       return "list of integers";
     default:
-      return "text";
+      return is_path_list(key) ? "path or list of paths" : "text";
   }
 }
 
@@ -62,7 +63,7 @@ std::string default_text(const KeySpec& key) {
 
 std::string describe_key(const KeySpec& key) {
   std::string facts = type_name(key);
-  if (!key.unit.empty()) facts += fmt::format(" [{}]", key.unit);
+  if (!key.unit.empty() && !is_path_list(key)) facts += fmt::format(" [{}]", key.unit);
   if (const std::string bounds = describe_bounds(key); !bounds.empty()) facts += ", " + bounds;
   facts += "; default: " + default_text(key);
   if (!key.alternative.empty()) facts += "; instead of " + key.alternative;

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "core/config/detail/duration.hpp"
+#include "core/config/detail/path_list.hpp"
 #include "core/config/detail/toml_text.hpp"
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -181,12 +182,23 @@ std::vector<Number> read_list(const WordReader& reader, Number (WordReader::*rea
   return numbers;
 }
 
+std::string read_paths(const WordReader& reader, const Words& words, const fs::path& folder) {
+  std::string packed;
+  for (const std::string& word : listed_paths(words)) {
+    if (word.empty()) reader.fail("must not hold an empty name");
+    packed += reader.path(word, folder) + '\0';
+  }
+  if (packed.empty()) reader.fail("must not be an empty list");
+  return packed;
+}
+
 }  // namespace
 
 Value parse_value(const KeySpec& key, const Words& words, const fs::path& folder, std::string_view origin) {
   const WordReader reader(key, origin);
   if (key.type == KeyType::reals) return read_list(reader, &WordReader::real, words);
   if (key.type == KeyType::integers) return read_list(reader, &WordReader::integer, words);
+  if (is_path_list(key)) return read_paths(reader, words, folder);
   if (words.list) reader.fail("takes one value, not a list");
   const std::string& word = words.items.front();
   switch (key.type) {
@@ -212,7 +224,12 @@ Words to_words(const Value& value) {
 }
 
 std::string format_value(const Value& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) return toml_string(*text);
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    if (!text->ends_with('\0')) return toml_string(*text);
+    std::vector<std::string> paths = unpack_paths(*text);
+    for (std::string& path : paths) path = toml_string(path);
+    return fmt::format("[{}]", fmt::join(paths, ", "));
+  }
   const Words words = to_words(value);
   return words.list ? fmt::format("[{}]", fmt::join(words.items, ", ")) : words.items.front();
 }

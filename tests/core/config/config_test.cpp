@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "core/config/detail/path_list.hpp"
 #include "tests/core/config/example_schema.hpp"
 #include "tests/support/refusal.hpp"
 
@@ -172,6 +173,25 @@ TEST(Config, RestartAcceptsOlderButNotNewerSettings) {
   EXPECT_TRUE(assign("kappa=1").inherit("seed = 3", "run.ckpt").empty());
   EXPECT_EQ(assign("kappa=2").inherit("seed = 3", "run.ckpt").size(), 1U);
   EXPECT_TRUE(refuses([] { configure("").inherit("moisture = true", "run.ckpt"); }, "newer release"));
+}
+
+TEST(Config, ListsOfPathsAndNestedFileKeysReadBack) {
+  Schema schema;
+  detail::declare_path_list(schema, "models", "");
+  schema.path("output", std::nullopt, "");
+  schema.path("output.logits", std::nullopt, "");
+  using Paths = std::vector<std::filesystem::path>;
+  Config config(schema);
+  config.read_case("models = ['a, b', '/c']\noutput = 'd'\n'output.logits' = 'e'", "/case/run.toml");
+  Config copy(schema);
+  copy.read_case(config.to_toml(), "/elsewhere/run.toml");
+  EXPECT_EQ(detail::path_list(copy, "models"), (Paths{"/case/a, b", "/c"}));
+  EXPECT_EQ(copy.path("output.logits"), "/case/e");
+  copy.read_assignments({"models=[/a, /b]"});
+  EXPECT_EQ(detail::path_list(copy, "models"), (Paths{"/a", "/b"}));
+  copy.read_assignments({"models=/a,b"});
+  EXPECT_EQ(detail::path_list(copy, "models"), Paths{"/a,b"});
+  EXPECT_TRUE(refuses([&] { copy.read_assignments({"models=[]"}); }, "empty list"));
 }
 
 TEST(Schema, MistakesOfProgrammersAreLogicErrors) {
