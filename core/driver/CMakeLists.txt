@@ -4,6 +4,7 @@ target_sources(millrace_host PRIVATE
   detail/keys.cpp
   detail/memory.cpp
   detail/progress.cpp
+  detail/result_path.cpp
   detail/resumption.cpp
   detail/run_files.cpp
   detail/run_store.cpp

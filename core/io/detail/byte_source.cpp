@@ -205,8 +205,10 @@ Source decompressed(Source source) {
 
 }  // namespace
 
+Source open_bytes(const std::filesystem::path& path) { return decompressed(std::make_unique<File>(path)); }
+
 Source open_text(const std::filesystem::path& path) {
-  auto text = std::make_unique<Peeked>(decompressed(std::make_unique<File>(path)));
+  auto text = std::make_unique<Peeked>(open_bytes(path));
   if (text->skip("\xFF\xFE")) return std::make_unique<Utf16>(std::move(text), false);
   if (text->skip("\xFE\xFF")) return std::make_unique<Utf16>(std::move(text), true);
   text->skip("\xEF\xBB\xBF");

@@ -15,6 +15,9 @@ class ByteSource {
   virtual bool append_to(std::string& bytes) = 0;
 };
 
+/// A file or pipe, undoing gzip and xz.
+std::unique_ptr<ByteSource> open_bytes(const std::filesystem::path& path);
+
 /// A file or pipe as UTF-8 without a byte-order mark, undoing gzip, xz and UTF-16.
 std::unique_ptr<ByteSource> open_text(const std::filesystem::path& path);
 

@@ -10,6 +10,7 @@
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/csv_text.hpp"
 #include "core/random.hpp"
 #include "physics/potential/table/cells.hpp"
 
@@ -146,13 +147,13 @@ std::string prediction_table(const Dataset& data, const std::vector<double>& pre
   };
   add_name("predicted");
   if (!sets.empty()) add_name("set");
-  std::string text = csv_header(names);
+  std::string text = millrace::detail::csv_header(names);
   for (std::size_t row = 0; row < predicted.size(); ++row) {
     for (const Column* column : columns) {
-      append_number(text, column->values[row]);
+      millrace::detail::append_number(text, column->values[row]);
       text += ',';
     }
-    append_number(text, predicted[row]);
+    millrace::detail::append_number(text, predicted[row]);
     if (!sets.empty()) (text += ',') += sets[row];
     text += '\n';
   }

@@ -1,2 +1,2 @@
-target_sources(millrace_potential_host PRIVATE errors.cpp frame_dealer.cpp text_output.cpp)
+target_sources(millrace_potential_host PRIVATE errors.cpp frame_dealer.cpp)
 target_sources(millrace_potential PRIVATE predict.cpp)

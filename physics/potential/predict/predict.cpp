@@ -7,17 +7,17 @@
 #include "core/config/detail/words.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/keys.hpp"
-#include "core/driver/detail/targets.hpp"
+#include "core/driver/detail/result_path.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/error.hpp"
 #include "core/exec/detail/host_loop.hpp"
+#include "core/io/detail/text_output.hpp"
 #include "core/profile/profile.hpp"
 #include "core/text.hpp"
 #include "physics/potential/nep/evaluator.hpp"
 #include "physics/potential/nep/model_file.hpp"
 #include "physics/potential/predict/errors.hpp"
 #include "physics/potential/predict/frame_dealer.hpp"
-#include "physics/potential/predict/text_output.hpp"
 #include "physics/potential/structures/xyz_writer.hpp"
 
 namespace millrace::potential {
@@ -36,24 +36,6 @@ void describe(Schema& schema) {
   schema.boolean("per_atom.virials", false, "also write each atom's virial");
   schema.boolean("per_atom.descriptors", false, "also write each atom's scaled descriptor");
   describe_label_keys(schema);
-}
-
-/// Empty if there is no output.
-std::filesystem::path checked_output_path(const Config& config) {
-  if (!config.has("output") || config.path("output").empty()) return {};
-  if (config.path("output") == "/dev/stdout" || core::is_stream(config.path("output"))) return config.path("output");
-  const core::NamedFile output{"output", core::file_setting(config, "output")};
-  core::require_distinct({output}, {{"model", config.path("model")}, {"input", config.path("input")}});
-  core::require_writable(output);
-  if (output.path.extension() == ".gz" || output.path.extension() == ".xz") {
-    config.reject("output", "predictions are written as plain text; leave out that extension");
-  }
-  std::error_code unknown_size;
-  if (core::is_present(output.path) && std::filesystem::file_size(output.path, unknown_size) > 0 &&
-      !config.boolean("overwrite")) {
-    throw InputError(concat(output.path.string(), " exists; set overwrite=true to replace it"));
-  }
-  return output.path;
 }
 
 NepModel shared_model(const Context& context) {
@@ -100,7 +82,7 @@ class Predictor {
         keys_(label_keys(context.config)),
         extras_{context.config.boolean("per_atom.virials"), context.config.boolean("per_atom.descriptors")},
         evaluator_(context.stream, shared_model(context)) {
-    comm_.on_root([&] { output_path_ = checked_output_path(context.config).string(); });
+    comm_.on_root([&] { output_path_ = core::result_path(context.config, "output").string(); });
     comm_.broadcast(output_path_);
   }
 
@@ -190,7 +172,7 @@ class Predictor {
   LabelKeys keys_;
   Extras extras_;
   NepEvaluator<Real> evaluator_;
-  std::optional<TextOutput> output_;
+  std::optional<core::TextOutput> output_;
   PredictionErrors errors_;
   std::int64_t frames_ = 0, atoms_ = 0;
   double evaluation_seconds_ = 0, last_report_ = 0;

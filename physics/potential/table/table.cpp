@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <iterator>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -40,21 +39,5 @@ const Column& Table::require(std::string_view name, std::string_view role) const
   if (!column->fault.empty()) throw InputError(column->fault);
   return *column;
 }
-
-std::string csv_header(const std::vector<std::string>& names) {
-  std::string line;
-  for (const std::string& name : names) {
-    if (!line.empty()) line += ',';
-    const bool quoted = name.find_first_of(",;|\t\r\n\"#") != std::string::npos;
-    if (quoted) line += '"';
-    // A spreadsheet would run a name that starts like a formula. The reader drops the blank again.
-    if (name.find_first_of("=+-@") == 0) line += ' ';
-    for (const char letter : name) line.append(letter == '"' ? 2 : 1, letter);
-    if (quoted) line += '"';
-  }
-  return line + '\n';
-}
-
-void append_number(std::string& text, double value) { fmt::format_to(std::back_inserter(text), "{}", value); }
 
 }  // namespace millrace::potential::detail

@@ -31,9 +31,4 @@ struct Table {
   const Column& require(std::string_view name, std::string_view role) const;
 };
 
-/// One line of plain CSV.
-std::string csv_header(const std::vector<std::string>& names);
-/// Appends the shortest text that reads back as the value.
-void append_number(std::string& text, double value);
-
 }  // namespace millrace::potential::detail

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "core/io/detail/csv_text.hpp"
 #include "physics/potential/table/cells.hpp"
 #include "physics/potential/table/csv_reader.hpp"
 #include "tests/support/refusal.hpp"
@@ -52,7 +53,7 @@ TEST(Csv, ReadsUnusualHeaders) {
   EXPECT_EQ(column("r (\xC5);y\n1;2\n", "r (\xC3\x85)"), (Values{1}));
   EXPECT_EQ(column("t,T\n1,2\n", "T"), (Values{2}));
   for (const std::string name : {"a, \"b\"; c", "=1+1", "#"}) {
-    EXPECT_EQ(column(csv_header({name, "y"}) + "1,2\n", name), (Values{1}));
+    EXPECT_EQ(column(millrace::detail::csv_header({name, "y"}) + "1,2\n", name), (Values{1}));
   }
 }
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-namespace millrace::potential::detail {
+namespace millrace::detail {
 
 /// A text file, written piece by piece, that takes its name only when it is complete. A pipe or a device is written
 /// directly. Failures are RunErrors.
@@ -28,4 +28,4 @@ class TextOutput {
   bool nameless_ = false;
 };
 
-}  // namespace millrace::potential::detail
+}  // namespace millrace::detail

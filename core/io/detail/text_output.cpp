@@ -1,4 +1,4 @@
-#include "physics/potential/predict/text_output.hpp"
+#include "core/io/detail/text_output.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -8,15 +8,16 @@
 #include <system_error>
 #include <utility>
 
-#include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/posix_file.hpp"
 
-namespace millrace::potential::detail {
+namespace millrace::detail {
 
 TextOutput::TextOutput(std::filesystem::path path) : path_(std::move(path)) {
+  std::error_code absent;
   if (path_ == "/dev/stdout") {
     file_ = fdopen(dup(STDOUT_FILENO), "w");  // Opening it anew would empty a file that it is redirected to.
-  } else if (millrace::detail::is_stream(path_)) {
+  } else if (std::filesystem::is_other(path_, absent)) {
     file_ = std::fopen(path_.c_str(), "w");
   } else {
     draft_ = fmt::format("{}.{}.tmp", path_.string(), getpid());
@@ -47,12 +48,18 @@ void TextOutput::commit() {
     if (linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) != 0) fail();
   }
   if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
-  if (!draft_.empty()) millrace::detail::move_file(draft_, path_);
+  if (draft_.empty()) return;
+  if (std::rename(draft_.c_str(), path_.c_str()) != 0) fail();
   draft_.clear();
+  try {
+    sync_folder_of(path_);
+  } catch (const StorageFault& fault) {
+    throw RunError(fmt::format("cannot write {}: {}", path_.string(), fault.what()));
+  }
 }
 
 void TextOutput::fail() const {
   throw RunError(fmt::format("cannot write {}: {}", path_.string(), std::generic_category().message(errno)));
 }
 
-}  // namespace millrace::potential::detail
+}  // namespace millrace::detail
