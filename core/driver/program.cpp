@@ -54,6 +54,7 @@ std::string version_text(const AppInfo& app) {
 Invocation invocation_of(const AppInfo& app, const Verb& verb, const CommandLine& line, const Communicator& comm) {
   Invocation call{app.name, comm, Config(schema_of(verb)), line.case_file.value_or(""), line.restart, line.profile};
   if (verb.module) call.result_key = verb.module->result_key;
+  if (verb.module) call.file_keys = verb.module->file_keys;
   if (line.case_file) {
     std::string contents;
     const auto read = [&] {

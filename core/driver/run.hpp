@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "core/driver/detail/recording_module.hpp"
 #include "core/driver/module.hpp"
 #include "core/driver/program.hpp"
 
@@ -17,7 +18,12 @@ Verb module_verb(std::string name, std::string description) {
   verb.description = std::move(description);
   verb.describe = &M<double>::describe;
   verb.module = detail::ModuleFactories{detail::factory_of<M<float>>(), detail::factory_of<M<double>>()};
-  if constexpr (std::derived_from<M<double>, IterativeModule>) verb.module->result_key = M<double>::result_key;
+  if constexpr (std::derived_from<M<double>, detail::RecordingModule>) {
+    verb.module->file_keys = M<double>::file_keys;
+    verb.module->result_key = M<double>::file_keys.front();
+  } else if constexpr (std::derived_from<M<double>, IterativeModule>) {
+    verb.module->result_key = M<double>::result_key;
+  }
   return verb;
 }
 

@@ -43,6 +43,9 @@ class Archive {
   /// Likewise for a run that has failed for `reason`. Always throws RunError, saying what has been kept.
   [[noreturn]] void abandon(const std::string& reason);
 
+  /// Null but on rank 0.
+  BackgroundWriter* writer() { return writer_ ? &*writer_ : nullptr; }
+
   /// After close(), on rank 0.
   [[nodiscard]] std::int64_t records() const { return store_ ? store_->records() : 0; }
 
@@ -54,7 +57,6 @@ class Archive {
     Gather gather;
   };
 
-  BackgroundWriter* writer() { return writer_ ? &*writer_ : nullptr; }
   void start(Channel& channel, SlabSink sink);
   SlabSink output_sink(std::function<void()> end);
   void finish_gathers();

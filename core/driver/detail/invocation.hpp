@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "core/comm/communicator.hpp"
@@ -17,7 +18,8 @@ struct Invocation {
   std::filesystem::path case_file{};  ///< Empty if there is none.
   std::optional<std::string> restart{};
   bool profile = false;
-  const char* result_key = nullptr;  ///< See IterativeModule.
+  const char* result_key = nullptr;          ///< See IterativeModule.
+  std::span<const char* const> file_keys{};  ///< See RecordingModule.
 
   [[nodiscard]] bool iterates() const { return result_key != nullptr; }
   [[nodiscard]] bool is_root() const { return comm.rank() == 0; }

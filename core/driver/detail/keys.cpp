@@ -37,7 +37,9 @@ void describe_checkpoint_keys(Schema& schema, bool iterates) {
       .default_note("beside the output")
       .operational();
   schema.integer("checkpoint.every_steps", std::nullopt, "steps between checkpoints").positive().operational();
-  if (iterates) {
+  if (schema.find("checkpoint.every") != nullptr) {  // A RecordingModule has its own unit of time.
+    schema.alternatives("checkpoint.every", "checkpoint.every_steps");
+  } else if (iterates) {
     schema.duration("checkpoint.every", std::nullopt, "the same as checkpoint.wall_every").positive().operational();
   } else {
     schema.duration("checkpoint.every", std::nullopt, "simulated time between checkpoints").positive().operational();

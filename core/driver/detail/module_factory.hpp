@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "core/driver/module.hpp"
 
@@ -21,7 +22,8 @@ struct ModuleFactory {
 struct ModuleFactories {
   ModuleFactory single_precision;
   ModuleFactory double_precision;
-  const char* result_key = nullptr;  ///< Of an IterativeModule, and of no other.
+  const char* result_key = nullptr;          ///< Of an IterativeModule, and of no other.
+  std::span<const char* const> file_keys{};  ///< Of a RecordingModule, and of no other.
 };
 
 template <class M>

@@ -8,6 +8,7 @@
 #include "core/config/detail/values.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/recording_module.hpp"
 #include "core/driver/detail/run_files.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
@@ -60,6 +61,7 @@ std::optional<Resumption> open_automatically(const Invocation& call, Claims& cla
   Resumption found = open_newest_sound(file, call.app);
 
   // A finished run's checkpoint may outlast the start of a new run that was then killed.
+  if (found.position.finished && is_present(start_marker_of(file))) return std::nullopt;
   if (found.position.finished && !output.empty()) {
     claims.add(output);
     const std::optional<OutputFacts> facts = inspect_output(output);
@@ -102,6 +104,22 @@ void follow_moved_files(Invocation& call, const Resumption& found, bool checkpoi
   if (checkpoint_inherited) relocate("checkpoint.file");
 }
 
+/// Likewise for the files of a RecordingModule that only the checkpoint names.
+void follow_files_of_module(Invocation& call, const Resumption& found, const std::vector<std::string>& inherited) {
+  for (const std::string& key : inherited) {
+    std::string moved;
+    call.comm.on_root([&] {
+      const fs::path file = file_setting(call.config, key);
+      const fs::path neighbour = resolved(found.file).parent_path() / file.filename();
+      if (file.empty() || same_file(neighbour, file) || !is_present(neighbour)) return;
+      notice(fmt::format("continuing {}, beside the checkpoint, in place of {}", neighbour.string(), file.string()));
+      moved = neighbour.string();
+    });
+    call.comm.broadcast(moved);
+    if (!moved.empty()) call.config.read_assignments({key + "=" + format_value(moved)});
+  }
+}
+
 }  // namespace
 
 Attributes values_of(const Position& position) {
@@ -142,7 +160,11 @@ std::optional<Resumption> find_resumption(Invocation& call, Claims& claims) {
   call.comm.broadcast(std::as_writable_bytes(std::span(&found->position, 1)));
   const bool output_inherited = !call.iterates() && !call.config.given("output.file");
   const bool checkpoint_inherited = !call.config.given("checkpoint.file");
+  std::vector<std::string> inherited_files(call.file_keys.begin(), call.file_keys.end());
+  if (!inherited_files.empty()) inherited_files.emplace_back("checkpoint.file");
+  std::erase_if(inherited_files, [&](const std::string& key) { return call.config.given(key); });
   require_no_changes(call.config.inherit(settings, found->file), call, found->file);
+  follow_files_of_module(call, *found, inherited_files);
   if (output_inherited) follow_moved_files(call, *found, checkpoint_inherited);
   return found;
 }

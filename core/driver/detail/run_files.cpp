@@ -31,6 +31,9 @@ fs::path beside(const fs::path& file, const char* suffix) {
 }
 
 fs::path result_of(const Invocation& call) {
+  for (const char* key : call.file_keys) {
+    if (call.config.has(key)) return file_setting(call.config, key);
+  }
   return call.iterates() ? file_setting(call.config, call.result_key) : fs::path();
 }
 
@@ -56,7 +59,8 @@ class Planner {
 
   RunFiles plan(Claims& claims) {
     require_distinct_files();
-    if (!result_of(call_).empty()) check_result({call_.result_key, result_of(call_)});
+    for (const char* key : call_.file_keys) claim_file_of_module({key, file_setting(call_.config, key)}, claims);
+    if (call_.file_keys.empty() && !result_of(call_).empty()) check_result({call_.result_key, result_of(call_)});
     claim_files(claims);
     if (files_.plan.has_output) plan_output();
     plan_checkpoint();
@@ -88,6 +92,17 @@ class Planner {
     require_distinct({result}, {{"the case file", call_.case_file}});
     require_writable(result);
     if (!resumption_ && is_present(result.path)) require_permission_to_replace(result.path, call_.result_key);
+  }
+
+  void claim_file_of_module(const NamedFile& file, Claims& claims) const {
+    if (file.path.empty()) return;
+    std::vector<NamedFile> others = files_of_verb(call_.config);
+    std::erase_if(others, [&](const NamedFile& other) { return other.role == file.role; });
+    others.push_back({"the case file", call_.case_file});
+    if (resumption_) others.push_back({"--restart", resumption_->file});
+    require_distinct({file, {"the unfinished " + file.role, beside(file.path, ".partial")}}, others);
+    require_writable(file);
+    claims.add(file.path);
   }
 
   void claim_files(Claims& claims) const {

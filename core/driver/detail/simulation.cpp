@@ -9,6 +9,7 @@
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/job.hpp"
 #include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/recording_module.hpp"
 #include "core/driver/detail/step_loop.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
@@ -131,6 +132,10 @@ void take_length(const Invocation& call, const IterativeModule& module, Schedule
 void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream, Archive& archive) {
   const Region region("millrace::driver::initial_state", stream);
   auto* const iterative = dynamic_cast<IterativeModule*>(&module);
+  if (auto* const recording = dynamic_cast<RecordingModule*>(&module)) {
+    const std::string hash = run.files.run_id.substr(0, run.files.run_id.find('-'));
+    recording->attach({archive.writer(), run.files.checkpoint, hash, call.restarts_automatically()});
+  }
   if (run.resumption) {
     archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr);
     run.resumption->reader.reset();

@@ -22,13 +22,15 @@ StepLoop::StepLoop(const Invocation& call, const Schedule& schedule, const Stora
       plan_(plan),
       module_(module),
       iterative_(dynamic_cast<const IterativeModule*>(&module)),
+      recording_(dynamic_cast<RecordingModule*>(&module)),
       stream_(stream),
       archive_(archive),
       step_(schedule.first_step),
       next_agreement_(step_),
       wall_limit_(call.is_root() ? read_wall_limit(call.config) : WallLimit{}),
       wall_between_checkpoints_(call.config.duration(
-          call.iterates() && call.config.has("checkpoint.every") ? "checkpoint.every" : "checkpoint.wall_every")),
+          call.iterates() && recording_ == nullptr && call.config.has("checkpoint.every") ? "checkpoint.every"
+                                                                                          : "checkpoint.wall_every")),
       last_checkpoint_wall_(wall_seconds()),
       timed_from_step_(step_),
       timed_from_wall_(wall_seconds()) {
@@ -123,7 +125,7 @@ std::int64_t StepLoop::steps_until_next_agreement() const {
 bool StepLoop::checkpoint_wanted() const {
   if (checkpointed_step_ == step_) return false;
   if (at_end()) return plan_.final_checkpoint || checkpointed_step_.has_value();
-  if (stopping() || checkpoint_overdue_) return true;
+  if (stopping() || checkpoint_overdue_ || (recording_ != nullptr && recording_->checkpoint_due())) return true;
   return step_ == schedule_.first_step ? plan_.first_checkpoint : schedule_.checkpoints.due(step_, schedule_.timeline);
 }
 
@@ -135,6 +137,7 @@ void StepLoop::store(bool record_wanted) {
     const Busy busy = agree();
     if (checkpoint_wanted()) {
       if (busy.checkpoint) continue;
+      if (recording_ != nullptr) recording_->prepare_checkpoint(stream_);
       archive_.start_checkpoint({step_, schedule_.timeline, at_end()});
       checkpointed_step_ = step_;
       checkpoint_overdue_ = false;

@@ -7,6 +7,7 @@
 
 #include "core/driver/detail/archive.hpp"
 #include "core/driver/detail/progress.hpp"
+#include "core/driver/detail/recording_module.hpp"
 #include "core/driver/detail/schedule.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/driver/module.hpp"
@@ -52,6 +53,7 @@ class StepLoop {
   const StoragePlan& plan_;
   Module& module_;
   const IterativeModule* iterative_;  // The same, or null.
+  RecordingModule* recording_;        // Likewise.
   Stream& stream_;
   Archive& archive_;
 
