@@ -6,49 +6,22 @@
 #include "physics/atmosphere/detail/diagnostics.hpp"
 #include "physics/atmosphere/detail/initial_state.hpp"
 #include "physics/atmosphere/detail/mesh_choice.hpp"
+#include "physics/atmosphere/detail/model_run.hpp"
 #include "physics/atmosphere/detail/stored_fields.hpp"
-#include "physics/atmosphere/detail/time_stepper.hpp"
 
 namespace millrace::atmosphere {
 namespace {
 
 using detail::GridInputs;
 using detail::Settings;
-using detail::SpectralFields;
 using detail::TransformMethod;
 
 bool writes_output(const Config& config) { return config.has("output.file") && !config.path("output.file").empty(); }
-
-TransformMethod transform_method(const Config& config) {
-  return config.text("transform.method") == "staged" ? TransformMethod::staged : millrace::detail::fastest_transform;
-}
 
 Sphere make_sphere(const Context& context, const Settings& settings) {
   const detail::MeshShape mesh = detail::read_mesh(context.config);
   return {GaussianGrid(settings.truncation, settings.longitudes),
           ProcessMesh(context.comm, {mesh.horizontal, mesh.vertical})};
-}
-
-/// Declares the places of a stack, which are the axis `axis` of a View, as fields of their own.
-template <class Real>
-void declare(State& state, const std::vector<detail::StoredPart>& parts, const DeviceView<Real***>& stack, int axis) {
-  for (const detail::StoredPart& part : parts) {
-    const std::pair places(part.first, part.first + part.count);
-    if (axis == 0) {
-      state.add(part.info, Kokkos::subview(stack, places, Kokkos::ALL, Kokkos::ALL));
-    } else if (part.info.axes.size() == 3) {
-      state.add(part.info, Kokkos::subview(stack, Kokkos::ALL, Kokkos::ALL, places));
-    } else {
-      state.add(part.info, Kokkos::subview(stack, Kokkos::ALL, Kokkos::ALL, part.first));
-    }
-  }
-}
-
-template <class Real>
-void upload(Stream& stream, const SpectralFields<Real>& target, const std::vector<double>& values) {
-  const std::vector<Real> rounded(values.begin(), values.end());
-  stream.copy_bytes(target.data(), rounded.data(), rounded.size() * sizeof(Real));
-  stream.fence();
 }
 
 }  // namespace
@@ -58,15 +31,13 @@ struct Atmosphere<Real>::Impl {
   explicit Impl(const Context& context)
       : settings(detail::read_settings(context.config)),
         sphere(make_sphere(context, settings)),
-        space(context.stream, sphere, settings, transform_method(context.config)),
-        stepper(context.stream, space, settings),
-        diagnostics(context.stream, space, settings, writes_output(context.config)),
+        run(context.stream, context.config, sphere),
+        diagnostics(context.stream, run.space(), settings, writes_output(context.config)),
         watch(settings) {}
 
   Settings settings;
   Sphere sphere;
-  detail::SpectralSpace<Real> space;
-  detail::TimeStepper<Real> stepper;
+  detail::ModelRun<Real> run;
   detail::Diagnostics<Real> diagnostics;
   detail::BlowUpWatch watch;
 };
@@ -86,18 +57,14 @@ double Atmosphere<Real>::memory_needed(const Config& config, const Communicator&
   const Settings settings = detail::read_settings(config);
   const detail::MeshShape mesh = detail::read_mesh(config);
   const millrace::detail::SphereSize size{settings.truncation, settings.longitudes, mesh.horizontal, mesh.vertical};
-  const TransformMethod method = transform_method(config);
+  const TransformMethod method = detail::transform_method(config);
   const double layers = settings.layers();
   const int shown = GridInputs::for_diagnostics(settings).count;
 
-  const double transforms =
-      size.tables() + size.pseudo_spectral(shown, 0, method) +
-      size.pseudo_spectral(GridInputs::for_tendencies(settings).count, detail::GridTerms(settings).count, method);
-  const double states = 5 * 2 * size.harmonics() * (3 * layers + 1);  // The last is the driver's copy.
-  const double solvers = 4 * (settings.truncation + 2.0) * layers * (layers + 8);
   const double output = writes_output(config) ? 2 * shown * size.grid_points() : 0;
   const double start = size.tables() + 2 * size.pseudo_spectral(8, 0, method) + (8 + 4 * layers) * size.grid_points();
-  return sizeof(Real) * (transforms + states + solvers + output) + sizeof(double) * start;
+  return detail::ModelRun<Real>::memory_needed(config, size) +
+         sizeof(Real) * (size.pseudo_spectral(shown, 0, method) + output) + sizeof(double) * start;
 }
 
 template <class Real>
@@ -105,10 +72,14 @@ Atmosphere<Real>::Atmosphere(const Context& context, State& state) : impl_(std::
   const Impl& parts = *impl_;
   const detail::StoredFields stored(parts.sphere, parts.settings);
   stored.describe_file(state, context.config);
-  declare(state, stored.state(""), parts.stepper.state(), 2);
-  if (parts.settings.leapfrog) declare(state, stored.state("earlier_"), parts.stepper.earlier_state(), 2);
-  declare(state, {stored.ground()}, parts.space.surface_geopotential, 2);
-  if (writes_output(context.config)) declare(state, stored.output(), parts.diagnostics.fields(), 0);
+  for (const Attribute& attribute : parts.run.attributes()) state.set_attribute(attribute.name, attribute.value);
+  detail::CheckpointFields checkpoint(state, parts.sphere, "");
+  parts.run.declare(checkpoint);
+  if (!writes_output(context.config)) return;
+  for (const detail::StoredPart& part : stored.output()) {
+    const std::pair places(part.first, part.first + part.count);
+    state.add(part.info, Kokkos::subview(parts.diagnostics.fields(), places, Kokkos::ALL, Kokkos::ALL));
+  }
 }
 
 template <class Real>
@@ -117,9 +88,7 @@ Atmosphere<Real>::~Atmosphere() = default;
 template <class Real>
 void Atmosphere<Real>::initialize(Stream& stream) {
   const Region region("millrace::atmosphere::initial_state");
-  const detail::PackedStart start = detail::initial_state(stream, impl_->sphere, impl_->settings);
-  upload(stream, impl_->stepper.state(), start.state);
-  upload(stream, impl_->space.surface_geopotential, start.surface_geopotential);
+  impl_->run.initialize(detail::initial_state(stream, impl_->sphere, impl_->settings));
   check(stream, {0, 0, impl_->settings.dt});
 }
 
@@ -127,17 +96,17 @@ template <class Real>
 void Atmosphere<Real>::step(Stream& stream, const Clock& clock) {
   // A blow-up is reported against the last sound state, which a restart does not have yet.
   if (!impl_->watch.has_judged()) check(stream, clock);
-  impl_->stepper.step(clock.step == 0);
+  impl_->run.step(clock);
 }
 
 template <class Real>
 void Atmosphere<Real>::prepare_output(Stream& /*stream*/) {
-  impl_->diagnostics.fill_fields(impl_->stepper.state());
+  impl_->diagnostics.fill_fields(impl_->run.state());
 }
 
 template <class Real>
 void Atmosphere<Real>::check(Stream& /*stream*/, const Clock& clock) {
-  impl_->watch.judge(impl_->diagnostics.extremes(impl_->stepper.state()), clock);
+  impl_->watch.judge(impl_->diagnostics.extremes(impl_->run.state()), clock);
 }
 
 template <class Real>

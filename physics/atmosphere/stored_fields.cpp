@@ -60,38 +60,7 @@ void StoredFields::describe_file(State& state, const Config& config) const {
   state.set_attribute("filter_tau", settings_.filter.tau);
   state.set_attribute("filter_order", settings_.filter.order);
   state.set_attribute("filter_cutoff", settings_.filter.cutoff);
-  state.set_attribute("forcing", config.text("forcing.kind"));
-  if (!settings_.held_suarez) return;
-  for (const std::string name :
-       {"p0", "sigma_b", "k_f", "k_a", "k_s", "t_min", "t_max", "delta_t_y", "delta_theta_z"}) {
-    state.set_attribute("hs_" + name, config.real("forcing." + name));
-  }
 }
-
-StoredPart StoredFields::spectral(const std::string& name, const char* units, int first, bool layered) const {
-  std::vector<std::int64_t> indices;
-  for (const Harmonic harmonic : sphere_.harmonics()) indices.push_back(sphere_.global_index(harmonic));
-  FieldInfo info{
-      .name = name, .units = units, .axes = {Axis::indexed("harmonic", indices), Axis::whole("real_imaginary")}};
-  if (layered) info.axes.push_back(Axis::whole("sigma"));
-  return {info, first, layered ? settings_.layers() : 1};
-}
-
-std::vector<StoredPart> StoredFields::state(const std::string& prefix) const {
-  const StateOrder order(settings_.layers());
-  const bool layered = !settings_.shallow_water;
-  std::vector<StoredPart> parts{spectral(prefix + "spectral_vorticity", "s-1", order.vorticity, layered),
-                                spectral(prefix + "spectral_divergence", "s-1", order.divergence, layered)};
-  if (settings_.shallow_water) {
-    parts.push_back(spectral(prefix + "spectral_geopotential_departure", "m2 s-2", order.scalar, false));
-  } else {
-    parts.push_back(spectral(prefix + "spectral_temperature_departure", "K", order.scalar, true));
-    parts.push_back(spectral(prefix + "spectral_log_surface_pressure", "1", order.log_pressure, false));
-  }
-  return parts;
-}
-
-StoredPart StoredFields::ground() const { return spectral("spectral_surface_geopotential", "m2 s-2", 0, false); }
 
 StoredPart StoredFields::gridded(FieldInfo info, int first, bool layered) const {
   if (layered) info.axes.push_back(Axis::whole("sigma"));

@@ -25,15 +25,11 @@ class StoredFields {
   /// Declares the dimensions and the global attributes.
   void describe_file(State& state, const Config& config) const;
 
-  /// In StateOrder.
-  std::vector<StoredPart> state(const std::string& prefix) const;
-  StoredPart ground() const;
   /// In the order of GridInputs::for_diagnostics.
   std::vector<StoredPart> output() const;
 
  private:
   void add_dimensions(State& state) const;
-  StoredPart spectral(const std::string& name, const char* units, int first, bool layered) const;
   StoredPart gridded(FieldInfo info, int first, bool layered) const;
 
   Sphere sphere_;
