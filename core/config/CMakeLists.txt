@@ -5,7 +5,7 @@ target_sources(millrace_host PRIVATE
   detail/command_line.cpp
   detail/duration.cpp
   detail/help.cpp
-  detail/path_list.cpp
+  detail/named_tables.cpp
   detail/toml_reader.cpp
   detail/toml_text.cpp
   detail/values.cpp

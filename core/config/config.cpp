@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
 #include "core/config/detail/case_file.hpp"
+#include "core/config/detail/named_tables.hpp"
 #include "core/config/detail/toml_reader.hpp"
 #include "core/config/detail/values.hpp"
 #include "core/config/detail/words.hpp"
@@ -25,6 +27,7 @@ const KeySpec& users_key(const Schema& schema, std::string_view name, std::strin
   std::vector<std::string> names;
   std::vector<std::string> members;
   for (const KeySpec& key : schema.keys()) {
+    if (key.pattern && detail::table_of(key.name, name)) continue;  // Its table has the keys to suggest.
     names.push_back(key.name);
     if (key.name.starts_with(fmt::format("{}.", name))) members.push_back(key.name);
   }
@@ -34,6 +37,18 @@ const KeySpec& users_key(const Schema& schema, std::string_view name, std::strin
   throw InputError(fmt::format("{}: unknown key {}{}", origin, detail::cite(name), advice));
 }
 
+/// What a shell leaves of ["a", "b"], or a,b.
+detail::Words split_at_commas(std::string_view text) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  detail::Words words{.items = {}, .list = true};
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t end = std::min(text.find(',', begin), text.size());
+    words.items.emplace_back(detail::trim(text.substr(begin, end - begin)));
+    begin = end + 1;
+  }
+  return words;
+}
+
 /// The shell has removed one level of quotes, so whatever is not a quoted string or a list is one word, as it stands.
 detail::Words command_line_words(const KeySpec& key, std::string_view text) {
   if (text.empty()) {
@@ -41,7 +56,9 @@ detail::Words command_line_words(const KeySpec& key, std::string_view text) {
         fmt::format("{}: {}= has no value{}", command_line_origin, key.name,
                     key.type == KeyType::path ? fmt::format("; for no file, write '{}=\"\"'", key.name) : ""));
   }
-  return detail::read_toml_value(text).value_or(detail::Words{.items = {std::string(text)}, .list = false});
+  if (auto words = detail::read_toml_value(text)) return *std::move(words);
+  if (key.type == KeyType::texts || (key.type == KeyType::paths && text.starts_with('['))) return split_at_commas(text);
+  return {.items = {std::string(text)}, .list = false};
 }
 
 bool names_no_file(const KeySpec& key, const Value& value) {
@@ -52,13 +69,36 @@ bool names_no_file(const KeySpec& key, const Value& value) {
 
 Config::Config(Schema schema) : schema_(std::move(schema)) {
   for (const KeySpec& key : schema_.keys()) {
-    if (!key.fallback) continue;
-    try {
-      store(key, {detail::parse_value(key, detail::to_words(*key.fallback), {}, "default"), "default", declared});
-    } catch (const InputError& error) {
-      throw std::logic_error(error.what());
-    }
+    if (!key.pattern) store_default(key);
   }
+}
+
+void Config::store_default(const KeySpec& key) {
+  if (!key.fallback) return;
+  try {
+    store(key, {detail::parse_value(key, detail::to_words(*key.fallback), {}, "default"), "default", declared});
+  } catch (const InputError& error) {
+    throw std::logic_error(error.what());
+  }
+}
+
+void Config::open_table_of(std::string_view key, std::string_view origin, Source source) {
+  const KeySpec* known = schema_.find(key);
+  const std::string table = known != nullptr && !known->pattern ? known->table : detail::table_of(schema_, key, origin);
+  if (table.empty()) return;
+  if (std::ranges::find(tables_, table) == tables_.end()) {
+    if (tables_.size() == detail::max_tables) {
+      throw InputError(fmt::format("{}: there can be at most {} named tables", origin, detail::max_tables));
+    }
+    for (KeySpec& made : detail::keys_of_table(schema_, table))
+      store_default(schema_.keys_.emplace_back(std::move(made)));
+    tables_.push_back(table);
+  }
+  const auto place = std::ranges::find(tables_, table);
+  const auto first_unstored = tables_.begin() + static_cast<std::ptrdiff_t>(stored_tables_);
+  if (source != checkpoint_file || place < first_unstored) return;
+  std::rotate(first_unstored, place, place + 1);
+  ++stored_tables_;
 }
 
 void Config::read_case(std::string_view contents, const std::filesystem::path& file) {
@@ -72,7 +112,9 @@ void Config::read_assignments(const std::vector<std::string>& assignments) {
       throw InputError(
           fmt::format("{}: {} is not of the form key=value", command_line_origin, detail::cite(assignment)));
     }
-    const KeySpec& key = users_key(schema_, detail::trim(assignment.substr(0, equals)), command_line_origin);
+    const std::string_view name = detail::trim(assignment.substr(0, equals));
+    open_table_of(name, command_line_origin, command_line);
+    const KeySpec& key = users_key(schema_, name, command_line_origin);
     const detail::Words words = command_line_words(key, detail::trim(assignment.substr(equals + 1)));
     store(key,
           {detail::parse_value(key, words, {}, command_line_origin), std::string(command_line_origin), command_line});
@@ -85,7 +127,10 @@ std::vector<Config::Change> Config::inherit(std::string_view stored, const std::
   for (const KeySpec& key : schema_.keys()) {
     const Entry* requested = lookup(key);
     if (key.operational || requested == nullptr || requested->source >= checkpoint_file) continue;
-    const Entry* before = lookup(key, checkpoint_file);
+    const auto table = std::ranges::find(tables_, key.table);
+    const bool new_table =
+        table != tables_.end() && static_cast<std::size_t>(table - tables_.begin()) >= stored_tables_;
+    const Entry* before = new_table ? nullptr : lookup(key, checkpoint_file);
     if (before != nullptr ? detail::same_value(key, before->value, requested->value)
                           : names_no_file(key, requested->value)) {
       continue;
@@ -140,6 +185,24 @@ std::vector<std::int64_t> Config::integers(std::string_view key) const {
   return std::get<std::vector<std::int64_t>>(value(key, KeyType::integers));
 }
 
+std::vector<std::string> Config::texts(std::string_view key) const {
+  return std::get<std::vector<std::string>>(value(key, KeyType::texts));
+}
+
+std::vector<std::filesystem::path> Config::paths(std::string_view key) const {
+  const auto& names = std::get<std::vector<std::string>>(value(key, KeyType::paths));
+  return {names.begin(), names.end()};
+}
+
+std::vector<std::string> Config::tables(std::string_view family) const {
+  std::vector<std::string> names;
+  for (const std::string& table : tables_) {
+    const std::size_t dot = table.rfind('.');
+    if (std::string_view(table).substr(0, dot) == family) names.push_back(table.substr(dot + 1));
+  }
+  return names;
+}
+
 void Config::reject(std::string_view key, std::string_view why) const {
   const Entry* entry = lookup(spec(key));
   if (entry == nullptr) throw InputError(fmt::format("{}: {}", key, why));
@@ -152,11 +215,15 @@ void Config::reject(std::string_view key, std::string_view why) const {
 
 std::vector<Config::Setting> Config::settings() const {
   std::vector<Setting> all;
-  for (const KeySpec& key : schema_.keys()) {
-    if (const Entry* entry = lookup(key)) {
-      all.push_back({key.name, detail::format_value(entry->value), entry->source < derived});
+  const auto add_keys_of = [&](const std::string& table) {
+    for (const KeySpec& key : schema_.keys()) {
+      if (const Entry* entry = key.table == table ? lookup(key) : nullptr) {
+        all.push_back({key.name, detail::format_value(entry->value), entry->source < derived});
+      }
     }
-  }
+  };
+  add_keys_of("");
+  for (const std::string& table : tables_) add_keys_of(table);
   return all;
 }
 
@@ -204,6 +271,8 @@ void Config::read_document(std::string_view contents, const std::filesystem::pat
   const bool stored = source == checkpoint_file;
   for (const detail::TomlEntry& entry : detail::read_toml(contents, file.string())) {
     const std::string origin = stored ? file.string() : fmt::format("{}:{}", file.string(), entry.line);
+    open_table_of(entry.key, origin, source);
+    if (entry.empty_table) continue;
     if (stored && schema_.find(entry.key) == nullptr) {
       throw InputError(
           fmt::format("{}: it holds the unknown setting {}, so another program or a newer release wrote it", origin,

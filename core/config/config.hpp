@@ -59,6 +59,12 @@ class Config {
   [[nodiscard]] std::filesystem::path path(std::string_view key) const;
   [[nodiscard]] std::vector<double> reals(std::string_view key) const;
   [[nodiscard]] std::vector<std::int64_t> integers(std::string_view key) const;
+  [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
+  [[nodiscard]] std::vector<std::filesystem::path> paths(std::string_view key) const;
+
+  /// What the user has put for NAME in the keys "`family`.NAME.*", in the order of first mention: in the checkpoint,
+  /// the case file, the command line. Each such table has all keys of the family, which are read like any other.
+  [[nodiscard]] std::vector<std::string> tables(std::string_view family) const;
 
   /// Throws an InputError of the form `case.toml:7: time.dt = 900.0: <why>`.
   [[noreturn]] void reject(std::string_view key, std::string_view why) const;
@@ -83,9 +89,13 @@ class Config {
   [[nodiscard]] const detail::Value& value(std::string_view key, detail::KeyType type) const;
   void read_document(std::string_view contents, const std::filesystem::path& file, Source source);
   void store(const detail::KeySpec& key, Entry entry);
+  void store_default(const detail::KeySpec& key);
+  void open_table_of(std::string_view key, std::string_view origin, Source source);
 
   Schema schema_;
   std::array<Layer, source_count> layers_;
+  std::vector<std::string> tables_;  // The checkpoint's come first.
+  std::size_t stored_tables_ = 0;
 };
 
 }  // namespace millrace

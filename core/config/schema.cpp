@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/config/detail/duration.hpp"
+#include "core/config/detail/named_tables.hpp"
 #include "core/text.hpp"
 
 namespace millrace {
@@ -128,6 +129,17 @@ Key Schema::integers(std::string name, std::nullopt_t none, std::string doc) {
   return declare(std::move(name), KeyType::integers, none, std::move(doc));
 }
 
+Key Schema::texts(std::string name, std::vector<std::string> fallback, std::string doc,
+                  std::vector<std::string> choices) {
+  const Key key = declare(std::move(name), KeyType::texts, as_default(std::move(fallback)), std::move(doc));
+  keys_.back().choices = std::move(choices);
+  return key;
+}
+
+Key Schema::paths(std::string name, std::string doc) {
+  return declare(std::move(name), KeyType::paths, std::nullopt, std::move(doc));
+}
+
 void Schema::alternatives(std::string_view first, std::string_view second) {
   const auto a = std::ranges::find(keys_, first, &KeySpec::name);
   const auto b = std::ranges::find(keys_, second, &KeySpec::name);
@@ -146,13 +158,15 @@ const KeySpec* Schema::find(std::string_view name) const {
 }
 
 Key Schema::declare(std::string name, KeyType type, std::optional<Value> fallback, std::string doc) {
-  if (!is_key_name(name)) throw std::logic_error(concat("key ", name, " is not lower-case words joined by dots"));
+  const std::string plain = detail::with_table_name(name, "x");
+  if (!is_key_name(plain)) throw std::logic_error(concat("key ", name, " is not lower-case words joined by dots"));
   for (const KeySpec& other : keys_) {
     if (clash(name, other.name, type == KeyType::path && other.type == KeyType::path)) {
       throw std::logic_error(concat("key ", name, " clashes with key ", other.name));
     }
   }
   KeySpec& key = keys_.emplace_back();
+  key.pattern = plain != name;
   key.name = std::move(name);
   key.type = type;
   key.fallback = std::move(fallback);

@@ -34,6 +34,7 @@ class Key {
 
 /// The keys of one verb, each with type, default and description. A default of std::nullopt means none.
 /// Names are lower-case words joined by dots. Mistakes in a declaration throw std::logic_error.
+/// One inner word may be NAME: "tracers.NAME.decay" is a key of every table [tracers.x] that the user writes.
 class Schema {
  public:
   Key boolean(std::string name, std::optional<bool> fallback, std::string doc);
@@ -52,6 +53,11 @@ class Schema {
   Key reals(std::string name, std::nullopt_t none, std::string doc);
   Key integers(std::string name, std::vector<std::int64_t> fallback, std::string doc);
   Key integers(std::string name, std::nullopt_t none, std::string doc);
+  /// One word or a list of at least one; an empty default means none. With `choices`, each word is one of them.
+  Key texts(std::string name, std::vector<std::string> fallback, std::string doc,
+            std::vector<std::string> choices = {});
+  /// One path or a list of at least one, without a default.
+  Key paths(std::string name, std::string doc);
 
   /// Two declared keys that say the same thing in different ways. At most one of them has a value: giving both in one
   /// place is an error, and otherwise the command line displaces the case file, which displaces a checkpoint.
@@ -63,6 +69,8 @@ class Schema {
   [[nodiscard]] const detail::KeySpec* find(std::string_view name) const;
 
  private:
+  friend class Config;
+
   Key declare(std::string name, detail::KeyType type, std::optional<detail::Value> fallback, std::string doc);
 
   std::deque<detail::KeySpec> keys_;  // A deque, so that a Key stays valid while more are declared.

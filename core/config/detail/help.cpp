@@ -6,7 +6,6 @@
 #include <sstream>
 
 #include "core/config/detail/duration.hpp"
-#include "core/config/detail/path_list.hpp"
 #include "core/config/detail/values.hpp"
 
 namespace millrace::detail {
@@ -48,8 +47,12 @@ std::string type_name(const KeySpec& key) {
       return "real or list of reals";
     case KeyType::integers:
       return "list of integers";
+    case KeyType::texts:
+      return key.choices.empty() ? "list of words" : fmt::format("list of {}", fmt::join(key.choices, " | "));
+    case KeyType::paths:
+      return "list of paths";
     default:
-      return is_path_list(key) ? "path or list of paths" : "text";
+      return "text";
   }
 }
 
@@ -63,7 +66,7 @@ std::string default_text(const KeySpec& key) {
 
 std::string describe_key(const KeySpec& key) {
   std::string facts = type_name(key);
-  if (!key.unit.empty() && !is_path_list(key)) facts += fmt::format(" [{}]", key.unit);
+  if (!key.unit.empty()) facts += fmt::format(" [{}]", key.unit);
   if (const std::string bounds = describe_bounds(key); !bounds.empty()) facts += ", " + bounds;
   facts += "; default: " + default_text(key);
   if (!key.alternative.empty()) facts += "; instead of " + key.alternative;

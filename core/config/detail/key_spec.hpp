@@ -9,10 +9,11 @@
 
 namespace millrace::detail {
 
-enum class KeyType { boolean, integer, real, duration, text, choice, path, reals, integers };
+enum class KeyType { boolean, integer, real, duration, text, choice, path, reals, integers, texts, paths };
 
 /// Durations are held as doubles in their key's unit; choices and paths as strings.
-using Value = std::variant<bool, std::int64_t, double, std::string, std::vector<double>, std::vector<std::int64_t>>;
+using Value = std::variant<bool, std::int64_t, double, std::string, std::vector<double>, std::vector<std::int64_t>,
+                           std::vector<std::string>>;
 
 /// All that a Schema knows of one key.
 struct KeySpec {
@@ -29,6 +30,8 @@ struct KeySpec {
   bool positive = false;
   bool operational = false;
   bool per_job = false;
+  bool pattern = false;  ///< It has the word NAME, and stands for a key of each table that the user names.
+  std::string table;     ///< Such as "tracers.dust", if the key was made from a pattern.
 };
 
 }  // namespace millrace::detail

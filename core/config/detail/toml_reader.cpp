@@ -53,6 +53,7 @@ std::vector<TomlEntry> read_toml(std::string_view bytes, std::string_view source
       constexpr std::size_t longest_key = 256;
       std::string key = (prefix + std::string(name.str())).substr(0, longest_key);
       if (node.is_table()) {
+        if (node.as_table()->empty()) entries.push_back({key + '.', {}, node.source().begin.line, true});
         pending.emplace_back(key + '.', node.as_table());
       } else if (node.is_array_of_tables()) {
         throw InputError(fmt::format("{}:{}: {} is a list of tables; write a table's name in single brackets", source,

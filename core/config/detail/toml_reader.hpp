@@ -18,6 +18,7 @@ struct TomlEntry {
   std::string key;  ///< With its tables, joined by dots.
   Words words;
   std::size_t line = 0;
+  bool empty_table = false;  ///< Then the key ends in a dot, and there are no words.
 };
 
 /// The entries of a document in the order of their lines. Throws InputError, naming `source` and the line.

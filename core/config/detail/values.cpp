@@ -8,7 +8,6 @@
 #include <cstdlib>
 
 #include "core/config/detail/duration.hpp"
-#include "core/config/detail/path_list.hpp"
 #include "core/config/detail/toml_text.hpp"
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -66,7 +65,7 @@ Words words_of(const Scalar& value) {
 template <class Number>
 Words words_of(const std::vector<Number>& values) {
   Words words{.items = {}, .list = true};
-  for (const Number value : values) words.items.push_back(to_word(value));
+  for (const Number& value : values) words.items.push_back(to_word(value));
   return words;
 }
 
@@ -182,14 +181,19 @@ std::vector<Number> read_list(const WordReader& reader, Number (WordReader::*rea
   return numbers;
 }
 
-std::string read_paths(const WordReader& reader, const Words& words, const fs::path& folder) {
-  std::string packed;
-  for (const std::string& word : listed_paths(words)) {
-    if (word.empty()) reader.fail("must not hold an empty name");
-    packed += reader.path(word, folder) + '\0';
+std::vector<std::string> read_words(const WordReader& reader, const KeySpec& key, const Words& words,
+                                    const fs::path& folder) {
+  if (words.items.empty()) reader.fail("must not be an empty list");
+  std::vector<std::string> items;
+  for (const std::string& word : words.items) {
+    if (word.empty()) reader.fail("must not have an empty entry");
+    if (key.type == KeyType::paths) {
+      items.push_back(reader.path(word, folder));
+    } else {
+      items.push_back(key.choices.empty() ? word : reader.choice(word));
+    }
   }
-  if (packed.empty()) reader.fail("must not be an empty list");
-  return packed;
+  return items;
 }
 
 }  // namespace
@@ -198,7 +202,7 @@ Value parse_value(const KeySpec& key, const Words& words, const fs::path& folder
   const WordReader reader(key, origin);
   if (key.type == KeyType::reals) return read_list(reader, &WordReader::real, words);
   if (key.type == KeyType::integers) return read_list(reader, &WordReader::integer, words);
-  if (is_path_list(key)) return read_paths(reader, words, folder);
+  if (key.type == KeyType::texts || key.type == KeyType::paths) return read_words(reader, key, words, folder);
   if (words.list) reader.fail("takes one value, not a list");
   const std::string& word = words.items.front();
   switch (key.type) {
@@ -224,13 +228,11 @@ Words to_words(const Value& value) {
 }
 
 std::string format_value(const Value& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) {
-    if (!text->ends_with('\0')) return toml_string(*text);
-    std::vector<std::string> paths = unpack_paths(*text);
-    for (std::string& path : paths) path = toml_string(path);
-    return fmt::format("[{}]", fmt::join(paths, ", "));
+  if (const auto* text = std::get_if<std::string>(&value)) return toml_string(*text);
+  Words words = to_words(value);
+  if (std::holds_alternative<std::vector<std::string>>(value)) {
+    for (std::string& item : words.items) item = toml_string(item);
   }
-  const Words words = to_words(value);
   return words.list ? fmt::format("[{}]", fmt::join(words.items, ", ")) : words.items.front();
 }
 

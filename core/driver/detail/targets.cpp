@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "core/config/detail/path_list.hpp"
 #include "core/error.hpp"
 
 namespace millrace::detail {
@@ -76,8 +75,8 @@ std::vector<NamedFile> files_of_verb(const Config& config) {
   for (const KeySpec& key : config.schema().keys()) {
     const bool of_driver = key.name == "summary" || key.name == "output.file" || key.name == "checkpoint.file";
     if (key.type == KeyType::path && !of_driver) files.push_back({key.name, file_setting(config, key.name)});
-    if (!is_path_list(key) || !config.has(key.name)) continue;
-    for (const fs::path& path : path_list(config, key.name)) files.push_back({key.name, path});
+    if (key.type != KeyType::paths || !config.has(key.name)) continue;
+    for (const fs::path& path : config.paths(key.name)) files.push_back({key.name, path});
   }
   return files;
 }

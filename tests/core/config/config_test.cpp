@@ -6,7 +6,6 @@
 #include <cmath>
 #include <random>
 
-#include "core/config/detail/path_list.hpp"
 #include "tests/core/config/example_schema.hpp"
 #include "tests/support/refusal.hpp"
 
@@ -177,7 +176,7 @@ TEST(Config, RestartAcceptsOlderButNotNewerSettings) {
 
 TEST(Config, ListsOfPathsAndNestedFileKeysReadBack) {
   Schema schema;
-  detail::declare_path_list(schema, "models", "");
+  schema.paths("models", "");
   schema.path("output", std::nullopt, "");
   schema.path("output.logits", std::nullopt, "");
   using Paths = std::vector<std::filesystem::path>;
@@ -185,12 +184,12 @@ TEST(Config, ListsOfPathsAndNestedFileKeysReadBack) {
   config.read_case("models = ['a, b', '/c']\noutput = 'd'\n'output.logits' = 'e'", "/case/run.toml");
   Config copy(schema);
   copy.read_case(config.to_toml(), "/elsewhere/run.toml");
-  EXPECT_EQ(detail::path_list(copy, "models"), (Paths{"/case/a, b", "/c"}));
+  EXPECT_EQ(copy.paths("models"), (Paths{"/case/a, b", "/c"}));
   EXPECT_EQ(copy.path("output.logits"), "/case/e");
   copy.read_assignments({"models=[/a, /b]"});
-  EXPECT_EQ(detail::path_list(copy, "models"), (Paths{"/a", "/b"}));
+  EXPECT_EQ(copy.paths("models"), (Paths{"/a", "/b"}));
   copy.read_assignments({"models=/a,b"});
-  EXPECT_EQ(detail::path_list(copy, "models"), Paths{"/a,b"});
+  EXPECT_EQ(copy.paths("models"), Paths{"/a,b"});
   EXPECT_TRUE(refuses([&] { copy.read_assignments({"models=[]"}); }, "empty list"));
 }
 
