@@ -2,10 +2,17 @@
 
 #include <cstdint>
 
+// Kernels call these too, but most files that include this have no Kokkos, and so no KOKKOS_FUNCTION.
+#ifdef __CUDACC__
+#define MILLRACE_ALSO_IN_KERNELS __host__ __device__
+#else
+#define MILLRACE_ALSO_IN_KERNELS
+#endif
+
 namespace millrace::detail {
 
 /// One step of the SplitMix64 generator, used as a hash.
-constexpr std::uint64_t mix_bits(std::uint64_t bits) {
+MILLRACE_ALSO_IN_KERNELS constexpr std::uint64_t mix_bits(std::uint64_t bits) {
   bits += 0x9E3779B97F4A7C15ULL;
   bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ULL;
   bits = (bits ^ bits >> 27) * 0x94D049BB133111EBULL;
@@ -14,7 +21,7 @@ constexpr std::uint64_t mix_bits(std::uint64_t bits) {
 
 /// A uniform number in [0, 1) that depends on the seed and the indices alone, so never on ranks, threads or order.
 template <class... Indices>
-constexpr double uniform_at(std::uint64_t seed, Indices... indices) {
+MILLRACE_ALSO_IN_KERNELS constexpr double uniform_at(std::uint64_t seed, Indices... indices) {
   std::uint64_t bits = mix_bits(seed);
   ((bits = mix_bits(bits ^ static_cast<std::uint64_t>(indices))), ...);
   return static_cast<double>(bits >> 11) * 0x1p-53;
