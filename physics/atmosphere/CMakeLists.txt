@@ -1,6 +1,6 @@
 add_library(millrace_atmosphere STATIC
   atmosphere.cpp blow_up_watch.cpp diagnostics.cpp explicit_terms.cpp harmonic_factors.cpp host_spectra.cpp
-  initial_state.cpp keys.cpp linear_terms.cpp mesh_choice.cpp named_states.cpp resolve.cpp settings.cpp
+  initial_state.cpp keys.cpp linear_terms.cpp mesh_choice.cpp mountains.cpp named_states.cpp resolve.cpp settings.cpp
   spectral_space.cpp stable_step.cpp stored_fields.cpp time_stepper.cpp)
 target_sources(millrace_atmosphere PRIVATE model_run.cpp offered_fields.cpp)
 add_library(millrace::atmosphere ALIAS millrace_atmosphere)

@@ -65,18 +65,46 @@ Spectrum HostSpectra::analyze(int layers, const GridValues& values) {
   return spectrum;
 }
 
-GridValues HostSpectra::synthesize(const Spectrum& spectrum) {
+GridValues HostSpectra::synthesize(int layers, const Spectrum& spectrum) {
   Device& device = *device_;
-  std::vector<double> parts(device.spectral.size());
-  for (std::size_t h = 0; h < factors_.size(); ++h) {
-    parts[2 * h * batch] = spectrum[h].real();
-    parts[(2 * h + 1) * batch] = spectrum[h].imag();
+  GridValues values;
+  for (std::size_t first = 0; first < static_cast<std::size_t>(layers); first += batch) {
+    const std::size_t count = std::min(batch, layers - first);
+    std::vector<double> parts(device.spectral.size());
+    for (std::size_t layer = 0; layer < count; ++layer) {
+      for (std::size_t h = 0; h < factors_.size(); ++h) {
+        const std::complex<double> coefficient = spectrum[(first + layer) * factors_.size() + h];
+        parts[2 * h * batch + layer] = coefficient.real();
+        parts[(2 * h + 1) * batch + layer] = coefficient.imag();
+      }
+    }
+    device.stream.copy_bytes(device.spectral.data(), parts.data(), parts.size() * sizeof(double));
+    device.transform.synthesize(device.spectral, device.grid);
+    const GridValues grid = to_host(device.stream, device.grid);
+    values.insert(values.end(), grid.data(), grid.data() + count * device.points);
   }
-  device.stream.copy_bytes(device.spectral.data(), parts.data(), parts.size() * sizeof(double));
-  device.transform.synthesize(device.spectral, device.grid);
-  GridValues values = to_host(device.stream, device.grid);
-  values.resize(device.points);
   return values;
+}
+
+Winds HostSpectra::winds(int layers, const CurlAndDivergence& flow) {
+  Spectrum east;
+  Spectrum north;
+  for (std::size_t i = 0; i < flow.curl.size(); ++i) {
+    const std::size_t layer_start = i - i % factors_.size();
+    const HarmonicFactors<double>& f = factors_[i - layer_start];
+    const std::complex<double> zonal(0, f.zonal_wind);
+    const auto meridional = [&](const Spectrum& field) {
+      return f.meridional_wind.below * field[layer_start + f.below] +
+             f.meridional_wind.above * field[layer_start + f.above];
+    };
+    east.push_back(zonal * flow.divergence[i] - meridional(flow.curl));
+    north.push_back(zonal * flow.curl[i] + meridional(flow.divergence));
+  }
+  const auto on_grid = [&](const Spectrum& times_cosine) {
+    const GridValues values = synthesize(layers, times_cosine);
+    return tabulate(layers, [&](const GridPoint& at, std::size_t i) { return values[i] / at.cos_latitude; });
+  };
+  return {on_grid(east), on_grid(north)};
 }
 
 CurlAndDivergence HostSpectra::curl_and_divergence(int layers, const GridValues& east, const GridValues& north) {

@@ -4,6 +4,7 @@
 
 #include "core/sphere/detail/sphere_layout.hpp"
 #include "physics/atmosphere/detail/field_order.hpp"
+#include "physics/atmosphere/detail/mountains.hpp"
 #include "physics/atmosphere/detail/named_states.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
 #include "physics/atmosphere/input/initial_file.hpp"
@@ -11,8 +12,20 @@
 namespace millrace::atmosphere::detail {
 namespace {
 
+InitialSpectra from_checkpoint(const Sphere& sphere, const Settings& settings) {
+  SpectraRequest request{.harmonics = {},
+                         .truncation = settings.truncation,
+                         .sigma = SigmaLayers(settings.sigma_interfaces).centres(),
+                         .reference = settings.reference,
+                         .shallow_water = settings.shallow_water};
+  for (const auto [m, n] : sphere.harmonics()) request.harmonics.emplace_back(m, n);
+  return read_checkpoint_spectra(settings.initial_file, request, sphere.layout().mesh.comm());
+}
+
 InitialSpectra from_file(HostSpectra& spectra, const Settings& settings) {
   const Sphere& sphere = spectra.sphere();
+  if (inspect_initial_file(settings.initial_file, sphere.layout().mesh.comm()).checkpoint)
+    return from_checkpoint(sphere, settings);
   const ColumnRequest request{.sin_latitudes = sphere.grid().sin_latitudes(),
                               .longitudes = sphere.grid().longitudes(),
                               .rows = sphere.rows(),
@@ -21,7 +34,8 @@ InitialSpectra from_file(HostSpectra& spectra, const Settings& settings) {
                               .sigma = SigmaLayers(settings.sigma_interfaces).centres(),
                               .shallow_water = settings.shallow_water,
                               .gas_constant = settings.planet.gas_constant,
-                              .gravity = settings.planet.gravity};
+                              .gravity = settings.planet.gravity,
+                              .record = settings.initial_record};
   const InitialColumns columns = read_initial_columns(settings.initial_file, request, sphere.layout().mesh.comm());
 
   CurlAndDivergence flow = spectra.curl_and_divergence(settings.layers(), columns.u, columns.v);
@@ -49,6 +63,8 @@ InitialSpectra chosen_state(HostSpectra& spectra, const Settings& settings) {
       return galewsky_jet(spectra, settings);
     case InitialState::williamson2:
       return williamson2(spectra, settings);
+    case InitialState::williamson5:
+      return williamson5(spectra, settings);
     case InitialState::file:
       break;
   }
@@ -59,7 +75,8 @@ InitialSpectra chosen_state(HostSpectra& spectra, const Settings& settings) {
 
 PackedStart initial_state(Stream& stream, const Sphere& sphere, const Settings& settings) {
   HostSpectra spectra(stream, sphere, settings.planet.radius);
-  const InitialSpectra start = chosen_state(spectra, settings);
+  InitialSpectra start = chosen_state(spectra, settings);
+  if (settings.orography) raise_mountains(spectra, settings, *settings.orography, start);
 
   const std::size_t harmonics = sphere.harmonics().size();
   const auto pack = [&](const Spectrum& spectrum, std::size_t place, std::size_t width, std::vector<double>& packed) {

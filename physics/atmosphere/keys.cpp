@@ -35,9 +35,11 @@ void describe_planet(Schema& s) {
 }
 
 void describe_start(Schema& s) {
-  s.choice("initial.state", nullopt, {"rest", "baroclinic_wave", "galewsky", "williamson2", "file"}, "the start")
+  s.choice("initial.state", nullopt, {"rest", "baroclinic_wave", "galewsky", "williamson2", "williamson5", "file"},
+           "the start")
       .default_note("file if initial.file is given, else rest, or galewsky for shallow water");
-  s.path("initial.file", nullopt, "netCDF: model output, or reanalysis on pressure levels; its first time is used");
+  s.path("initial.file", nullopt, "a checkpoint or output of any resolution, or reanalysis on pressure levels");
+  s.integer("initial.record", 0, "which of its times: 0 is the first and -1 the last");
   s.real("initial.noise", 0.1, "RMS of the seeded noise of a start from rest, in temperature or depth")
       .unit("K or m")
       .at_least(0);
@@ -88,6 +90,7 @@ void describe_keys(Schema& schema) {
   describe_grid(schema);
   describe_planet(schema);
   describe_start(schema);
+  describe_orography_keys(schema);
   describe_dynamics(schema);
   describe_forcing(schema);
 }

@@ -86,6 +86,19 @@ double galewsky_bump_height(const GridPoint& at) {
   return 120 * at.cos_latitude * std::exp(-east * east - north * north);
 }
 
+/// Along the equator, where it has this speed and geopotential.
+InitialSpectra solid_body_flow(HostSpectra& spectra, const Settings& settings, double speed, double geopotential) {
+  const Planet& planet = settings.planet;
+  InitialSpectra start;
+  start.vorticity = spectra.analyze(
+      1, [&](const GridPoint& at, std::size_t /*index*/) { return 2 * speed / planet.radius * at.sin_latitude; });
+  start.scalar = spectra.analyze(1, [&](const GridPoint& at, std::size_t /*index*/) {
+    return geopotential - settings.reference.front() -
+           (planet.radius * planet.rotation_rate + speed / 2) * speed * at.sin_latitude * at.sin_latitude;
+  });
+  return start;
+}
+
 }  // namespace
 
 InitialSpectra rest_with_noise(const Sphere& sphere, const Settings& settings) {
@@ -166,15 +179,18 @@ InitialSpectra galewsky_jet(HostSpectra& spectra, const Settings& settings) {
 }
 
 InitialSpectra williamson2(HostSpectra& spectra, const Settings& settings) {
-  const Planet& planet = settings.planet;
-  const double speed = 2 * pi * planet.radius / (12 * seconds_per_day);
-  InitialSpectra start;
-  start.vorticity = spectra.analyze(
-      1, [&](const GridPoint& at, std::size_t /*index*/) { return 2 * speed / planet.radius * at.sin_latitude; });
-  start.scalar = spectra.analyze(1, [&](const GridPoint& at, std::size_t /*index*/) {
-    return williamson2_geopotential - settings.reference.front() -
-           (planet.radius * planet.rotation_rate + speed / 2) * speed * at.sin_latitude * at.sin_latitude;
+  const double speed = 2 * pi * settings.planet.radius / (12 * seconds_per_day);
+  return solid_body_flow(spectra, settings, speed, williamson2_geopotential);
+}
+
+InitialSpectra williamson5(HostSpectra& spectra, const Settings& settings) {
+  const double gravity = settings.planet.gravity;
+  InitialSpectra start = solid_body_flow(spectra, settings, 20, gravity * williamson5_height);
+  start.surface_geopotential = spectra.analyze(1, [&](const GridPoint& at, std::size_t /*index*/) {
+    const double distance = std::hypot(at.longitude - 3 * pi / 2, std::asin(at.sin_latitude) - pi / 6);
+    return gravity * 2000 * std::max(0.0, 1 - distance / (pi / 9));
   });
+  for (std::size_t h = 0; h < start.scalar.size(); ++h) start.scalar[h] -= start.surface_geopotential[h];
   return start;
 }
 

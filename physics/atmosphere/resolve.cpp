@@ -48,7 +48,7 @@ void resolve_initial_state(Config& config) {
     config.set_default("initial.state", std::string(shallow_water(config) ? "galewsky" : "rest"));
   const std::string state = config.text("initial.state");
   if (shallow_water(config) && state == "baroclinic_wave") config.reject("initial.state", "needs equations=primitive");
-  if (!shallow_water(config) && (state == "galewsky" || state == "williamson2")) {
+  if (!shallow_water(config) && (state == "galewsky" || state.starts_with("williamson"))) {
     config.reject("initial.state", "needs equations=shallow_water");
   }
   if (shallow_water(config) && held_suarez(config)) config.reject("forcing.kind", "needs equations=primitive");
@@ -91,8 +91,9 @@ void resolve_layers(Config& config) {
 
 void resolve_reference_geopotential(Config& config, const FileSettings& file) {
   const char* key = "dynamics.reference_geopotential";
-  const double own = config.text("initial.state") == "williamson2" ? williamson2_geopotential
-                                                                   : config.real("planet.gravity") * galewsky_depth;
+  const std::string state = config.text("initial.state");
+  const double depth = state == "williamson5" ? williamson5_height : galewsky_depth;
+  const double own = state == "williamson2" ? williamson2_geopotential : config.real("planet.gravity") * depth;
   config.set_default(key, std::vector<double>{file.reference_geopotential.value_or(own)});
   if (config.reals(key).size() != 1) config.reject(key, "must be one number: shallow water has one layer");
   if (config.given("dynamics.reference_temperature")) {

@@ -33,6 +33,7 @@ InitialState read_initial_state(const Config& config) {
                                                    {"baroclinic_wave", InitialState::baroclinic_wave},
                                                    {"galewsky", InitialState::galewsky},
                                                    {"williamson2", InitialState::williamson2},
+                                                   {"williamson5", InitialState::williamson5},
                                                    {"file", InitialState::file}};
   return states.at(config.text("initial.state"));
 }
@@ -86,6 +87,8 @@ Settings read_settings(const Config& config) {
   settings.held_suarez = read_held_suarez(config);
   settings.initial_state = read_initial_state(config);
   if (settings.initial_state == InitialState::file) settings.initial_file = config.path("initial.file");
+  settings.initial_record = config.integer("initial.record");
+  settings.orography = read_orography_settings(config);
   settings.noise = config.real("initial.noise");
   settings.seed = static_cast<std::uint64_t>(config.integer("seed"));
   return settings;

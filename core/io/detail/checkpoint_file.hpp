@@ -52,10 +52,13 @@ class CheckpointWriter {
   std::unique_ptr<Impl> impl_;
 };
 
+/// Whether the file says that it is a checkpoint. One that cannot be opened does not.
+bool is_checkpoint(const std::filesystem::path& path);
+
 /// Every fault of the file is an InputError that names it.
 class CheckpointReader {
  public:
-  /// Reads the header and the list of fields. `app` is the name that the checkpoint must carry.
+  /// Reads the header and the list of fields. `app` is the name that the checkpoint must carry, unless empty.
   CheckpointReader(const std::filesystem::path& path, const std::string& app);
   CheckpointReader(CheckpointReader&&) noexcept;
   CheckpointReader& operator=(CheckpointReader&&) noexcept;

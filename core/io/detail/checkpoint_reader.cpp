@@ -21,14 +21,15 @@ constexpr std::int64_t verified_at_once = 1 << 18;  // Elements.
 
 CheckpointHeader read_header(hid_t file, const std::string& app) {
   hdf5::require_format(file, "checkpoint", checkpoint_format_version);
-  if (const auto owner = hdf5::required_attribute<std::string>(file, "app"); owner != app) {
+  const auto owner = hdf5::required_attribute<std::string>(file, "app");
+  if (!app.empty() && owner != app) {
     throw StorageFault(fmt::format("it was written by {}, not by {}", owner, app));
   }
   if (const auto shards = hdf5::required_attribute<std::int64_t>(file, "shard_count"); shards != 1) {
     throw StorageFault(fmt::format("it is one of {} shards, which this version of Millrace cannot join", shards));
   }
   const auto settings = Dataset::open(file, "settings").read_all<char>(largest_checkpoint_settings);
-  return {.app = app,
+  return {.app = owner,
           .millrace_version = hdf5::required_attribute<std::string>(file, "millrace_version"),
           .run_id = hdf5::required_attribute<std::string>(file, "run_id"),
           .settings = {settings.begin(), settings.end()},
@@ -47,6 +48,17 @@ CheckpointField describe_field(hid_t group, const std::string& name, std::uint64
 }
 
 }  // namespace
+
+bool is_checkpoint(const fs::path& path) {
+  try {
+    hdf5::File file(path, hdf5::File::Mode::read, H5F_LIBVER_V110);
+    std::optional<AttributeValue> format;
+    file.run([&] { format = hdf5::read_attribute(file.id(), "millrace_format"); });
+    return format == AttributeValue(std::string("checkpoint"));
+  } catch (const StorageFault&) {
+    return false;
+  }
+}
 
 struct CheckpointReader::Impl {
   explicit Impl(fs::path name) : path(std::move(name)), file(path, hdf5::File::Mode::read, H5F_LIBVER_V110) {}

@@ -7,13 +7,12 @@
 
 #include "core/exec/stream.hpp"
 #include "physics/atmosphere/detail/harmonic_factors.hpp"
+#include "physics/atmosphere/input/checkpoint_start.hpp"
 
 namespace millrace::atmosphere::detail {
 
 /// [layer][row][longitude] of this rank.
 using GridValues = std::vector<double>;
-/// [layer][harmonic] of this rank.
-using Spectrum = std::vector<std::complex<double>>;
 
 struct GridPoint {
   int layer;
@@ -25,6 +24,11 @@ struct GridPoint {
 struct CurlAndDivergence {
   Spectrum curl;
   Spectrum divergence;
+};
+
+struct Winds {
+  GridValues east;
+  GridValues north;
 };
 
 /// Spherical-harmonic calculus on host arrays, in double precision whatever the run's, for building initial states.
@@ -45,8 +49,9 @@ class HostSpectra {
   Spectrum analyze(int layers, const std::function<double(const GridPoint&, std::size_t)>& value) {
     return analyze(layers, tabulate(layers, value));
   }
-  /// One layer.
-  GridValues synthesize(const Spectrum& spectrum);
+  GridValues synthesize(int layers, const Spectrum& spectrum);
+  GridValues synthesize(const Spectrum& one_layer) { return synthesize(1, one_layer); }
+  Winds winds(int layers, const CurlAndDivergence& flow);
   /// Of a vector with these eastward and northward components.
   CurlAndDivergence curl_and_divergence(int layers, const GridValues& east, const GridValues& north);
 

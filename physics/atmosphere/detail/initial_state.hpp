@@ -5,15 +5,6 @@
 
 namespace millrace::atmosphere::detail {
 
-/// The prognostic fields as StateOrder describes them, and the ground. An empty spectrum is zero.
-struct InitialSpectra {
-  Spectrum vorticity{};
-  Spectrum divergence{};
-  Spectrum scalar{};
-  Spectrum log_pressure{};
-  Spectrum surface_geopotential{};
-};
-
 /// Device layouts: [harmonic][real, imaginary][field].
 struct PackedStart {
   std::vector<double> state;

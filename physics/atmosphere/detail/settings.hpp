@@ -7,6 +7,7 @@
 
 #include "core/comm/communicator.hpp"
 #include "core/config/config.hpp"
+#include "physics/atmosphere/input/orography_file.hpp"
 
 // SI units throughout. docs/atmosphere.md has the equations.
 
@@ -54,7 +55,7 @@ struct LeapfrogSettings {
   double robert_asselin;
 };
 
-enum class InitialState { rest, baroclinic_wave, galewsky, williamson2, file };
+enum class InitialState { rest, baroclinic_wave, galewsky, williamson2, williamson5, file };
 
 struct Settings {
   bool shallow_water;
@@ -69,6 +70,8 @@ struct Settings {
   std::optional<HeldSuarezSettings> held_suarez;
   InitialState initial_state;
   std::filesystem::path initial_file;
+  std::int64_t initial_record;
+  std::optional<OrographySettings> orography;
   double noise;
   std::uint64_t seed;
 

@@ -1,9 +1,11 @@
 # Free of Kokkos, like millrace_host.
 add_library(millrace_atmosphere_input STATIC
+  checkpoint_start.cpp
   columns.cpp
   coordinates.cpp
   gridded_file.cpp
   initial_file.cpp
+  orography_file.cpp
   quantities.cpp
   regrid.cpp
   source.cpp)

@@ -122,6 +122,11 @@ void convert_to_pascal(const NetcdfReader& file, const Labels& labels, Levels& l
 
 }  // namespace
 
+bool is_time(const NetcdfReader& file, const NetcdfDimension& dimension) {
+  const Labels labels = labels_of(file, dimension);
+  return mentions(labels.name, {"time", "date"}) || mentions(labels.units, {"since"}) || labels.axis == "t";
+}
+
 Role role_of(const NetcdfReader& file, const NetcdfDimension& dimension) {
   const auto [name, units, standard_name, long_name, axis] = labels_of(file, dimension);
   if (is_any(name, {"lat", "lats", "latitude"}) || standard_name == "latitude" ||
@@ -136,15 +141,15 @@ Role role_of(const NetcdfReader& file, const NetcdfDimension& dimension) {
       mentions(standard_name, {"airpressure", "sigma"}) || conversion_to_si(Measure::pressure, units)) {
     return Role::level;
   }
-  if (dimension.size == 1 || mentions(name, {"time", "date", "member"}) || mentions(units, {"since"}) || axis == "t" ||
+  if (dimension.size == 1 || is_time(file, dimension) || mentions(name, {"member"}) ||
       is_any(name, {"expver", "number", "realization", "step", "forecastperiod"})) {
     return Role::selection;
   }
   return Role::unknown;
 }
 
-Coordinate read_latitudes(const NetcdfReader& file, const NetcdfDimension& dimension) {
-  const std::vector<double> stored = read_values(file, dimension, max_file_latitudes);
+Coordinate read_latitudes(const NetcdfReader& file, const NetcdfDimension& dimension, std::size_t limit) {
+  const std::vector<double> stored = read_values(file, dimension, limit);
   Coordinate latitudes = sorted(dimension, stored, 2 * same_angle);
   const std::vector<double>& values = latitudes.values;
   if (values.size() != stored.size() || values.front() < -90 - same_angle || values.back() > 90 + same_angle) {
@@ -158,8 +163,8 @@ Coordinate read_latitudes(const NetcdfReader& file, const NetcdfDimension& dimen
   return latitudes;
 }
 
-Coordinate read_longitudes(const NetcdfReader& file, const NetcdfDimension& dimension) {
-  const std::vector<double> stored = read_values(file, dimension, max_file_longitudes);
+Coordinate read_longitudes(const NetcdfReader& file, const NetcdfDimension& dimension, std::size_t limit) {
+  const std::vector<double> stored = read_values(file, dimension, limit);
   std::vector<double> wrapped = stored;
   for (double& value : wrapped) {
     value = std::fmod(value, 360);

@@ -20,6 +20,7 @@ inline constexpr std::size_t max_file_levels = 2048;
 enum class Role { latitude, longitude, level, selection, unknown };
 
 Role role_of(const NetcdfReader& file, const NetcdfDimension& dimension);
+bool is_time(const NetcdfReader& file, const NetcdfDimension& dimension);
 
 /// A dimension's distinct coordinates in ascending order, and the index of each in the file.
 struct Coordinate {
@@ -29,8 +30,10 @@ struct Coordinate {
 };
 
 /// In degrees. Both refuse a grid that does not cover the globe.
-Coordinate read_latitudes(const NetcdfReader& file, const NetcdfDimension& dimension);
-Coordinate read_longitudes(const NetcdfReader& file, const NetcdfDimension& dimension);
+Coordinate read_latitudes(const NetcdfReader& file, const NetcdfDimension& dimension,
+                          std::size_t limit = max_file_latitudes);
+Coordinate read_longitudes(const NetcdfReader& file, const NetcdfDimension& dimension,
+                           std::size_t limit = max_file_longitudes);
 
 /// Top first: sigma, or pressure in Pa.
 struct Levels : Coordinate {

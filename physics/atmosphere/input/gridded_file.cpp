@@ -26,11 +26,16 @@ std::string signature(const NetcdfVariable& variable) {
 
 }  // namespace
 
-GriddedFile::GriddedFile(const std::filesystem::path& path) : reader_(path) {
+GriddedFile::GriddedFile(const std::filesystem::path& path, std::int64_t record) : reader_(path), record_(record) {
   const NetcdfVariable& wind = defining_wind();
   latitudes_ = read_latitudes(reader_, *dimension(wind, Role::latitude));
   longitudes_ = read_longitudes(reader_, *dimension(wind, Role::longitude));
   if (const NetcdfDimension* vertical = dimension(wind, Role::level)) levels_ = read_levels(reader_, *vertical);
+  const auto time = std::ranges::find_if(wind.dimensions, [&](const auto& one) { return is_time(reader_, one); });
+  const auto records = static_cast<std::int64_t>(time == wind.dimensions.end() ? 1 : time->size);
+  if (record != 0 && (record >= records || record < -records)) {
+    reader_.refuse(fmt::format("initial.record is {}, but the records go from 0 to {}", record, records - 1));
+  }
 }
 
 std::optional<GriddedField> GriddedFile::find(const Quantity& quantity, Extent extent) const {
@@ -139,6 +144,12 @@ const NetcdfVariable& GriddedFile::defining_wind() const {
   return *flat;
 }
 
+/// A field with one time, such as the ground, holds at all times.
+std::size_t GriddedFile::record_index(const NetcdfDimension& time) const {
+  if (time.size <= 1) return 0;
+  return static_cast<std::size_t>(record_ < 0 ? record_ + static_cast<std::int64_t>(time.size) : record_);
+}
+
 std::size_t GriddedFile::selected_index(const NetcdfVariable& variable, std::size_t axis) const {
   const NetcdfDimension& along = variable.dimensions[axis];
   if (along.size == 0) reader_.refuse(fmt::format("{} has no records: {} is empty", variable.name, along.name));
@@ -146,11 +157,13 @@ std::size_t GriddedFile::selected_index(const NetcdfVariable& variable, std::siz
     reader_.refuse(fmt::format("{} has {} entries along {}, which is not known as a time or a level; select one",
                                signature(variable), along.size, along.name));
   }
+  if (is_time(reader_, along)) return record_index(along);
   if (lower_case(along.name) != "expver") return 0;
 
   // A download that mixes final and preliminary ERA5 has each time under one of two versions, and gaps under the other.
   std::vector<std::size_t> start(variable.dimensions.size(), 0);
   for (std::size_t other = 0; other < start.size(); ++other) {
+    if (is_time(reader_, variable.dimensions[other])) start[other] = record_index(variable.dimensions[other]);
     if (levels_ && variable.dimensions[other].name == levels_->dimension) start[other] = levels_->indices.front();
   }
   std::vector<std::size_t> count(start.size(), 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -26,7 +27,8 @@ enum class Extent { surface, levels };
 /// The eastward wind defines the grid and the levels.
 class GriddedFile {
  public:
-  explicit GriddedFile(const std::filesystem::path& path);
+  /// `record` is the time to read, from 0; a negative one counts from the end.
+  explicit GriddedFile(const std::filesystem::path& path, std::int64_t record = 0);
 
   [[nodiscard]] const NetcdfReader& reader() const { return reader_; }
   [[nodiscard]] LatLonGrid grid() const { return {latitudes_.values, longitudes_.values}; }
@@ -37,7 +39,7 @@ class GriddedFile {
   /// As find, but refuses the file, listing the names tried.
   [[nodiscard]] GriddedField require(const Quantity& quantity, Extent extent) const;
 
-  /// One level (0 is the top) at the first time: [latitude][longitude] of grid(), in SI units, NaN where missing.
+  /// One level (0 is the top) at that time: [latitude][longitude] of grid(), in SI units, NaN where missing.
   [[nodiscard]] std::vector<double> read(const GriddedField& field, std::size_t level = 0) const;
 
   /// Such as "t at 500 hPa, latitude 12.5, longitude 40", for a point of what read returns.
@@ -49,10 +51,12 @@ class GriddedFile {
   [[nodiscard]] bool has_levels(const NetcdfVariable& variable) const;
   [[nodiscard]] bool fits(const NetcdfVariable& variable, Extent extent) const;
   [[nodiscard]] const NetcdfVariable& defining_wind() const;
+  [[nodiscard]] std::size_t record_index(const NetcdfDimension& time) const;
   [[nodiscard]] std::size_t selected_index(const NetcdfVariable& variable, std::size_t axis) const;
   [[noreturn]] void refuse_missing(const Quantity& quantity) const;
 
   NetcdfReader reader_;
+  std::int64_t record_;
   Coordinate latitudes_;
   Coordinate longitudes_;
   std::optional<Levels> levels_;

@@ -8,6 +8,8 @@
 #include <numbers>
 #include <utility>
 
+#include "core/io/detail/checkpoint_file.hpp"
+#include "physics/atmosphere/input/checkpoint_start.hpp"
 #include "physics/atmosphere/input/columns.hpp"
 #include "physics/atmosphere/input/source.hpp"
 
@@ -82,7 +84,7 @@ class Distributor {
       : request_(request), comm_(comm) {
     int on_sigma = 0;
     on_root([&] {
-      const GriddedFile& file = source_.emplace(path, request.shallow_water).file();
+      const GriddedFile& file = source_.emplace(path, request.shallow_water, request.record).file();
       regridder_.emplace(file.grid(), model_grid(request));
       if (file.levels()) levels_ = file.levels()->values;
       on_sigma = file.levels() && file.levels()->sigma ? 1 : 0;
@@ -145,7 +147,13 @@ class Distributor {
 
 FileSettings inspect_initial_file(const std::filesystem::path& path, const Communicator& comm) {
   FileSettings settings;
-  comm.on_root([&] { settings = settings_of(GriddedFile(path)); }, waiting_for);
+  comm.on_root(
+      [&] {
+        settings =
+            millrace::detail::is_checkpoint(path) ? settings_of_checkpoint(path) : settings_of(GriddedFile(path));
+      },
+      waiting_for);
+  settings.checkpoint = comm.all_reduce(settings.checkpoint ? 1 : 0, ReduceOp::max, waiting_for) == 1;
   std::string equations = settings.equations.value_or("");
   comm.broadcast(equations, 0, waiting_for);
   if (!equations.empty()) settings.equations = equations;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@ struct FileSettings {
   std::vector<double> sigma_interfaces;
   std::vector<double> reference_temperature;
   std::optional<double> reference_geopotential;
+  bool checkpoint = false;
 };
 
 /// The model's grid and this rank's part of it. Longitude i lies at 360 i / longitudes degrees east.
@@ -30,6 +32,7 @@ struct ColumnRequest {
   bool shallow_water = false;
   double gas_constant = 0;
   double gravity = 0;
+  std::int64_t record = 0;  ///< From 0; a negative one counts from the end.
 };
 
 /// Grid-point values in SI units, indexed [layer][row][longitude] or [row][longitude], rows in the request's order.
@@ -45,7 +48,7 @@ struct InitialColumns {
 
 FileSettings inspect_initial_file(const std::filesystem::path& path, const Communicator& comm);
 
-/// The file's first time on the model's grid and layers. No rank holds more of the globe than a few levels.
+/// One time of a netCDF file on the model's grid and layers. No rank holds more of the globe than a few levels.
 InitialColumns read_initial_columns(const std::filesystem::path& path, const ColumnRequest& request,
                                     const Communicator& comm);
 

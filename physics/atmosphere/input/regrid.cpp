@@ -90,14 +90,18 @@ std::vector<double> longitude_edges(const std::vector<double>& longitudes) {
   return edges;
 }
 
-Weights zonal_weights(const std::vector<double>& source, const std::vector<double>& target, double shift) {
+Weights zonal_overlaps(const std::vector<double>& source, const std::vector<double>& target, double shift) {
   const std::vector<Node> nodes = around_the_globe(source);
-  if (source.size() <= target.size()) return interpolation(nodes, target, shift);
   std::vector<double> positions(nodes.size());
   std::ranges::transform(nodes, positions.begin(), [&](const Node& node) { return node.position - shift; });
   std::vector<double> source_edges{positions.front()};
   for (std::size_t i = 1; i < positions.size(); ++i) source_edges.push_back((positions[i - 1] + positions[i]) / 2);
   return overlaps(source_edges, longitude_edges(target), source.size());
+}
+
+Weights zonal_weights(const std::vector<double>& source, const std::vector<double>& target, double shift) {
+  if (source.size() <= target.size()) return interpolation(around_the_globe(source), target, shift);
+  return zonal_overlaps(source, target, shift);
 }
 
 Weights meridional_weights(const std::vector<double>& source, const std::vector<double>& target) {
@@ -106,6 +110,22 @@ Weights meridional_weights(const std::vector<double>& source, const std::vector<
 }
 
 }  // namespace
+
+Weights latitude_shares(const std::vector<double>& latitudes, const GaussianGrid& grid) {
+  std::vector<double> edges{-1};
+  for (const double weight : grid.weights()) edges.push_back(edges.back() + weight);
+  edges.back() = 1;
+  const bool same = std::ranges::equal(latitudes, grid.sin_latitudes(), [](double latitude, double sine) {
+    return std::abs(latitude - std::asin(sine) * 180 / std::numbers::pi) < same_angle;
+  });
+  return overlaps(same ? edges : latitude_edges(latitudes), edges, latitudes.size());
+}
+
+Weights longitude_shares(const std::vector<double>& longitudes, const GaussianGrid& grid) {
+  std::vector<double> targets(static_cast<std::size_t>(grid.longitudes()));
+  for (std::size_t i = 0; i < targets.size(); ++i) targets[i] = 360.0 * static_cast<double>(i) / grid.longitudes();
+  return zonal_overlaps(longitudes, targets, 0);
+}
 
 Regridder::Regridder(const LatLonGrid& source, const LatLonGrid& target)
     : source_columns_(source.longitudes.size()),

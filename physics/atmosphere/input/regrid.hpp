@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "core/sphere/gaussian_grid.hpp"
+
 namespace millrace::atmosphere::detail {
 
 /// Coordinates that agree this closely, in degrees, are the same: files hold them as floats or in thousandths.
@@ -40,5 +42,10 @@ class Regridder {
   Weights opposite_zonal_;  ///< To the target's longitudes plus 180 degrees.
   Weights meridional_;
 };
+
+/// The shares that cells around these points have of each of the model's cells, whatever their sizes. A row's area is
+/// its Gauss weight, so the model's global mean is the source's. Points that are the model's own are copied.
+Regridder::Weights latitude_shares(const std::vector<double>& latitudes, const GaussianGrid& grid);
+Regridder::Weights longitude_shares(const std::vector<double>& longitudes, const GaussianGrid& grid);
 
 }  // namespace millrace::atmosphere::detail

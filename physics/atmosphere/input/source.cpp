@@ -64,7 +64,7 @@ void check_equations(const GriddedFile& file, bool shallow_water) {
 
 }  // namespace
 
-Source::Source(const std::filesystem::path& path, bool shallow_water) : file_(path) {
+Source::Source(const std::filesystem::path& path, bool shallow_water, std::int64_t record) : file_(path, record) {
   check_equations(file_, shallow_water);
   const Extent extent = shallow_water ? Extent::surface : Extent::levels;
   fields_ = {file_.require(quantity::eastward_wind, extent), file_.require(quantity::northward_wind, extent),

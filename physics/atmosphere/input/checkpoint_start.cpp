@@ -1,0 +1,184 @@
+#include "physics/atmosphere/input/checkpoint_start.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numbers>
+
+#include "core/config/config.hpp"
+#include "core/config/detail/toml_reader.hpp"
+#include "core/config/detail/values.hpp"
+#include "core/error.hpp"
+#include "core/io/detail/checkpoint_file.hpp"
+#include "physics/atmosphere/input/columns.hpp"
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+namespace core = millrace::detail;
+
+constexpr std::string_view waiting_for = "rank 0 to read the checkpoint";
+
+[[noreturn]] void refuse(const std::filesystem::path& path, std::string_view why) {
+  throw InputError(fmt::format("{}: {}", path.string(), why));
+}
+
+/// The checkpoint may be of an app with keys of its own, so only those of the grid are looked at.
+FileSettings stored_settings(const core::CheckpointReader& reader, const std::filesystem::path& path) {
+  Schema schema;
+  schema.choice("equations", std::nullopt, {"primitive", "shallow_water"}, "equations");
+  for (const char* key : {"grid.truncation", "grid.longitudes", "grid.levels"}) {
+    schema.integer(key, std::nullopt, "size").range(1, 1e5);
+  }
+  schema.reals("grid.sigma_interfaces", std::nullopt, "edges").range(0, 1);
+  schema.reals("dynamics.reference_temperature", std::nullopt, "reference").positive();
+  schema.reals("dynamics.reference_geopotential", std::nullopt, "reference").positive();
+  Config stored(schema);
+  for (const core::TomlEntry& entry : core::read_toml(reader.header().settings, path.string())) {
+    if (const core::KeySpec* key = schema.find(entry.key)) {
+      stored.set_default(entry.key, core::parse_value(*key, entry.words, {}, path.string()));
+    }
+  }
+  const auto has_either = [&](const char* one, const char* other) { return stored.has(one) || stored.has(other); };
+  const bool shallow_water = stored.has("equations") && stored.text("equations") == "shallow_water";
+  const char* reference = shallow_water ? "dynamics.reference_geopotential" : "dynamics.reference_temperature";
+  if (!stored.has("equations") || !stored.has("grid.truncation") || !stored.has(reference) ||
+      !(shallow_water || has_either("grid.levels", "grid.sigma_interfaces"))) {
+    refuse(path, fmt::format("this checkpoint of {} holds no atmosphere", reader.header().app));
+  }
+
+  FileSettings settings;
+  settings.checkpoint = true;
+  settings.equations = stored.text("equations");
+  settings.truncation = static_cast<int>(stored.integer("grid.truncation"));
+  if (stored.has("grid.longitudes")) settings.longitudes = static_cast<int>(stored.integer("grid.longitudes"));
+  if (shallow_water) {
+    settings.reference_geopotential = stored.reals(reference).front();
+    return settings;
+  }
+  if (stored.has("grid.sigma_interfaces")) {
+    settings.sigma_interfaces = stored.reals("grid.sigma_interfaces");
+  } else {
+    const auto layers = static_cast<int>(stored.integer("grid.levels"));
+    for (int k = 0; k <= layers; ++k) settings.sigma_interfaces.push_back(static_cast<double>(k) / layers);
+  }
+  const std::vector<double>& edges = settings.sigma_interfaces;
+  if (edges.size() < 2 || std::ranges::adjacent_find(edges, std::greater_equal<>()) != edges.end()) {
+    refuse(path, "its sigma layers do not rise");
+  }
+  settings.reference_temperature = stored.reals(reference);
+  settings.reference_temperature.resize(edges.size() - 1, double{settings.reference_temperature.front()});
+  return settings;
+}
+
+/// Brings fields from the checkpoint, which only rank 0 has open, to this rank's harmonics. All members are collective.
+class SpectraReader {
+ public:
+  SpectraReader(const std::filesystem::path& path, const SpectraRequest& request, const Communicator& comm)
+      : request_(request), comm_(comm), stored_(inspect_initial_file(path, comm)) {
+    const std::string wanted = request.shallow_water ? "shallow_water" : "primitive";
+    if (stored_.equations != wanted) {
+      refuse(path, fmt::format("a checkpoint of equations={} cannot start equations={}", stored_.equations.value_or(""),
+                               wanted));
+    }
+    comm.on_root([&] { reader_.emplace(path, ""); }, waiting_for);
+  }
+
+  Spectrum surface(const std::string& name) { return read(name, 0); }
+
+  Spectrum layers(const std::string& name, bool is_scalar) {
+    const std::vector<double>& edges = stored_.sigma_interfaces;
+    const std::size_t count = request_.shallow_water ? 0 : edges.size() - 1;
+    Spectrum spectrum = read(name, count);
+    if (is_scalar) {
+      add_to_means(
+          spectrum, 1,
+          count == 0 ? std::vector{stored_.reference_geopotential.value_or(0)} : stored_.reference_temperature);
+    }
+    if (count != 0) spectrum = interpolated(spectrum);
+    if (is_scalar) add_to_means(spectrum, -1, request_.reference);
+    return spectrum;
+  }
+
+ private:
+  /// `layers` is 0 for a field without that axis.
+  Spectrum read(const std::string& name, std::size_t layers) {
+    const int top = stored_.truncation.value_or(0);
+    const std::int64_t harmonics = std::int64_t{top + 1} * (top + 4) / 2;
+    core::CheckpointField field{name, ElementType::float64, {harmonics, 2}};
+    if (layers != 0) field.shape.push_back(static_cast<std::int64_t>(layers));
+    comm_.on_root([&] { reader_->require(field); }, waiting_for);
+
+    const std::size_t depth = std::max(layers, std::size_t{1});
+    const auto& own = request_.harmonics;
+    Spectrum spectrum(depth * own.size());
+    core::Slab slab;
+    std::size_t next = 0;
+    for (int m = 0; m <= std::min(top, request_.truncation); ++m) {
+      slab = {slab.begin + slab.count, top + 2 - m};
+      std::vector<double> values(static_cast<std::size_t>(slab.count) * 2 * depth);
+      comm_.on_root([&] { reader_->read(field, slab, values.data()); }, waiting_for);
+      comm_.broadcast(values, 0, waiting_for);
+      for (; next < own.size() && own[next].first == m; ++next) {
+        if (own[next].second > top + 1) continue;
+        const double* parts = &values[2 * depth * static_cast<std::size_t>(own[next].second - m)];
+        for (std::size_t k = 0; k < depth; ++k) spectrum[k * own.size() + next] = {parts[k], parts[depth + k]};
+      }
+    }
+    return spectrum;
+  }
+
+  /// P(0,0) is 1 / sqrt(2).
+  void add_to_means(Spectrum& spectrum, double sign, const std::vector<double>& means) const {
+    const auto& own = request_.harmonics;
+    if (own.empty() || own.front().second != 0) return;
+    for (std::size_t k = 0; k < means.size(); ++k) spectrum[k * own.size()] += sign * std::numbers::sqrt2 * means[k];
+  }
+
+  /// The weights are the same in every column, so they apply to the coefficients.
+  [[nodiscard]] Spectrum interpolated(const Spectrum& spectrum) const {
+    const std::vector<double>& edges = stored_.sigma_interfaces;
+    const std::size_t harmonics = request_.harmonics.size();
+    const std::vector<double> ones(2 * harmonics, 1);
+    ColumnInterpolator columns(request_.sigma, ones);
+    for (std::size_t k = 0; k + 1 < edges.size(); ++k) {
+      std::vector<double> parts;
+      for (std::size_t h = 0; h < harmonics; ++h) {
+        parts.insert(parts.end(), {spectrum[k * harmonics + h].real(), spectrum[k * harmonics + h].imag()});
+      }
+      columns.add_level((edges[k] + edges[k + 1]) / 2, std::move(parts));
+    }
+    const std::vector<double> parts = std::move(columns).finish();
+    Spectrum result;
+    for (std::size_t i = 0; i < parts.size(); i += 2) result.emplace_back(parts[i], parts[i + 1]);
+    return result;
+  }
+
+  const SpectraRequest& request_;
+  const Communicator& comm_;
+  FileSettings stored_;
+  std::optional<core::CheckpointReader> reader_;
+};
+
+}  // namespace
+
+FileSettings settings_of_checkpoint(const std::filesystem::path& path) {
+  return stored_settings(core::CheckpointReader(path, ""), path);
+}
+
+InitialSpectra read_checkpoint_spectra(const std::filesystem::path& path, const SpectraRequest& request,
+                                       const Communicator& comm) {
+  SpectraReader reader(path, request, comm);
+  InitialSpectra start;
+  start.vorticity = reader.layers("spectral_vorticity", false);
+  start.divergence = reader.layers("spectral_divergence", false);
+  start.scalar =
+      reader.layers(request.shallow_water ? "spectral_geopotential_departure" : "spectral_temperature_departure", true);
+  if (!request.shallow_water) start.log_pressure = reader.surface("spectral_log_surface_pressure");
+  start.surface_geopotential = reader.surface("spectral_surface_geopotential");
+  return start;
+}
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <complex>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "physics/atmosphere/input/initial_file.hpp"
+
+namespace millrace::atmosphere::detail {
+
+/// [layer][harmonic] of this rank.
+using Spectrum = std::vector<std::complex<double>>;
+
+/// The prognostic fields as StateOrder describes them, and the ground. An empty spectrum is zero.
+struct InitialSpectra {
+  Spectrum vorticity{};
+  Spectrum divergence{};
+  Spectrum scalar{};
+  Spectrum log_pressure{};
+  Spectrum surface_geopotential{};
+};
+
+struct SpectraRequest {
+  std::vector<std::pair<int, int>> harmonics;  ///< This rank's (m, n), in ascending order.
+  int truncation = 0;
+  std::vector<double> sigma;      ///< Layer centres, top first.
+  std::vector<double> reference;  ///< What the scalar of each layer departs from.
+  bool shallow_water = false;
+};
+
+/// For rank 0.
+FileSettings settings_of_checkpoint(const std::filesystem::path& path);
+
+/// The state in a checkpoint of any truncation and layers: harmonics that it lacks are zero, and layers are
+/// interpolated linearly in ln sigma. Collective; rank 0 reads and sends one zonal wavenumber at a time.
+InitialSpectra read_checkpoint_spectra(const std::filesystem::path& path, const SpectraRequest& request,
+                                       const Communicator& comm);
+
+}  // namespace millrace::atmosphere::detail
