@@ -26,17 +26,12 @@ if(MILLRACE_USE_CCACHE AND MILLRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${MILLRACE_CCACHE}")
 endif()
 
-set(nvcc_settings "")
-if(MILLRACE_BACKEND_CUDA AND Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA")
-  if(PROJECT_SOURCE_DIR MATCHES " " OR PROJECT_BINARY_DIR MATCHES " ")
-    message(FATAL_ERROR "Kokkos's nvcc_wrapper cannot handle spaces in paths: move the source and build folders")
-  endif()
-  find_program(nvcc_wrapper nvcc_wrapper HINTS "${Kokkos_DIR}/../../../bin" NO_CACHE REQUIRED)
-  set(CMAKE_CXX_LINKER_LAUNCHER "${PROJECT_SOURCE_DIR}/cmake/route_to_nvcc" "${nvcc_wrapper}" "${CMAKE_CXX_COMPILER}")
-  list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_CXX_LINKER_LAUNCHER})
-  # nvcc only warns of kernels that would crash. These go by the environment, as nvcc_wrapper would give them to g++.
-  # 3189 remarks on a variable that is named "module".
-  set(nvcc_settings "NVCC_APPEND_FLAGS=-Werror ext-lambda-captures-this --diag-error 20011,20013 --diag-suppress 3189")
+include(MillraceNvcc)
+if(nvcc_launcher AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_CXX_LINKER_LAUNCHER ${nvcc_launcher})
+  list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${nvcc_launcher})
+elseif(nvcc_launcher)
+  millrace_route_all_targets_to_nvcc()
 endif()
 
 string(SHA1 target_id "${target_macros};${CUDAToolkit_VERSION}${nvcc_settings}")

@@ -29,3 +29,16 @@ else()
 endif()
 
 include(MillraceKokkos)
+
+# For the installed package: what its static libraries link beside MPI and HDF5, and where that was found.
+set(MILLRACE_LINKED_PACKAGES "")
+foreach(package LAPACK ZLIB LibLZMA fmt tomlplusplus NetCDF CUDAToolkit NCCL FFTW JPEG PNG Kokkos KokkosKernels)
+  if(${package}_FOUND)
+    list(APPEND MILLRACE_LINKED_PACKAGES ${package})
+  endif()
+endforeach()
+cmake_path(CONVERT "$ENV{CMAKE_PREFIX_PATH}" TO_CMAKE_PATH_LIST MILLRACE_FOREIGN_PREFIXES)
+list(APPEND MILLRACE_FOREIGN_PREFIXES ${CMAKE_PREFIX_PATH} "${Kokkos_DIR}" "${KokkosKernels_DIR}")
+foreach(prefix IN LISTS MILLRACE_BUNDLED)
+  list(REMOVE_ITEM MILLRACE_FOREIGN_PREFIXES "${prefix}" "${prefix}/lib/cmake/Kokkos" "${prefix}/lib/cmake/KokkosKernels")
+endforeach()

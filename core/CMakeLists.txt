@@ -6,7 +6,8 @@ configure_file(build_config.hpp.in "${PROJECT_BINARY_DIR}/generated/core/build_c
 add_library(millrace_host STATIC)
 add_library(millrace::host ALIAS millrace_host)
 millrace_set_options(millrace_host OPTIMIZE 2)
-target_include_directories(millrace_host PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}/generated")
+target_include_directories(millrace_host PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_BINARY_DIR}/generated>"
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/millrace>)
 target_compile_features(millrace_host PUBLIC cxx_std_20)
 target_compile_definitions(millrace_host PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(millrace_host

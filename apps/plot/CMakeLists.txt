@@ -9,3 +9,6 @@ foreach(module IN LISTS modules)
   configure_file(${module} "${PROJECT_BINARY_DIR}/share/millrace/python/${module}" COPYONLY)
 endforeach()
 configure_file(millrace-plot.in "${PROJECT_BINARY_DIR}/bin/millrace-plot" @ONLY USE_SOURCE_PERMISSIONS)
+
+install(PROGRAMS "${PROJECT_BINARY_DIR}/bin/millrace-plot" TYPE BIN)
+install(DIRECTORY "${PROJECT_BINARY_DIR}/share/millrace/python" DESTINATION share/millrace PATTERN __pycache__ EXCLUDE)

@@ -35,6 +35,10 @@ job_count() {
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}"
 }
 
+generator() { if command -v ninja >/dev/null; then echo Ninja; else echo "Unix Makefiles"; fi; }
+
+compiler_identity() { "${CXX:-c++}" -dumpfullversion -dumpversion && "${CXX:-c++}" -dumpmachine; }
+
 # cached FOLDER COMMAND...: calls COMMAND FOLDER to fill a folder of the cache, unless an earlier call finished.
 # What an interrupted call left is discarded, and two checkouts take turns.
 cached() {

@@ -1,42 +1,16 @@
-# shellcheck shell=bash disable=SC2154  # root and cache come from common.sh
+# shellcheck shell=bash disable=SC2154  # root and cache come from common.sh, and sources from ./bootstrap
 # Builds Kokkos and Kokkos Kernels from Debian 12's source package of Trilinos. Its binary packages will not do:
 # they are Serial only and their CMake target is broken.
 
-readonly trilinos_archive=trilinos_13.2.0.orig.tar.gz
-readonly trilinos_sha256=0ddb47784ba7b8a6b9a07a4822b33be508feb4ccd54301b2a5d10c9e54524b90
 readonly kokkos_source=$cache/kokkos-3.4.01-source
 readonly kokkos_patch=$root/cmake/bootstrap/kokkos-3.4.01-cuda13.patch
 
-# Uses a private apt state with the machine's Debian mirrors, so that it needs neither root nor a deb-src line.
-fetch_kokkos_source() {
-  local folder=$1 work=$1/download
-  say "Downloading Kokkos and Kokkos Kernels 3.4.01 (Debian's source package trilinos, 166 MB)"
-  mkdir -p "$work"/{parts,lists/partial,cache/archives/partial}
-  # shellcheck disable=SC2016  # apt expands these
-  apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) $(COMPONENT)' |
-    awk '($2 == "bookworm" || $2 ~ /^(old)*stable$/) && $3 == "main" { print "deb-src", $0 }' |
-    sort -u >"$work/sources.list"
-  [[ -s $work/sources.list ]] || die "apt has no mirror of Debian 12's main archive to download Kokkos from"
-  local apt=(apt-get "-oDir::Etc::SourceList=$work/sources.list" "-oDir::Etc::SourceParts=$work/parts"
-    "-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/cache" -oAcquire::Retries=3)
-  # One listed repository without sources must not stop the others from being used.
-  "${apt[@]}" update >>"$work/log" 2>&1 || true
-  (cd "$work" && logged "$work/log" "${apt[@]}" source --download-only --tar-only trilinos/bookworm)
-  [[ $(sha256sum <"$work/$trilinos_archive") == "$trilinos_sha256"* ]] ||
-    die "$work/$trilinos_archive does not have the expected SHA-256"
-  tar -xzf "$work/$trilinos_archive" -C "$folder" --no-same-owner --strip-components=2 --wildcards \
+unpack_kokkos() {
+  local folder=$1 archive
+  provide_archive Kokkos "$folder"
+  tar -xzf "$archive" -C "$folder" --no-same-owner --strip-components=2 --wildcards \
     --no-wildcards-match-slash '*/packages/kokkos' '*/packages/kokkos-kernels'
-  rm -rf "$work"
-}
-
-# install_cmake_project SOURCE PREFIX OPTION...
-install_cmake_project() {
-  local source=$1 prefix=$2
-  shift 2
-  logged "$prefix/log" cmake -S "$source" -B "$source-build" -G Ninja -DCMAKE_BUILD_TYPE=Release \
-    -DCMAKE_CXX_STANDARD=20 -DCMAKE_CXX_EXTENSIONS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON \
-    "-DCMAKE_INSTALL_PREFIX=$prefix" -DCMAKE_INSTALL_LIBDIR=lib "$@"
-  logged "$prefix/log" cmake --build "$source-build" --parallel "$(job_count)" --target install
+  [[ -n $sources ]] || rm "$archive"
 }
 
 # build_kokkos BACKEND GPU_ARCH PREFIX
@@ -44,7 +18,7 @@ build_kokkos() {
   local backend=$1 gpu_arch=$2 prefix=$3 work=$3/work
   local kokkos=(-DKokkos_ENABLE_OPENMP=ON -DKokkos_ENABLE_SERIAL=ON)
   local kernels=(-DKokkosKernels_ADD_DEFAULT_ETI=OFF "-DKokkos_DIR=$prefix/lib/cmake/Kokkos")
-  cached "$kokkos_source" fetch_kokkos_source
+  cached "$kokkos_source" unpack_kokkos
   say "Building Kokkos and Kokkos Kernels for $backend in $prefix (once)"
   mkdir "$work"
   cp -R "$kokkos_source/kokkos" "$kokkos_source/kokkos-kernels" "$work"
@@ -57,7 +31,7 @@ build_kokkos() {
       -DKokkos_ENABLE_CUDA=ON -DKokkos_ENABLE_CUDA_LAMBDA=ON -DKokkos_ENABLE_CUDA_CONSTEXPR=ON)
     kernels+=("-DCMAKE_CXX_COMPILER=$prefix/bin/nvcc_wrapper" "-DCUDA_ROOT=$toolkit"
       -DKokkosKernels_ENABLE_TPL_CUBLAS=ON -DKokkosKernels_ENABLE_TPL_CUSPARSE=OFF)
-  else
+  elif command -v "${FC:-gfortran}" >/dev/null; then # Kokkos Kernels asks it how BLAS names its routines
     kernels+=(-DKokkosKernels_ENABLE_TPL_BLAS=ON)
   fi
   install_cmake_project "$work/kokkos" "$prefix" "${kokkos[@]}"
@@ -70,8 +44,7 @@ kokkos_prefix() {
   local recipe=1 key # raise the recipe when build_kokkos changes
   key=$({
     echo "$recipe"
-    "${CXX:-c++}" -dumpfullversion -dumpversion
-    "${CXX:-c++}" -dumpmachine
+    compiler_identity
     if [[ $1 == cuda ]]; then echo "$2" && nvcc --version && cat "$kokkos_patch"; fi
   } | sha256sum)
   echo "$cache/kokkos-3.4.01-$1-${key:0:8}"

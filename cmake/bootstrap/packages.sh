@@ -3,10 +3,11 @@
 
 readonly build_packages=(g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev libfmt-dev
   libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev)
-readonly openmp_packages=(libfftw3-dev gfortran) # Kokkos Kernels asks it how BLAS names its routines
+readonly openmp_packages=(libfftw3-dev gfortran)
 readonly cuda_packages=(patch)
 readonly plot_packages=(python3 python3-numpy python3-matplotlib python3-netcdf4)
 readonly test_packages=(libgtest-dev libgmock-dev python3-pytest python3-xarray python3-h5py netcdf-bin cdo)
+readonly debian_tools=(dpkg-dev file)
 readonly lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
 
 on_debian_12() {
@@ -19,7 +20,8 @@ list_requirements() {
   cat >&2 <<'END'
 
 Provide these, on PATH and CMAKE_PREFIX_PATH, and run the same command again. spack.yaml installs all of them.
-  always      a C++20 compiler (g++ 12 or later), CMake 3.22 or later, Ninja, MPI 3, HDF5 with its high-level library,
+Given a compiler, CMake, MPI, HDF5, BLAS and FFTW, --sources builds the other libraries (docs/installing.md).
+  always      a C++20 compiler (g++ 12 or later), CMake 3.22 or later, make, MPI 3, HDF5 with its high-level library,
               Kokkos and Kokkos Kernels 3.4 to 5.x built for the back end, zlib, liblzma, fmt, toml++, CLI11,
               nlohmann-json,
               BLAS and LAPACK

@@ -87,7 +87,7 @@ same_as_one_rank() {
   "${PYTHON:-/usr/bin/python3}" "$source_folder/tests/cluster/compare_outputs.py" "$1-one.nc" "$1-four.nc"
 }
 
-check_heat() { same_as_one_rank heat run "$source_folder/apps/heat/plate.toml"; }
+check_heat() { same_as_one_rank heat run "$source_folder/examples/heat/plate.toml"; }
 
 check_atmosphere() {
   same_as_one_rank atmos run grid.truncation=21 grid.levels=7 initial.state=baroclinic_wave 'time.duration=1 day' \

@@ -1,10 +1,16 @@
 # Each test_*.py in this folder is one test of ctest.
 list(JOIN MILLRACE_TEST_LAUNCHER "\" \"" launcher)
+set(left_out "")
+foreach(app atmos nnp bnn)
+  if(NOT TARGET millrace-${app})
+    string(APPEND left_out " ${app}")
+  endif()
+endforeach()
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)
   string(REGEX REPLACE "^test_" "end_to_end." name ${name})
   add_test(NAME ${name} COMMAND "${Python3_EXECUTABLE}" -B -m pytest -p no:cacheprovider -q -rs "${script}")
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 LABELS end_to_end
-    ENVIRONMENT "MILLRACE_BIN=${PROJECT_BINARY_DIR}/bin;MILLRACE_LAUNCHER=\"${launcher}\"")
+    ENVIRONMENT "MILLRACE_BIN=${PROJECT_BINARY_DIR}/bin;MILLRACE_LEFT_OUT=${left_out};MILLRACE_LAUNCHER=\"${launcher}\"")
 endforeach()

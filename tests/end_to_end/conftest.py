@@ -39,6 +39,8 @@ class Apps:
         self._started = []
 
     def command(self, app, *arguments, ranks=None):
+        if app in os.environ.get("MILLRACE_LEFT_OUT", "").split():
+            pytest.skip(f"this build leaves out millrace-{app}")
         launcher = [*shlex.split(os.environ.get("MILLRACE_LAUNCHER", "mpiexec -n")), ranks] if ranks else []
         return [str(word) for word in (*launcher, self.bin / f"millrace-{app}", *arguments)]
 

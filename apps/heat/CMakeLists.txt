@@ -1,1 +1,0 @@
-millrace_add_app(millrace-heat SOURCES main.cpp LIBRARIES millrace::core)

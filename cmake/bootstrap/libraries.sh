@@ -1,0 +1,52 @@
+# shellcheck shell=bash disable=SC2154  # root and cache come from common.sh, and build and options from ./bootstrap
+# Builds the small libraries that a cluster lacks from the archives in --sources, as static libraries.
+
+# build_library PACKAGE PREFIX
+build_library() {
+  local package=$1 prefix=$2 work=$2/work archive flags=(-DBUILD_SHARED_LIBS=OFF -DBUILD_TESTING=OFF)
+  provide_archive "$package" "$work"
+  say "Building $package in $prefix (once)"
+  mkdir "$work"
+  # CMake unpacks every kind of archive by itself.
+  logged "$prefix/log" cmake -E chdir "$work" cmake -E tar xf "$archive"
+  if [[ $archive == *.deb ]]; then
+    logged "$prefix/log" cmake -E chdir "$work" cmake -E tar xf data.tar.xz
+    mv "$work/usr/include" "$prefix"
+  else
+    case $package in
+      fmt) flags+=(-DFMT_TEST=OFF -DFMT_DOC=OFF) ;;
+      CLI11) flags+=(-DCLI11_BUILD_TESTS=OFF -DCLI11_BUILD_EXAMPLES=OFF -DCLI11_BUILD_DOCS=OFF) ;;
+      nlohmann_json) flags+=(-DJSON_BuildTests=OFF) ;;
+      JPEG) flags+=(-DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF) ;;
+      PNG) flags+=(-DPNG_SHARED=OFF -DPNG_TESTS=OFF -DPNG_EXECUTABLES=OFF) ;;
+      NetCDF) flags+=(-DENABLE_{DAP,DAP4,BYTERANGE,NCZARR,LIBXML2,PLUGINS,TESTS,EXAMPLES}=OFF -DBUILD_UTILITIES=OFF
+        -DCMAKE_DISABLE_FIND_PACKAGE_{CURL,Bz2,Blosc,Zstd,Szip,LibXml2}=ON) ;;
+    esac
+    install_cmake_project "$(echo "$work"/*)" "$prefix" "${flags[@]}" "-DCMAKE_PREFIX_PATH=$(search_path)"
+  fi
+  if [[ $package == tomlplusplus ]]; then
+    install -D -m 644 "$root/cmake/bootstrap/tomlplusplus.cmake" "$prefix/lib/cmake/$package/${package}Config.cmake"
+  fi
+  rm -rf "$work" "${prefix:?}/bin" "$prefix"/lib/*.so*
+}
+
+search_path() {
+  local IFS=';'
+  echo "${bundled[*]};$(setting CMAKE_PREFIX_PATH)"
+}
+
+provide_libraries() {
+  local probe=$build/library-probe package prefix
+  rm -rf "$probe" && mkdir -p "$probe"
+  logged "$probe/log" cmake -S "$root/cmake/bootstrap/missing" -B "$probe" -G "$(generator)" \
+    "-DCMAKE_PREFIX_PATH=$(setting CMAKE_PREFIX_PATH)" "${options[@]}"
+  for package in $(<"$probe/missing"); do
+    if [[ $package == NetCDF ]] && ! command -v m4 >/dev/null; then
+      say "Leaving out netCDF-C, whose build needs m4: the atmosphere will write netCDF, but not read it"
+      continue
+    fi
+    prefix=$cache/$package-$(compiler_identity | sha256sum | cut -c 1-8)
+    cached "$prefix" build_library "$package"
+    bundled+=("$prefix")
+  done
+}
