@@ -10,4 +10,5 @@ millrace_set_options(millrace_bnn)
 target_link_libraries(millrace_bnn PUBLIC millrace_bnn_host millrace::core)
 
 add_subdirectory(engine)
+add_subdirectory(import)
 add_subdirectory(network)
