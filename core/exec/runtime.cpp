@@ -63,7 +63,14 @@ Buffer Buffer::allocate(const std::string& label, std::size_t bytes) {
   return buffer;
 }
 
-Buffer Buffer::device(const std::string& label, std::size_t bytes) { return allocate<DeviceSpace>(label, bytes); }
+Buffer Buffer::device(const std::string& label, std::size_t bytes) {
+  Buffer buffer;
+  buffer.owner_ = detail::allocate_on_other_device(bytes);
+  if (!buffer.owner_) return allocate<DeviceSpace>(label, bytes);
+  buffer.data_ = static_cast<std::byte*>(buffer.owner_.get());
+  buffer.size_ = bytes;
+  return buffer;
+}
 
 Buffer Buffer::pinned(const std::string& label, std::size_t bytes) { return allocate<PinnedSpace>(label, bytes); }
 

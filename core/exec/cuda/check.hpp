@@ -14,7 +14,8 @@ inline void check_cuda(cudaError_t status, const char* doing) {
 
 inline cudaStream_t cuda_stream(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
 
-/// Makes the Runtime's GPU current in the calling thread. A new thread starts on device 0.
+/// Makes the Runtime's GPU current in the calling thread, or its own in one of DeviceThreads. A new thread starts on
+/// device 0.
 void use_runtime_device();
 
 }  // namespace millrace::detail

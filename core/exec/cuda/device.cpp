@@ -1,5 +1,8 @@
 #include "core/exec/detail/device.hpp"
 
+#include <KokkosCore_config.h>
+
+#include <algorithm>
 #include <iomanip>
 #include <sstream>
 
@@ -13,7 +16,9 @@ using detail::check_cuda;
 
 namespace {
 int runtime_device = 0;
-}
+int visible_devices = 1;
+thread_local int devices_past_runtimes = 0;
+}  // namespace
 
 std::optional<std::size_t> free_device_memory() {
   detail::use_runtime_device();
@@ -49,13 +54,37 @@ void require_device(int device) {
   }
   if (device < 0 || device >= count) throw RunError(concat("there is no GPU ", device, ": ", count, " are visible"));
   runtime_device = device;
+  visible_devices = count;
 }
 
 void use_runtime_device() {
   thread_local int current = -1;
-  if (current == runtime_device) return;
-  check_cuda(cudaSetDevice(runtime_device), "choosing the device");
-  current = runtime_device;
+  const int wanted = (runtime_device + devices_past_runtimes) % visible_devices;
+  if (current == wanted) return;
+  check_cuda(cudaSetDevice(wanted), "choosing the device");
+  current = wanted;
+}
+
+void require_devices(int count) {
+  if (count > visible_devices) {
+    throw InputError(concat(count, " devices are asked for, but this process sees ", visible_devices));
+  }
+  // Kokkos 3 launches on whichever GPU is current, and from 4.3 on an instance takes that of its stream.
+  if (KOKKOS_VERSION >= 40000 && KOKKOS_VERSION < 40300) {
+    throw InputError("several GPUs in one process need Kokkos 3, or 4.3 or later; start a rank for each GPU");
+  }
+}
+
+void choose_device(int device) { devices_past_runtimes = device; }
+
+std::shared_ptr<void> allocate_on_other_device(std::size_t bytes) {
+  use_runtime_device();
+  if (devices_past_runtimes == 0) return nullptr;
+  // Without peer access, copies between the two go through the host. It may be on already, or impossible.
+  if (cudaDeviceEnablePeerAccess(runtime_device, 0) != cudaSuccess) cudaGetLastError();
+  void* memory = nullptr;
+  check_cuda(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)), "allocating");
+  return {memory, [](void* freed) { cudaFree(freed); }};
 }
 
 std::vector<std::string> vendor_libraries() {

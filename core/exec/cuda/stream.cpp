@@ -49,7 +49,10 @@ struct Stream::Impl {
   explicit Impl(std::string stream_name) : name(std::move(stream_name)) {
     use_runtime_device();
     check_cuda(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "creating a stream");
+    int device = 0;
+    check_cuda(cudaGetDevice(&device), "asking for the device");
     exec.emplace(handle);
+    check_cuda(cudaSetDevice(device), "choosing the device");  // Kokkos 3 has switched to the Runtime's.
   }
   ~Impl() {
     cudaStreamSynchronize(handle);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,5 +11,14 @@ namespace millrace::detail {
 void require_device(int device);
 /// Names and versions of the back end's vendor libraries.
 std::vector<std::string> vendor_libraries();
+
+// For DeviceThreads. Devices are counted from the Runtime's.
+
+/// Throws InputError unless this process can drive so many.
+void require_devices(int count);
+/// Makes that device the calling thread's for good.
+void choose_device(int device);
+/// Memory on the calling thread's device; null if that is the Runtime's, where Kokkos allocates.
+std::shared_ptr<void> allocate_on_other_device(std::size_t bytes);
 
 }  // namespace millrace::detail

@@ -15,6 +15,10 @@ namespace detail {
 
 void require_device(int /*device*/) {}
 
+void require_devices(int /*count*/) {}
+void choose_device(int /*device*/) {}
+std::shared_ptr<void> allocate_on_other_device(std::size_t /*bytes*/) { return nullptr; }
+
 std::vector<std::string> vendor_libraries() { return {"BLAS", "FFTW 3"}; }
 
 struct StreamTimer::Impl {

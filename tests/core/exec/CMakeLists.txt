@@ -1,1 +1,1 @@
-millrace_add_test(NAME exec_test SOURCES stream_test.cpp LIBRARIES millrace::core KOKKOS)
+millrace_add_test(NAME exec_test SOURCES device_threads_test.cpp stream_test.cpp LIBRARIES millrace::core KOKKOS)
