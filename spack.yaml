@@ -27,6 +27,8 @@ spack:
     - mpi
     - hdf5 +hl ~mpi
     - netcdf-c ~mpi
+    - libjpeg-turbo
+    - libpng
     - openblas
     - xz
     - zlib-api
@@ -39,6 +41,7 @@ spack:
     - py-netcdf4 ~mpi
     - googletest +gmock
     - py-pytest
+    - py-pillow +jpeg +zlib
     - py-xarray
     - py-h5py ~mpi
     - cdo

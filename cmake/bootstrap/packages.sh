@@ -2,11 +2,13 @@
 # The Debian 12 packages behind each task.
 
 readonly build_packages=(g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev libfmt-dev
-  libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev libprotozero-dev)
+  libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev libprotozero-dev
+  libjpeg-dev libpng-dev)
 readonly openmp_packages=(libfftw3-dev gfortran)
 readonly cuda_packages=(patch)
 readonly plot_packages=(python3 python3-numpy python3-matplotlib python3-netcdf4)
-readonly test_packages=(libgtest-dev libgmock-dev python3-pytest python3-xarray python3-h5py python3-onnx netcdf-bin cdo)
+readonly test_packages=(libgtest-dev libgmock-dev python3-pytest python3-xarray python3-h5py python3-onnx python3-pil
+  netcdf-bin cdo)
 readonly debian_tools=(dpkg-dev file)
 readonly lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
 
@@ -27,9 +29,10 @@ Given a compiler, CMake, MPI, HDF5, BLAS and FFTW, --sources builds the other li
               BLAS and LAPACK
   OpenMP      FFTW in single and double precision
   --cuda      the CUDA toolkit, 12 or later
-  optional    netCDF-C (to read netCDF input), protozero (to read ONNX), NCCL, ccache
+  optional    netCDF-C (to read netCDF input), protozero (to read ONNX), libjpeg-turbo and libpng (to read images),
+              NCCL, ccache
   demo        Python 3 with numpy, matplotlib and netCDF4
-  test        the same, and GoogleTest, pytest, xarray, h5py, onnx, ncdump, cdo
+  test        the same, and GoogleTest, pytest, xarray, h5py, onnx, Pillow, ncdump, cdo
 END
 }
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 from measure import (
@@ -34,6 +34,7 @@ from measure import (
 
 BUNDLE = SOURCE.parent
 ATMOS, BENCH = BUNDLE / "bin/millrace-atmos", BUNDLE / "bin/millrace-bench"
+BNN = BUNDLE / "bin/millrace-bnn"
 CORES = len(os.sched_getaffinity(0))
 UNAVAILABLE = 77  # the exit status of a stage that this host cannot run
 
@@ -44,6 +45,7 @@ DINOSAUR_ON_H100 = {
     170: {"single": 7.01, "double": 10.5, "tf32": 4.40},
     340: {"single": 41.0, "double": 49.4, "tf32": 24.4},
 }
+TORCH_RESNET18_ON_H200 = 102_500  # images/s of PyTorch 2.11 at batch 256
 
 
 @dataclass
@@ -152,6 +154,59 @@ def fit() -> bool:
     return True
 
 
+def resnet18(
+    batch: int, repeats: int, keys: Sequence[str], ranks: Optional[int] = None
+) -> tuple[dict[str, Any], bytes]:
+    """The summary of millrace-bnn bench, and the logits of one batch."""
+    with tempfile.TemporaryDirectory() as folder:
+        logits = Path(folder, "logits.f32")
+        arguments = ["bench", f"batch={batch}", *keys]
+        run_app(BNN, [*arguments, "repeats=4", f"output.logits={logits}"], ranks=ranks)
+        return run_app(BNN, [*arguments, f"repeats={repeats}"], ranks=ranks), logits.read_bytes()
+
+
+@stage(share=35)
+def bnn() -> bool:
+    """The fastest kernels give the portable ones' logits for a whole batch, and the stored ones where they exist."""
+    batch, repeats = (256, 200) if manifest()["cuda"] else (16, 20)
+    stored = BUNDLE / "shared/data/binary-networks/synthetic_resnet18_logits.f32"
+    print(f"ResNet-18 at batch {batch}. Compiled fp16 PyTorch's {TORCH_RESNET18_ON_H200} images/s were recorded on an")
+    print("H200 with the images on the device, so they stand beside the rate of compute alone.\n")
+    print(table_head("kernels", "images/s", "compute alone", "speed-up", "logits"))
+    answers, exact = [], True
+    for kernel, count in (("portable", repeats // 10), ("auto", repeats)):
+        summary, logits = resnet18(batch, count, [f"kernel={kernel}"])
+        answers.append(logits)
+        agrees = logits == answers[0] and (not stored.is_file() or logits.startswith(stored.read_bytes()))
+        exact &= agrees
+        alone = summary["images"] / summary["compute_seconds"]
+        ratio = against(alone / TORCH_RESNET18_ON_H200, 3) if manifest()["cuda"] and kernel == "auto" else ""
+        rates = [f"{summary['images_per_second']:.0f}", f"{alone:.0f}", ratio]
+        print(table_row([summary["kernel"], *rates, "equal" if agrees else "DIFFER"]))
+    return exact
+
+
+@stage(share=35)
+def bnn_gpus() -> bool:
+    """An ensemble gives the same scores on one GPU, on a rank for each GPU, and on a thread for each."""
+    cuda = manifest()["cuda"]
+    gpus = subprocess.check_output(["nvidia-smi", "--list-gpus"], text=True).count("\n") if cuda else 2
+    members = max(gpus, 2)
+    ways: dict[str, tuple[Optional[int], int]] = {"one device": (None, 1), f"{members} ranks": (members, 1)}
+    if gpus > 1:
+        ways[f"{gpus} threads"] = (None, gpus)
+    print(f"{members} different ResNet-18s, by their mean.\n")
+    print(table_head("spread over", "images/s", "compute, s", "communication, s", "scores"))
+    answers = []
+    for way, (ranks, devices) in ways.items():
+        keys = [f"members={members}", "distinct=true", "ensemble.rule=mean", f"devices={devices}"]
+        summary, scores = resnet18(256 if cuda else 8, 50 if cuda else 4, keys, ranks)
+        answers.append(scores)
+        figures = [f"{summary[key]:.4g}" for key in ("images_per_second", "compute_seconds", "communication_seconds")]
+        print(table_row([way, *figures, "equal" if scores == answers[0] else "DIFFER"]))
+    return len(set(answers)) == 1
+
+
 @stage(share=25)
 def pipeline() -> bool:
     runs = [run_app(BENCH, ["pipeline"]) for _ in range(3)]
@@ -232,6 +287,10 @@ def sanitizer() -> bool:
     checks = [
         Check(f"{kind}: atmosphere", [*tool, f"--tool={kind}", *short_run])
         for kind in ("memcheck", "racecheck", "synccheck")
+    ]
+    checks += [
+        Check(f"{kind}: ResNet-18", [*tool, f"--tool={kind}", BNN, "bench", "batch=3", "members=2", "repeats=2"])
+        for kind in ("memcheck", "racecheck")
     ]
     files = sorted({test["file"] for test in manifest()["tests"] if test["kernels"]})
     checks += [Check(f"memcheck: {file}", [*tool, BUNDLE / "tests/bin" / file]) for file in files]

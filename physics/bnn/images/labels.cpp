@@ -1,0 +1,100 @@
+#include "physics/bnn/images/labels.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/config/detail/words.hpp"
+#include "core/error.hpp"
+#include "core/io/detail/line_reader.hpp"
+#include "core/text.hpp"
+#include "physics/bnn/images/array_file.hpp"
+#include "physics/bnn/images/catalog.hpp"
+
+namespace millrace::bnn::detail {
+namespace {
+
+using millrace::detail::LineReader;
+
+class ArrayLabels final : public Labels {
+ public:
+  explicit ArrayLabels(const std::filesystem::path& path) : name_(path.string()), file_(path) {
+    if (file_.header().axes.size() > 2) {
+      file_.refuse(concat("its shape ", file_.header().axes_text(), " is not that of labels"));
+    }
+  }
+
+  std::optional<std::int64_t> next() override {
+    const ArrayHeader& header = file_.header();
+    if (given_ == header.items()) return std::nullopt;
+    const std::int64_t size = header.item_size(), at_once = std::max<std::int64_t>(65536 / size, 1);
+    if (given_ % at_once == 0) file_.read(given_, std::min(at_once, header.items() - given_), items_);
+    const char* item = &items_[given_++ % at_once * size * header.element_bytes];
+    if (size > 1) return hot_entry(item);
+    const double value = header.number(item);
+    if (!(std::abs(value) < 0x1p53) || value != std::floor(value)) {
+      throw InputError(concat(place(), ": ", value, " is not a class number"));
+    }
+    return static_cast<std::int64_t>(value);
+  }
+
+  std::string place() const override { return concat(name_, ": entry ", given_ - 1); }
+
+ private:
+  std::int64_t hot_entry(const char* item) const {
+    const ArrayHeader& header = file_.header();
+    std::int64_t hot = -1, zeros = 0;
+    for (std::int64_t entry = 0; entry < header.item_size(); ++entry) {
+      const double value = header.number(item + entry * header.element_bytes);
+      if (value == 1) hot = entry;
+      if (value == 0) ++zeros;
+    }
+    if (hot < 0 || zeros + 1 != header.item_size()) {
+      throw InputError(concat(place(), ": a row of labels must hold one 1 among zeros"));
+    }
+    return hot;
+  }
+
+  std::string name_;
+  ArrayFile file_;
+  std::string items_;
+  std::int64_t given_ = 0;
+};
+
+class TextLabels final : public Labels {
+ public:
+  explicit TextLabels(const std::filesystem::path& path) : lines_(path) {}
+
+  std::optional<std::int64_t> next() override {
+    while (const std::optional<std::string_view> line = lines_.next()) {
+      const std::optional<CatalogEntry> entry = parse_list_line(*line);
+      if (!entry) continue;
+      if (!entry->label) lines_.refuse(millrace::detail::cite(*line) + " does not end in a class number");
+      return entry->label;
+    }
+    return std::nullopt;
+  }
+
+  std::string place() const override { return concat(lines_.name(), ':', lines_.line_number()); }
+
+ private:
+  LineReader lines_;
+};
+
+}  // namespace
+
+std::unique_ptr<Labels> open_labels(const std::filesystem::path& file) {
+  if (holds_array(file)) return std::make_unique<ArrayLabels>(file);
+  return std::make_unique<TextLabels>(file);
+}
+
+bool lists_paths(const std::filesystem::path& file) {
+  if (holds_array(file)) return false;
+  LineReader lines(file);
+  while (const std::optional<std::string_view> line = lines.next()) {
+    if (const auto entry = parse_list_line(*line))
+      return entry->label && !entry->name.empty() && !parse_label(entry->name);
+  }
+  return false;
+}
+
+}  // namespace millrace::bnn::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/config/config.hpp"
+#include "core/driver/detail/claims.hpp"
+#include "core/driver/summary.hpp"
+#include "core/io/detail/text_output.hpp"
+#include "physics/bnn/ensemble/ballot.hpp"
+
+namespace millrace::bnn::detail {
+
+// All of these live on rank 0. A `verdict` is one row of a VerdictLayout.
+
+/// The file that a key names, if it names one. It takes its name only in commit(), and no other run can claim it.
+class ResultFile {
+ public:
+  ResultFile(const Config& config, std::string_view key);
+
+  /// Empty if there is no file.
+  const std::filesystem::path& path() const { return path_; }
+  void append(std::string_view bytes);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  millrace::detail::Claims claim_;
+  std::optional<millrace::detail::TextOutput> file_;
+};
+
+/// Prints on standard output, or on standard error if a result file goes there.
+void print_report(const Config& config, std::string_view text);
+
+float best_score(const VerdictLayout& layout, const std::int32_t* verdict);
+/// As raw float32; empty if the layout has none.
+std::string_view score_bytes(const VerdictLayout& layout, const std::int32_t* verdict);
+
+std::string csv_heading(const VerdictLayout& layout, bool labelled);
+void append_csv_row(std::string& text, const VerdictLayout& layout, bool labelled, std::string_view name,
+                    std::optional<std::int64_t> label, const std::int32_t* verdict);
+
+/// Counts how often the label is the best class, or among the best five.
+class Accuracy {
+ public:
+  explicit Accuracy(const VerdictLayout& layout) : layout_(layout), hits_(layout.members + 1) {}
+
+  void add(std::int64_t label, const std::int32_t* verdict);
+  /// Fills the summary and returns a table, which is empty if there were no labels.
+  std::string report(std::span<const std::filesystem::path> models, const std::string& rule, Summary& summary) const;
+
+ private:
+  struct Hits {
+    std::int64_t first = 0;
+    std::int64_t among_best = 0;
+  };
+
+  VerdictLayout layout_;
+  std::vector<Hits> hits_;  // the ensemble's, then the members'
+  std::int64_t labelled_ = 0;
+};
+
+}  // namespace millrace::bnn::detail

@@ -1,0 +1,5 @@
+millrace_add_test(NAME bnn_images_test SOURCES arrays_test.cpp catalog_test.cpp LIBRARIES millrace_bnn_host ZLIB::ZLIB)
+if(MILLRACE_HAVE_JPEG AND MILLRACE_HAVE_PNG)
+  target_sources(bnn_images_test PRIVATE decode_test.cpp)
+  target_link_libraries(bnn_images_test PRIVATE JPEG::JPEG PNG::PNG)
+endif()
