@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "core/random.hpp"
 #include "physics/bnn/network/tcbnn_resnet18.hpp"
 
 namespace millrace::bnn {
@@ -9,10 +10,7 @@ namespace {
 
 /// The top 16 bits of SplitMix64's first output for the seed stream 2^32 + index.
 int draw(std::uint64_t stream, std::uint64_t index) {
-  std::uint64_t z = (stream << 32) + index + 0x9E3779B97F4A7C15;
-  z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
-  z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
-  return static_cast<int>(z >> 48);
+  return static_cast<int>(millrace::detail::mix_bits((stream << 32) + index) >> 48);
 }
 
 }  // namespace

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/exec/stream.hpp"
+#include "physics/bnn/engine/detail/layer.hpp"
+#include "physics/bnn/engine/kernel_path.hpp"
+#include "physics/bnn/engine/plan/plan.hpp"
+
+namespace millrace::bnn::detail {
+
+using Launch = void (*)(const char* label, Stream& stream, const Layer& layer);
+
+/// One kernel path's convolutions. All paths add in the same order, so they agree in every bit.
+struct Kernels {
+  /// Puts a convolution's weights and offsets into the form that these kernels read.
+  void (*arrange)(Stage& stage);
+  Launch bits;
+  Launch bytes;
+  Launch reals;
+};
+
+Kernels portable_kernels();
+
+// Only in builds that can have them.
+Kernels avx2_kernels();
+Kernels avx512_kernels();
+Kernels tensor_core_kernels();
+/// Whether the calling thread's GPU, and the code compiled for it, have the instructions.
+bool tensor_cores_available();
+
+/// Replaces `automatic`. Throws InputError if the path is not available.
+KernelPath resolve(KernelPath path);
+Kernels kernels_of(KernelPath available_path);
+
+// The stages that all paths share.
+
+/// `byte_values` is (row, byte), with one row for each channel or one for all.
+void normalize(const char* label, Stream& stream, const Layer& layer, const float* byte_values, int rows);
+void gather_byte_words(const char* label, Stream& stream, const Layer& layer);
+void pool_bits(const char* label, Stream& stream, const Layer& layer);
+/// Copies, flattens or pools numbers.
+void move_numbers(const char* label, Stream& stream, const Layer& layer, StageKind kind);
+
+}  // namespace millrace::bnn::detail

@@ -1,0 +1,84 @@
+#include "physics/bnn/engine/x86/launch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/exec/host/tasks.hpp"
+
+namespace millrace::bnn::detail {
+namespace {
+
+/// Makes the weights (group, nibble, 64 bytes), in the order in which avx2.cpp reads nibbles and channels.
+void spread_nibbles(PackedWeights& weights) {
+  const std::size_t nibbles = std::size_t{16} * round_up(weights.words, nibble_chunk_words / 2);
+  std::vector<std::uint64_t> spread(nibbles * weights.padded_channels / 8);
+  auto* bytes = reinterpret_cast<std::uint8_t*>(spread.data());
+  std::vector<int> odd_nibbles(weights.padded_channels);
+  for (int word = 0; word < weights.words; ++word) {
+    for (int channel = 0; channel < weights.padded_channels; ++channel) {
+      const std::uint64_t bits = weights.packed[weights.index(word, channel)];
+      const int position = (channel & 32) + channel % 8 * 4 + channel % 32 / 8;
+      std::uint8_t* target = bytes + (channel / group_channels * nibbles + 16 * word) * group_channels + position;
+      for (int slot = 0; slot < 16; ++slot) target[slot * group_channels] = bits >> (slot % 4 * 16 + slot / 4 * 4) & 15;
+      odd_nibbles[channel] += std::popcount((bits ^ bits >> 1 ^ bits >> 2 ^ bits >> 3) & 0x1111111111111111);
+    }
+  }
+  for (std::size_t i = 0; i < weights.bit_offsets.size(); ++i) {
+    weights.bit_offsets[i] -= 2 * odd_nibbles[i % odd_nibbles.size()];
+  }
+  weights.packed = std::move(spread);
+}
+
+void arrange_for_avx2(Stage& stage) {
+  if (stage.kind != StageKind::bit_convolution) return split_words(stage);
+  if (stage.weights.words <= max_nibble_words) spread_nibbles(stage.weights);
+}
+
+void avx2_bits(const char* label, Stream& stream, const Layer& layer) {
+  if (layer.words > max_nibble_words) return portable_kernels().bits(label, stream, layer);
+  run_tiles(label, stream, layer, avx2_tiles.bits);
+}
+
+}  // namespace
+
+void run_tiles(const char* label, Stream& stream, const Layer& layer, TileKernel kernel) {
+  // Groups of one tile share the gathering of its patches, so they are split only until all threads have work.
+  const std::int64_t wanted_tasks = std::int64_t{8} * thread_count();
+  const std::int64_t rows = divide_up(layer.pixels, tile_pixels);
+  const int groups = layer.padded_channels / group_channels;
+  int tile_groups = std::min(groups, max_tile_groups);
+  while (tile_groups > 1 && rows * divide_up(groups, tile_groups) < wanted_tasks) tile_groups /= 2;
+  const std::int64_t tiles = rows * divide_up(groups, tile_groups);
+  const std::int64_t tasks = std::min(tiles, 4 * wanted_tasks);
+  millrace::detail::for_each_task(label, stream, static_cast<int>(tasks), [&](int task, int) {
+    for (std::int64_t tile = tiles * task / tasks; tile < tiles * (task + 1) / tasks; ++tile) {
+      const int pixel = static_cast<int>(tile % rows) * tile_pixels;
+      const int group = static_cast<int>(tile / rows) * tile_groups;
+      kernel(layer, {pixel, std::min(tile_pixels, layer.pixels - pixel), group, std::min(tile_groups, groups - group)});
+    }
+  });
+}
+
+void split_words(Stage& stage) {
+  std::vector<std::uint64_t>& words = stage.weights.packed;
+  for (std::size_t first = 0; first < words.size(); first += strip_channels) {
+    std::uint32_t halves[2][strip_channels];
+    for (int i = 0; i < strip_channels; ++i) {
+      halves[0][i] = static_cast<std::uint32_t>(words[first + i]);
+      halves[1][i] = static_cast<std::uint32_t>(words[first + i] >> 32);
+    }
+    std::memcpy(&words[first], halves, sizeof halves);
+  }
+}
+
+Kernels avx2_kernels() {
+  Kernels kernels = kernels_of_tiles<avx2_tiles>();
+  kernels.arrange = arrange_for_avx2;
+  kernels.bits = avx2_bits;
+  return kernels;
+}
+
+Kernels avx512_kernels() { return kernels_of_tiles<avx512_tiles>(); }
+
+}  // namespace millrace::bnn::detail
