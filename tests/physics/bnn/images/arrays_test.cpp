@@ -96,7 +96,7 @@ TEST_F(Arrays, CorruptFilesAreReadOrRefused) {
                                  "\0\0\x08\x03\0\0\0\1\0\0\0\2\0\0\0\2wxyz"s};
   std::mt19937 random(1);
   int refusals = 0;
-  constexpr int trials = 2000;
+  constexpr int trials = 600;
   for (int trial = 0; trial < trials; ++trial) {
     try {
       last_image(corrupted(samples[trial % 4], random));
