@@ -11,6 +11,7 @@
 #include "core/comm/detail/mpi_collective.hpp"
 #include "core/comm/detail/settings.hpp"
 #include "core/error.hpp"
+#include "core/profile/detail/thread_region.hpp"
 
 namespace millrace {
 namespace {
@@ -99,6 +100,7 @@ const CollectiveStatistics& Collectives::statistics() const { return impl_->stat
 std::span<std::byte> Collectives::resident_bytes() const { return impl_->resident; }
 
 void Collectives::run(const Call& call, void* data) {
+  const detail::ThreadRegion region("millrace::comm::host_collective", Work::communication(call.bytes()));
   Impl& impl = *impl_;
   auto* const bytes = static_cast<std::byte*>(data);
   if (impl.hierarchy &&

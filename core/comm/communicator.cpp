@@ -12,6 +12,7 @@
 #include "core/comm/detail/settings.hpp"
 #include "core/comm/detail/waiting.hpp"
 #include "core/error.hpp"
+#include "core/profile/detail/thread_region.hpp"
 
 namespace millrace {
 namespace {
@@ -107,6 +108,7 @@ Communicator Communicator::split_by_node() const {
 
 void Communicator::barrier(std::string_view what) const {
   if (size_ == 1) return;
+  const detail::ThreadRegion region("millrace::comm::barrier", Work::communication());
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Ibarrier(native(), &request);
   detail::wait_for(request, what);
@@ -115,6 +117,7 @@ void Communicator::barrier(std::string_view what) const {
 void Communicator::broadcast(std::span<std::byte> bytes, int root, std::string_view what) const {
   require_rank(root, size_, "the root");
   if (size_ == 1) return;
+  const detail::ThreadRegion region("millrace::comm::broadcast", Work::communication(bytes.size()));
   detail::for_each_mpi_piece(bytes.size(), 1, [&](std::size_t offset, int count) {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Ibcast(bytes.data() + offset, count, MPI_BYTE, root, native(), &request);
@@ -137,6 +140,7 @@ void Communicator::all_reduce_numbers(void* values, std::size_t count, detail::N
   if (detail::comm_settings().check) detail::agree(*this, {.count = count, .type = type, .op = op}, what);
   detail::require_defined(type, op);
   if (size_ == 1) return;
+  const detail::ThreadRegion region("millrace::comm::all_reduce", Work::communication(count * detail::size_of(type)));
   detail::for_each_mpi_piece(count, detail::size_of(type), [&](std::size_t offset, int piece) {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(MPI_IN_PLACE, static_cast<std::byte*>(values) + offset, piece, detail::mpi_type(type),
@@ -150,6 +154,7 @@ void Communicator::all_gather_bytes(const void* mine, std::size_t bytes, void* a
     std::memcpy(all, mine, bytes);
     return;
   }
+  const detail::ThreadRegion region("millrace::comm::all_gather", Work::communication(bytes));
   const int count = static_cast<int>(bytes);
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Iallgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, native(), &request);
@@ -167,6 +172,7 @@ std::vector<std::string> Communicator::all_gather(const std::string& text, std::
     offsets.push_back(static_cast<int>(total));
     total += bytes;
   }
+  const detail::ThreadRegion region("millrace::comm::all_gather", Work::communication(text.size()));
   std::string joined(total, '\0');
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Iallgatherv(text.data(), static_cast<int>(text.size()), MPI_BYTE, joined.data(), counts.data(), offsets.data(),

@@ -66,7 +66,7 @@ struct DeviceCollectives::Impl {
   }
 
   void run(Stream& stream, Call call, std::byte* data) {
-    const Region region("millrace::comm::collective");
+    const Region region("millrace::comm::collective", Work::communication(call.bytes()));
     if (!on_gpu && route == Route::direct) {
       stream.fence();
       host.run(call, data);

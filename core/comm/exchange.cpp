@@ -42,6 +42,7 @@ struct Exchange::Impl {
         own_receives(select(receives, Peers::self, comm.rank())) {
     detail::require_matching(comm, sends, receives, label);
     if (comm.size() == 1) return;
+    for (const Message& message : select(sends, Peers::others, comm.rank())) sent_bytes += message.bytes;
     transport = detail::make_transport(
         {comm.duplicate(), select(sends, Peers::others, comm.rank()), select(receives, Peers::others, comm.rank())});
     in_flight().reserve(in_flight().capacity() + 1);
@@ -54,7 +55,7 @@ struct Exchange::Impl {
 
   void start(Stream& stream) {
     if (started) throw RunError(what + " was started again before it had finished");
-    const Region region("millrace::comm::start");
+    const Region region("millrace::comm::start", Work::communication());
     transport->start(stream);
     started = true;
     in_flight().push_back(transport.get());
@@ -63,7 +64,7 @@ struct Exchange::Impl {
 
   void finish(Stream& stream) {
     if (!started) throw RunError(what + " was finished without having been started");
-    const Region region("millrace::comm::wait");
+    const Region region("millrace::comm::wait", Work::communication(sent_bytes));
     detail::wait_until(what, [this] { return advance_all(); });
     std::erase(in_flight(), transport.get());
     started = false;
@@ -82,6 +83,7 @@ struct Exchange::Impl {
   std::vector<Message> own_sends;
   std::vector<Message> own_receives;
   std::unique_ptr<detail::Transport> transport;  // none on one rank, where a step then stays one graph
+  std::size_t sent_bytes = 0;
   bool started = false;
 };
 

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "core/comm/detail/waiting.hpp"
+#include "core/profile/detail/thread_region.hpp"
 
 namespace millrace {
 namespace {
@@ -34,6 +35,8 @@ bool Requests::test() {
 }
 
 void Requests::wait(std::string_view what) {
+  if (sends_.empty() && receives_.empty()) return;
+  const detail::ThreadRegion region("millrace::comm::messages", Work::communication());
   detail::wait_until(what, [this] { return test(); });
 }
 

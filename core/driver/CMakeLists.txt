@@ -3,6 +3,7 @@ target_sources(millrace_host PRIVATE
   detail/console.cpp
   detail/keys.cpp
   detail/memory.cpp
+  detail/profiling.cpp
   detail/progress.cpp
   detail/result_path.cpp
   detail/resumption.cpp

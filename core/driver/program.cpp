@@ -14,6 +14,7 @@
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/job.hpp"
 #include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/profiling.hpp"
 #include "core/driver/detail/signals.hpp"
 #include "core/driver/detail/simulation.hpp"
 #include "core/driver/detail/version.hpp"
@@ -32,6 +33,7 @@ Schema schema_of(const Verb& verb) {
   if (verb.describe) verb.describe(schema);
   if (verb.module) detail::describe_run_keys(schema, verb.module->result_key != nullptr);
   detail::describe_common_keys(schema, verb.default_precision);
+  detail::describe_profile_keys(schema);
   detail::describe_comm(schema);
   return schema;
 }

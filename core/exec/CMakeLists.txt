@@ -1,6 +1,6 @@
 target_sources(millrace_core PRIVATE pipeline.cpp runtime.cpp)
 if(MILLRACE_BACKEND STREQUAL "CUDA")
-  target_sources(millrace_core PRIVATE cuda/device.cpp cuda/recording.cpp cuda/stream.cpp)
+  target_sources(millrace_core PRIVATE cuda/device.cpp cuda/recording.cpp cuda/stream.cpp cuda/stream_mark.cpp)
 else()
   target_sources(millrace_core PRIVATE host/device.cpp host/stream.cpp host/work_queue.cpp)
 endif()

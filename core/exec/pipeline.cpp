@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "core/profile/detail/thread_region.hpp"
+#include "core/profile/profile.hpp"
 #include "core/text.hpp"
 
 namespace millrace {
@@ -21,6 +23,7 @@ class Pipeline::Driver {
       : lanes_(pipeline.lanes_), threads_(pipeline.host_threads_), chunks_(chunks), stages_(stages) {}
 
   void drive(int thread) noexcept {
+    if (thread > 0) detail::name_thread("pipeline driver");
     try {
       drive_lanes(thread);
     } catch (...) {
@@ -52,20 +55,28 @@ class Pipeline::Driver {
 
   void upload(std::int64_t chunk) {
     Lane& lane = lane_of(chunk);
-    if (stages_.produce) stages_.produce(chunk, bytes_of(lane.pinned_input));
+    if (stages_.produce) {
+      const Region region("millrace::pipeline::produce");
+      stages_.produce(chunk, bytes_of(lane.pinned_input));
+    }
     lane.stream.copy_bytes(lane.device_input.data(), lane.pinned_input.data(), lane.pinned_input.size());
   }
 
   void compute(std::int64_t chunk) {
     Lane& lane = lane_of(chunk);
-    stages_.compute(chunk, lane.stream, bytes_of(lane.device_input), bytes_of(lane.device_output));
+    {
+      const Region region("millrace::pipeline::compute", lane.stream);
+      stages_.compute(chunk, lane.stream, bytes_of(lane.device_input), bytes_of(lane.device_output));
+    }
     lane.stream.copy_bytes(lane.pinned_output.data(), lane.device_output.data(), lane.device_output.size());
   }
 
   void consume(std::int64_t chunk) {
     Lane& lane = lane_of(chunk);
     lane.stream.fence();
-    if (stages_.consume) stages_.consume(chunk, bytes_of(lane.pinned_output));
+    if (!stages_.consume) return;
+    const Region region("millrace::pipeline::consume");
+    stages_.consume(chunk, bytes_of(lane.pinned_output));
   }
 
   std::vector<Lane>& lanes_;

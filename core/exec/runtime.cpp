@@ -10,6 +10,7 @@
 #include "core/exec/detail/device.hpp"
 #include "core/exec/detail/launch.hpp"
 #include "core/exec/memory.hpp"
+#include "core/profile/detail/thread_region.hpp"
 #include "core/text.hpp"
 
 namespace millrace {
@@ -37,9 +38,14 @@ Runtime::Runtime(const RuntimeOptions& options) {
   settings.disable_warnings = true;
 #endif
   Kokkos::initialize(settings);
+  static constexpr detail::ToolHooks hooks{detail::push_tools_region, detail::pop_tools_region};
+  detail::set_tool_hooks(&hooks);
 }
 
-Runtime::~Runtime() { Kokkos::finalize(); }
+Runtime::~Runtime() {
+  detail::set_tool_hooks(nullptr);
+  Kokkos::finalize();
+}
 
 int thread_count() { return runtime_threads; }
 
@@ -83,12 +89,16 @@ const std::string& reused_string(const char* text) {
   return reused.assign(text);
 }
 
+// Kokkos Tools keep one stack of regions for the whole process.
 void push_tools_region(const char* label) {
-  if (Kokkos::Profiling::profileLibraryLoaded()) Kokkos::Profiling::pushRegion(reused_string(label));
+  push_vendor_range(label);
+  if (Kokkos::Profiling::profileLibraryLoaded() && on_runtime_thread())
+    Kokkos::Profiling::pushRegion(reused_string(label));
 }
 
 void pop_tools_region() {
-  if (Kokkos::Profiling::profileLibraryLoaded()) Kokkos::Profiling::popRegion();
+  if (Kokkos::Profiling::profileLibraryLoaded() && on_runtime_thread()) Kokkos::Profiling::popRegion();
+  pop_vendor_range();
 }
 
 void suspend_graphs(bool suspended) { graphs_are_suspended = suspended; }

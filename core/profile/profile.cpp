@@ -1,103 +1,86 @@
 #include "core/profile/profile.hpp"
 
-#include <algorithm>
-#include <chrono>
 #include <deque>
-#include <iomanip>
-#include <memory>
-#include <sstream>
+#include <mutex>
+#include <utility>
+#include <vector>
 
 #include "core/exec/detail/launch.hpp"
-#include "core/exec/detail/stream_timer.hpp"
+#include "core/exec/detail/stream_mark.hpp"
 #include "core/profile/detail/profiler.hpp"
+#include "core/profile/detail/recorder.hpp"
 
 namespace millrace {
 namespace detail {
 
-/// A region's sums. Its timers are read only when they come round again, so that the host can run ahead of a GPU.
-struct RegionRecord {
-  static constexpr std::size_t timers_in_flight = 64;
-
-  StreamTimer& next_timer() {
-    if (timers.size() < timers_in_flight) return *timers.emplace_back(std::make_unique<StreamTimer>());
-    StreamTimer& oldest = *timers[reuses++ % timers_in_flight];
-    total.seconds += oldest.seconds();
-    return oldest;
-  }
-
-  RegionTotal settled() const {
-    RegionTotal result = total;
-    for (const auto& timer : timers) result.seconds += timer->seconds();
-    return result;
-  }
-
-  RegionTotal total;
-  std::vector<std::unique_ptr<StreamTimer>> timers;
-  std::size_t reuses = 0;
+/// A pass through a region that its stream may not have finished yet.
+struct StreamSpan {
+  StreamMark begin;
+  StreamMark end;
+  int region = 0;
+  int track = 0;
 };
 
-struct OpenRegion {
-  RegionRecord* record;
-  StreamTimer* timer = nullptr;
-  double started = 0;
+/// Spans are read once their streams have passed them, so that the host can run ahead and no stream waits for another.
+struct Profiler::Impl {
+  /// Each look at a GPU's event costs a call of the driver, so spans are left to ripen.
+  static constexpr std::size_t spans_between_looks = 256;
+
+  explicit Impl(const TraceLimits& trace) : recorder(trace, !on_gpu) {}
+
+  StreamSpan* lend() {
+    const std::lock_guard lock(mutex);
+    if (unused.empty() && unread.size() >= next_look) {
+      std::erase_if(unread, [this](StreamSpan* span) { return span->end.reached() && read(span); });
+      next_look = unread.size() + spans_between_looks;
+    }
+    if (unused.empty()) return &spans.emplace_back();
+    StreamSpan* const span = unused.back();
+    unused.pop_back();
+    return span;
+  }
+
+  void take_back(StreamSpan* span) {
+    const std::lock_guard lock(mutex);
+    unread.push_back(span);
+  }
+
+  void read_all() {
+    const std::lock_guard lock(mutex);
+    for (StreamSpan* span : std::exchange(unread, {})) read(span);
+  }
+
+  bool read(StreamSpan* span) {
+    recorder.add_time(span->region, span->track, span->begin.nanoseconds(), span->end.nanoseconds());
+    unused.push_back(span);
+    return true;
+  }
+
+  Recorder recorder;
+  std::mutex mutex;  // guards the rest
+  std::deque<StreamSpan> spans;
+  std::vector<StreamSpan*> unread;
+  std::vector<StreamSpan*> unused;
+  std::size_t next_look = spans_between_looks;
 };
 
 namespace {
-
-struct Registry {
-  RegionRecord& find(const char* label) {
-    for (RegionRecord& record : records) {
-      if (record.total.label == label) return record;
-    }
-    RegionRecord& record = records.emplace_back();
-    record.total = {.label = label, .depth = static_cast<int>(open.size())};
-    return record;
-  }
-
-  std::deque<RegionRecord> records;
-  std::deque<OpenRegion> open;
-};
-
-std::unique_ptr<Registry> registry;
-
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
-
+Profiler::Impl* profiler = nullptr;
 }  // namespace
 
-Profiler::Profiler() {
-  registry = std::make_unique<Registry>();
+Profiler::Profiler(const TraceLimits& trace) : impl_(std::make_unique<Impl>(trace)) {
+  profiler = impl_.get();
   suspend_graphs(true);
 }
 
 Profiler::~Profiler() {
   suspend_graphs(false);
-  registry.reset();
+  profiler = nullptr;
 }
 
-std::vector<RegionTotal> Profiler::totals() {
-  std::vector<RegionTotal> totals;
-  for (const RegionRecord& record : registry->records) totals.push_back(record.settled());
-  return totals;
-}
-
-std::string Profiler::table(double wall_seconds) {
-  const std::vector<RegionTotal> regions = totals();
-  const auto indented = [](const RegionTotal& region) {
-    return std::string(2 * static_cast<std::size_t>(region.depth), ' ') + region.label;
-  };
-  int width = 6;
-  for (const RegionTotal& region : regions) width = std::max(width, static_cast<int>(indented(region).size()));
-  std::ostringstream text;
-  text << std::left << std::setw(width) << "region" << std::right << std::setw(10) << "calls" << std::setw(12)
-       << "seconds" << std::setw(14) << "ms per call" << std::setw(9) << "share" << '\n'
-       << std::fixed;
-  for (const RegionTotal& region : regions) {
-    text << std::left << std::setw(width) << indented(region) << std::right << std::setw(10) << region.calls
-         << std::setprecision(3) << std::setw(12) << region.seconds << std::setprecision(4) << std::setw(14)
-         << 1e3 * region.seconds / static_cast<double>(region.calls) << std::setprecision(1) << std::setw(7)
-         << (wall_seconds > 0 ? 100 * region.seconds / wall_seconds : 0.0) << " %\n";
-  }
-  return text.str();
+RankRecording Profiler::take() {
+  impl_->read_all();
+  return impl_->recorder.take();
 }
 
 }  // namespace detail
@@ -107,33 +90,32 @@ Region::Region(const char* label, Stream& stream, const Work& work) : Region(lab
 Region::Region(const char* label, const Work& work) : Region(label, nullptr, work) {}
 
 Region::Region(const char* label, Stream* stream, const Work& work) : stream_(stream) {
-  if (!detail::on_runtime_thread()) return;
-  detail::push_tools_region(label);
-  if (!detail::registry) return;
-  detail::RegionRecord& record = detail::registry->find(label);
-  ++record.total.calls;
-  record.total.operations += work.operations;
-  record.total.bytes += work.bytes;
-  open_ = &detail::registry->open.emplace_back(detail::OpenRegion{&record});
-  if (stream_ != nullptr) {
-    open_->timer = &record.next_timer();
-    open_->timer->start(*stream_);
-  } else {
-    open_->started = detail::now();
+  detail::announce_push(label);
+  if (detail::profiler == nullptr) return;
+  detail::StreamSpan* const span = stream != nullptr ? detail::profiler->lend() : nullptr;
+  open_ = detail::profiler->recorder.enter(label, work, stream != nullptr ? &stream->name() : nullptr);
+  if (open_ == nullptr) return;
+  if (span == nullptr) {
+    open_->begin = detail::now_nanoseconds();
+    return;
   }
+  open_->span = span;
+  span->region = open_->region;
+  span->track = open_->track;
+  span->begin.place(*stream);
 }
 
 Region::~Region() {
-  if (!detail::on_runtime_thread()) return;
   if (open_ != nullptr) {
-    if (open_->timer != nullptr) {
-      open_->timer->stop(*stream_);
-    } else {
-      open_->record->total.seconds += detail::now() - open_->started;
+    if (detail::profiler != nullptr && stream_ != nullptr) {
+      open_->span->end.place(*stream_);
+      detail::profiler->take_back(open_->span);
+    } else if (detail::profiler != nullptr) {
+      detail::profiler->recorder.add_time(open_->region, open_->track, open_->begin, detail::now_nanoseconds());
     }
-    detail::registry->open.pop_back();
+    detail::Recorder::leave();
   }
-  detail::pop_tools_region();
+  detail::announce_pop();
 }
 
 }  // namespace millrace

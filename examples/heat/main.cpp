@@ -11,6 +11,7 @@
 #include "core/exec/graph.hpp"
 #include "core/exec/memory.hpp"
 #include "core/exec/parallel.hpp"
+#include "core/profile/profile.hpp"
 #include "core/state/state.hpp"
 #include "core/text.hpp"
 
@@ -89,6 +90,8 @@ class Heat : public Module {
       next(y, x) =
           t(y, x) + ry * (t(y - 1, x) + t(y + 1, x) - 2 * t(y, x)) + rx * (t(y, x - 1) + t(y, x + 1) - 2 * t(y, x));
     };
+    const double cells = double(y1 - y0 + 1) * (x1 - x0 + 1);  // each takes 7 flops at least, a read and a write
+    const Region region("millrace::heat::diffuse", stream, Work::flops<Real>(7 * cells, 2 * sizeof(Real) * cells));
     parallel_for("millrace::heat::diffuse", stream, y1 - y0 + 1, x1 - x0 + 1, update);
   }
 

@@ -93,7 +93,7 @@ std::string help_text(std::string_view app, std::string_view description, const 
       "Options:\n",
       app, description, verbs.size() == 1 ? verbs.front().name : "VERB");
   text += definition("--restart FILE|auto", "continue from a checkpoint; auto starts, resumes or reports the run done");
-  text += definition("--profile", "print the time spent in each region");
+  text += definition("--profile", "print each region's time, rate and fraction of the roof");
   text += definition("--version", "print the version, back end and libraries");
   text += definition("--help, -h", "print this text");
   for (const VerbHelp& verb : verbs) text += describe_verb(app, verb);

@@ -5,6 +5,7 @@
 #include "core/comm/detail/placement.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/memory.hpp"
+#include "core/driver/detail/profiling.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 
@@ -14,6 +15,29 @@ namespace {
 /// Resolved, that name may be a log file, which must not be replaced.
 bool summary_goes_to_stdout(const Config& config) {
   return config.has("summary") && config.path("summary") == "/dev/stdout";
+}
+
+struct Usage {
+  double wall_seconds;
+  std::int64_t peak_memory_bytes;
+};
+
+Usage usage_so_far() { return {wall_seconds(), peak_memory_bytes()}; }
+
+void write_summary(const Invocation& call, int threads, const Usage& usage, Summary& summary) {
+  summary.set("backend", backend_name());
+  summary.set("ranks", call.comm.size());
+  summary.set("threads", threads);
+  summary.set("precision", call.config.text("precision"));
+  summary.set("wall_seconds", usage.wall_seconds);
+  summary.set("peak_memory_bytes", call.comm.all_reduce(usage.peak_memory_bytes, ReduceOp::max, "the summary"));
+  call.comm.on_root([&] {
+    if (summary_goes_to_stdout(call.config)) {
+      print_result(summary.to_json());
+    } else if (call.config.has("summary")) {
+      write_text_file(file_setting(call.config, "summary"), summary.to_json());
+    }
+  });
 }
 
 }  // namespace
@@ -28,7 +52,11 @@ Job::Job(const Invocation& call) : call_(call), comm_(call.comm.duplicate()) {
   const RankPlacement mine = placement.ranks.at(static_cast<std::size_t>(comm_.rank()));
   if (mine.device >= 0) device_ = devices.at(static_cast<std::size_t>(mine.device));
   call.comm.fail_together([&] { runtime_.emplace(RuntimeOptions{mine.threads, mine.device < 0 ? 0 : mine.device}); });
-  if (call.profile) profiler_.emplace();
+  if (wants_profile(call)) {
+    const TraceLimits trace = plan_trace(call);
+    call.comm.barrier();  // The ranks' timelines start together.
+    profiler_.emplace(trace);
+  }
   stream_.emplace("compute");
 }
 
@@ -42,8 +70,13 @@ void Job::require_memory(double bytes) const {
 
 void Job::report(Summary& summary) {
   stream_->fence();
-  if (profiler_ && call_.is_root()) print_result(profiler_->table(wall_seconds()));
-  write_summary(call_, thread_count(), summary);
+  // Taken first, since measuring the roofs and writing a trace are no part of the run.
+  const Usage usage = usage_so_far();
+  if (profiler_) {
+    const RankRecording recording = profiler_->take();
+    report_profile(call_, recording, known_roofs(call_.comm), usage.wall_seconds, summary);
+  }
+  write_summary(call_, thread_count(), usage, summary);
 }
 
 void require_summary_writable(const Invocation& call) {
@@ -58,19 +91,7 @@ void require_summary_writable(const Invocation& call) {
 }
 
 void write_summary(const Invocation& call, int threads, Summary& summary) {
-  summary.set("backend", backend_name());
-  summary.set("ranks", call.comm.size());
-  summary.set("threads", threads);
-  summary.set("precision", call.config.text("precision"));
-  summary.set("wall_seconds", wall_seconds());
-  summary.set("peak_memory_bytes", call.comm.all_reduce(peak_memory_bytes(), ReduceOp::max, "the summary"));
-  call.comm.on_root([&] {
-    if (summary_goes_to_stdout(call.config)) {
-      print_result(summary.to_json());
-    } else if (call.config.has("summary")) {
-      write_text_file(file_setting(call.config, "summary"), summary.to_json());
-    }
-  });
+  write_summary(call, threads, usage_so_far(), summary);
 }
 
 }  // namespace millrace::detail

@@ -53,7 +53,7 @@ Outcome StepLoop::run() {
   }
   progress_.clear();
   {
-    const Region region("millrace::driver::finish_writing");
+    const Region region("millrace::driver::finish_writing", Work::output());
     archive_.close();
   }
   outcome.step = step_;
@@ -131,7 +131,7 @@ bool StepLoop::checkpoint_wanted() const {
 
 /// The checkpoint goes first, also if the reason for it arises while the record waits for the writer.
 void StepLoop::store(bool record_wanted) {
-  const Region region("millrace::driver::snapshot");
+  const Region region("millrace::driver::snapshot", Work::output());
   for (Sleeper sleeper;; sleeper.pause()) {
     archive_.poll();
     const Busy busy = agree();

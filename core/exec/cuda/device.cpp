@@ -1,6 +1,7 @@
 #include "core/exec/detail/device.hpp"
 
 #include <KokkosCore_config.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
 #include <iomanip>
@@ -90,6 +91,10 @@ std::shared_ptr<void> allocate_on_other_device(std::size_t bytes) {
 std::vector<std::string> vendor_libraries() {
   return {concat("CUDA ", CUDART_VERSION / 1000, '.', CUDART_VERSION % 1000 / 10, " with cuBLAS and cuFFT")};
 }
+
+void push_vendor_range(const char* label) { nvtxRangePushA(label); }
+
+void pop_vendor_range() { nvtxRangePop(); }
 
 struct StreamTimer::Impl {
   cudaEvent_t started = nullptr;

@@ -8,6 +8,7 @@
 #include "core/exec/cuda/recording.hpp"
 #include "core/exec/detail/launch.hpp"
 #include "core/exec/graph.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace {
 
@@ -87,6 +88,7 @@ const Exec& Stream::exec() {
 
 void Stream::copy_bytes(void* target, const void* source, std::size_t bytes) {
   if (bytes == 0) return;
+  const Region region("millrace::stream::copy", *this, Work::copy(static_cast<double>(bytes)));
   check_cuda(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, detail::cuda_stream(*this)), "copying");
 }
 

@@ -21,4 +21,8 @@ void choose_device(int device);
 /// Memory on the calling thread's device; null if that is the Runtime's, where Kokkos allocates.
 std::shared_ptr<void> allocate_on_other_device(std::size_t bytes);
 
+/// NVTX ranges of the calling thread, for NVIDIA's profilers. Nothing on the host.
+void push_vendor_range(const char* label);
+void pop_vendor_range();
+
 }  // namespace millrace::detail

@@ -21,6 +21,10 @@ std::shared_ptr<void> allocate_on_other_device(std::size_t /*bytes*/) { return n
 
 std::vector<std::string> vendor_libraries() { return {"BLAS", "FFTW 3"}; }
 
+void push_vendor_range(const char* /*label*/) {}
+
+void pop_vendor_range() {}
+
 struct StreamTimer::Impl {
   std::chrono::steady_clock::time_point started;
   std::chrono::steady_clock::time_point stopped;

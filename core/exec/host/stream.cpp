@@ -5,12 +5,19 @@
 #include <mutex>
 #include <thread>
 
+#include "core/exec/detail/stream_mark.hpp"
 #include "core/exec/graph.hpp"
 #include "core/exec/host/work_queue.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace {
 
 using detail::WorkQueue;
+
+namespace {
+/// A copy from this address stores the time at which the stream gets to it.
+constexpr char stream_clock = 0;
+}  // namespace
 
 struct Event::Impl {
   /// A job that waits for the latest record.
@@ -67,7 +74,10 @@ const Exec& Stream::exec() {
 }
 
 void Stream::copy_bytes(void* target, const void* source, std::size_t bytes) {
-  if (bytes > 0) impl_->queue->push({.target = target, .source = source, .bytes = bytes, .awaited_queue = nullptr});
+  if (source == &stream_clock) return impl_->queue->stamp(*static_cast<WorkQueue::Stamp*>(target));
+  if (bytes == 0) return;
+  const Region region("millrace::stream::copy", *this, Work::copy(static_cast<double>(bytes)));
+  impl_->queue->push({.target = target, .source = source, .bytes = bytes, .awaited_queue = nullptr});
 }
 
 void Stream::record(Event& event) {
@@ -81,6 +91,31 @@ void Stream::wait(const Event& event) {
 }
 
 void Stream::fence() { impl_->queue->wait_for(impl_->queue->last_ticket()); }
+
+namespace detail {
+
+struct StreamMark::Impl {
+  static constexpr std::int64_t pending = -1;
+  WorkQueue::Stamp time{0};
+};
+
+StreamMark::StreamMark() : impl_(std::make_unique<Impl>()) {}
+
+StreamMark::~StreamMark() { nanoseconds(); }
+
+void StreamMark::place(Stream& stream) noexcept {
+  impl_->time.store(Impl::pending, std::memory_order_relaxed);
+  stream.copy_bytes(&impl_->time, &stream_clock, 0);
+}
+
+bool StreamMark::reached() const { return impl_->time != Impl::pending; }
+
+std::int64_t StreamMark::nanoseconds() {
+  while (!reached()) std::this_thread::yield();
+  return impl_->time;
+}
+
+}  // namespace detail
 
 // A host launch costs too little to be worth recording, so there are no graphs here.
 // NOLINTBEGIN(performance-unnecessary-value-param)

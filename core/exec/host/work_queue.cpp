@@ -1,9 +1,18 @@
 #include "core/exec/host/work_queue.hpp"
 
+#include <chrono>
 #include <cstring>
 #include <utility>
 
 namespace millrace::detail {
+namespace {
+
+void store_now(WorkQueue::Stamp& time) {
+  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  time.store(now.count(), std::memory_order_release);
+}
+
+}  // namespace
 
 void WorkQueue::push(Job job) {
   std::unique_lock lock(mutex_);
@@ -28,6 +37,15 @@ void WorkQueue::wait_for(std::uint64_t ticket) {
   job_done_.wait(lock, [&] { return done_ >= ticket; });
 }
 
+void WorkQueue::stamp(Stamp& time) {
+  const std::lock_guard lock(mutex_);
+  if (done_ == pushed_) {
+    store_now(time);
+  } else {
+    stamps_.emplace_back(pushed_, &time);
+  }
+}
+
 void WorkQueue::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
@@ -39,6 +57,9 @@ void WorkQueue::serve() {
     if (job.bytes > 0) std::memcpy(job.target, job.source, job.bytes);
     lock.lock();
     ++done_;
+    auto due = stamps_.begin();
+    for (; due != stamps_.end() && due->first <= done_; ++due) store_now(*due->second);
+    stamps_.erase(stamps_.begin(), due);
     job_done_.notify_all();
   }
 }

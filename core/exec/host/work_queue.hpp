@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 namespace millrace::detail {
 
@@ -20,11 +22,15 @@ class WorkQueue {
     std::uint64_t awaited_ticket = 0;
   };
 
+  using Stamp = std::atomic<std::int64_t>;
+
   /// Blocks only while the ring is full.
   void push(Job job);
   std::uint64_t last_ticket();
   bool reached(std::uint64_t ticket);
   void wait_for(std::uint64_t ticket);
+  /// Stores the steady clock's nanoseconds as soon as the jobs pushed so far are done.
+  void stamp(Stamp& time);
 
   /// The worker thread's loop. Returns when the queue is closed and empty.
   void serve();
@@ -37,6 +43,7 @@ class WorkQueue {
   std::condition_variable job_added_;
   std::condition_variable job_done_;
   std::array<Job, capacity> ring_;
+  std::vector<std::pair<std::uint64_t, Stamp*>> stamps_;  // with their tickets
   std::uint64_t pushed_ = 0;
   std::uint64_t done_ = 0;
   bool closed_ = false;

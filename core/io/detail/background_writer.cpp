@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "core/profile/detail/thread_region.hpp"
+
 namespace millrace::detail {
 namespace {
 
@@ -27,6 +29,7 @@ class BlockedSignals {
 };
 
 std::exception_ptr failure_of(const std::function<void()>& work) {
+  const ThreadRegion region("millrace::io::write", Work::output());
   try {
     work();
     return nullptr;
@@ -85,6 +88,7 @@ void BackgroundWriter::drain() {
 }
 
 void BackgroundWriter::serve() {
+  name_thread("writer");
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return closing_ || !queue_.empty(); });

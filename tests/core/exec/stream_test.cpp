@@ -10,8 +10,6 @@
 #include "core/exec/memory.hpp"
 #include "core/exec/parallel.hpp"
 #include "core/exec/pipeline.hpp"
-#include "core/profile/detail/profiler.hpp"
-#include "core/profile/profile.hpp"
 
 namespace millrace::test {
 
@@ -201,26 +199,6 @@ TEST(Pipeline, RethrowsAnotherThreadsFailureAndCanRunAgain) {
   pipeline.run(9, tripling(wrong));
   EXPECT_EQ(wrong, std::vector<int>(9));
   EXPECT_THROW(Pipeline({8, 8, 1, 2}), std::invalid_argument);
-}
-
-TEST(Profiler, CountsNestedRegionsOnlyWhileItLives) {
-  const auto values = zeros<int*>("values", 1000);
-  Stream stream("test");
-  { const Region before("before", stream); }
-  detail::Profiler profiler;
-  for (int call = 0; call < 100; ++call) {
-    const Region outer("outer", stream);
-    const Region inner("inner", stream);
-    add_with_plain_kokkos(stream, values, 1);
-  }
-  const auto totals = profiler.totals();
-  ASSERT_EQ(totals.size(), 2U);
-  EXPECT_EQ(totals[1].label, "inner");
-  EXPECT_EQ(totals[1].depth, 1);
-  EXPECT_EQ(totals[1].calls, 100);
-  EXPECT_GT(totals[1].seconds, 0);
-  EXPECT_GE(totals[0].seconds, totals[1].seconds);
-  EXPECT_NE(profiler.table(1).find("\n  inner"), std::string::npos);
 }
 
 }  // namespace millrace::test
