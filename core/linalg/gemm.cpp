@@ -12,6 +12,7 @@
 #include "core/exec/memory.hpp"
 #include "core/exec/parallel.hpp"
 #include "core/linalg/detail/vendor_gemm.hpp"
+#include "core/profile/profile.hpp"
 #include "core/text.hpp"
 
 namespace millrace {
@@ -54,6 +55,16 @@ void check_operand(const char* name, const MatrixRef<T>& matrix, int rows, int c
   }
 }
 
+template <class Real>
+Work work_of(const Product<Real>& p) {
+  const auto numbers = [&](const auto& matrix, double rows, double columns) {
+    return rows * columns * (matrix.batch_stride == 0 ? 1 : p.batch);
+  };
+  const double results = numbers(p.c, p.rows, p.columns);
+  const double operands = numbers(p.a, p.rows, p.inner) + numbers(p.b, p.inner, p.columns);
+  return Work::flops<Real>(2 * results * p.inner, sizeof(Real) * (operands + (p.beta == 0 ? 1 : 2) * results));
+}
+
 }  // namespace
 
 Gemm::Gemm(Stream& stream) : stream_(stream), vendor_(std::make_unique<detail::VendorGemm>(stream)) {}
@@ -70,6 +81,7 @@ void Gemm::operator()(const Product<Real>& product) {
   check_operand("B", product.b, product.inner, product.columns);
   check_operand("C", product.c, product.rows, product.columns);
 
+  const Region region("millrace::linalg::gemm", stream_, work_of(product));
   // Up to this size a product is less work than one call of BLAS or one tile of cuBLAS.
   constexpr int tiny = 4;
   if (product.batch > 1 && std::max({product.rows, product.columns, product.inner}) <= tiny) {

@@ -7,6 +7,8 @@
 #include "core/exec/buffer.hpp"
 #include "core/exec/cuda/check.hpp"
 #include "core/exec/parallel.hpp"
+#include "core/linalg/detail/linalg_work.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -73,6 +75,7 @@ Cholesky::~Cholesky() = default;
 
 bool Cholesky::factor(const double* lower, std::int64_t stride, double shift) {
   const Impl& self = *impl_;
+  const Region region("millrace::linalg::cholesky", self.stream, cholesky_work(self.size));
   auto* const matrix = self.factor.as<double>();
   parallel_for("millrace::linalg::cholesky_copy", self.stream, self.size, self.size,
                ShiftedTriangle{lower, stride, shift, matrix, self.size});
@@ -89,6 +92,7 @@ bool Cholesky::factor(const double* lower, std::int64_t stride, double shift) {
 
 void Cholesky::solve(double* vector) {
   const Impl& self = *impl_;
+  const Region region("millrace::linalg::substitution", self.stream, substitution_work(self.size));
   use_runtime_device();
   check_cusolver(cusolverDnDpotrs(self.handle.get(), triangle, self.size, 1, self.factor.as<double>(), self.size,
                                   vector, self.size, self.status.as<int>()),

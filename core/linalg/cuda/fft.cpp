@@ -6,6 +6,8 @@
 
 #include "core/exec/cuda/check.hpp"
 #include "core/linalg/detail/fft_shape.hpp"
+#include "core/linalg/detail/linalg_work.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace {
 namespace {
@@ -29,6 +31,8 @@ struct FftPlan<Real>::Impl {
   Impl& operator=(const Impl&) = delete;
 
   cufftHandle handle = 0;
+  Stream* stream = nullptr;
+  Work work;
 };
 
 template <class Real>
@@ -36,6 +40,8 @@ FftPlan<Real>::FftPlan(Stream& stream, int length, std::int64_t rows) {
   detail::check_fft_shape(length, rows);
   if (rows == 0 || length == 1) return;  // Nothing to do.
   impl_ = std::make_unique<Impl>();
+  impl_->stream = &stream;
+  impl_->work = detail::fft_work<Real>(length, rows);
   long long size = length;
   std::size_t workspace_bytes = 0;
   check_cufft(cufftMakePlanMany64(impl_->handle, 1, &size, nullptr, 1, size, nullptr, 1, size,
@@ -54,6 +60,7 @@ FftPlan<Real>& FftPlan<Real>::operator=(FftPlan&&) noexcept = default;
 template <class Real>
 void FftPlan<Real>::operator()(Real* data, FftDirection direction) {
   if (!impl_) return;
+  const Region region("millrace::linalg::fft", *impl_->stream, impl_->work);
   detail::use_runtime_device();
   const int sign = direction == FftDirection::forward ? CUFFT_FORWARD : CUFFT_INVERSE;
   if constexpr (std::is_same_v<Real, float>) {

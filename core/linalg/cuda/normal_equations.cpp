@@ -4,6 +4,8 @@
 
 #include "core/exec/parallel.hpp"
 #include "core/linalg/cuda/cublas_handle.hpp"
+#include "core/linalg/detail/linalg_work.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -39,6 +41,7 @@ struct NormalEquations<Real>::Impl {
 
   void add_run() {
     if (gathered == 0) return;
+    const Region region("millrace::linalg::normal_product", stream, square_work<double>(gathered, parameters + 1));
     // cuBLAS is column-major: it sees the run transposed, and our lower triangle as its upper one.
     const double one = 1;
     check_cublas(cublasDsyrk(cublas.get(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N, parameters + 1, gathered, &one,

@@ -5,7 +5,9 @@
 
 #include "core/exec/buffer.hpp"
 #include "core/exec/host/tasks.hpp"
+#include "core/linalg/detail/linalg_work.hpp"
 #include "core/linalg/host/strip_product.hpp"
+#include "core/profile/profile.hpp"
 
 // Not LAPACK: OpenBLAS's threads compete with OpenMP's long after a call, and its roundings depend on their number,
 // whereas ranks that solve the same system must get the same bits.
@@ -90,6 +92,7 @@ Cholesky::~Cholesky() = default;
 
 bool Cholesky::factor(const double* lower, std::int64_t stride, double shift) {
   const Impl& self = *impl_;
+  const Region region("millrace::linalg::cholesky", self.stream, cholesky_work(self.size));
   parallel_for("millrace::linalg::cholesky_copy", self.stream, self.padded, [&](std::int64_t i) {
     const std::int64_t given = i < self.size ? i + 1 : 0;
     if (given > 0) std::copy_n(lower + i * stride, given, self.row(i));
@@ -112,6 +115,7 @@ bool Cholesky::factor(const double* lower, std::int64_t stride, double shift) {
 
 void Cholesky::solve(double* vector) {
   const Impl& self = *impl_;
+  const Region region("millrace::linalg::substitution", self.stream, substitution_work(self.size));
   self.stream.fence();
   for (int i = 0; i < self.size; ++i) vector[i] = (vector[i] - dot(self.row(i), vector, i)) / self.row(i)[i];
   for (int i = self.size - 1; i >= 0; --i) {

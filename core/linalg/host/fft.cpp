@@ -8,6 +8,8 @@
 #include "core/error.hpp"
 #include "core/exec/parallel.hpp"
 #include "core/linalg/detail/fft_shape.hpp"
+#include "core/linalg/detail/linalg_work.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace {
 namespace {
@@ -104,6 +106,7 @@ void FftPlan<Real>::operator()(Real* data, FftDirection direction) {
   const std::int64_t row_size = impl_->row_size;
   const bool aligned = (reinterpret_cast<std::uintptr_t>(data) | row_size * sizeof(Real)) % 16 == 0;
   const RowPlan<Real>& plan = aligned ? plans.aligned : plans.unaligned;
+  const Region region("millrace::linalg::fft", impl_->stream, detail::fft_work<Real>(0.5 * row_size, impl_->rows));
   parallel_for("millrace::linalg::fft", impl_->stream, impl_->rows,
                [&](std::int64_t row) { plan(data + row * row_size); });
 }

@@ -8,7 +8,9 @@
 #include "core/exec/detail/pack.hpp"
 #include "core/exec/detail/pack_transpose.hpp"
 #include "core/exec/host/tasks.hpp"
+#include "core/linalg/detail/linalg_work.hpp"
 #include "core/linalg/host/strip_product.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace::detail {
 
@@ -79,6 +81,9 @@ struct NormalEquations<Real>::Impl {
 
   void add_run() {
     if (run.rows == 0) return;
+    const int columns = static_cast<int>(std::ranges::count(used, 1)) * Run::tile_columns;
+    const Region region("millrace::linalg::normal_product", stream,
+                        square_work<Real>(run.rows, std::min(columns, parameters + 1)));
     for_each_task("millrace::linalg::normal_product", stream, static_cast<int>(blocks.size()),
                   [&](int task, int /*worker*/) { add_block(blocks[task].first, blocks[task].second); });
     forget_run();

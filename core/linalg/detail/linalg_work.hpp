@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cmath>
+
+#include "core/profile/work.hpp"
+
+// The least work of the algebra, which both back ends declare.
+
+namespace millrace::detail {
+
+/// By the split-radix count.
+template <class Real>
+Work fft_work(double length, double rows) {
+  const double flops = length > 1 ? 4 * length * std::log2(length) - 6 * length + 8 : 0;
+  return Work::flops<Real>(rows * flops, 4 * sizeof(Real) * rows * length);
+}
+
+inline Work cholesky_work(double size) { return Work::flops<double>(size * size * size / 3, 8 * size * size); }
+
+inline Work substitution_work(double size) { return Work::flops<double>(2 * size * size, 4 * size * size); }
+
+/// Adds the lower triangle of S' S to sums in double precision.
+template <class Real>
+Work square_work(double rows, double columns) {
+  const double triangle = columns * (columns + 1) / 2;
+  return Work::flops<Real>(2 * rows * triangle, sizeof(Real) * rows * columns + 2 * sizeof(double) * triangle);
+}
+
+}  // namespace millrace::detail
