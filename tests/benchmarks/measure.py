@@ -74,6 +74,14 @@ def run_app(
         return {**json.loads(Path(folder, "summary.json").read_text()), "elapsed_seconds": elapsed}
 
 
+def record_comparison(case: str, peer: str, unit: str, theirs: Sequence[float], ours: Sequence[float]) -> None:
+    """Appends the times of a case's repeats to the file that MILLRACE_COMPARISONS names, if it names one."""
+    if path := os.environ.get("MILLRACE_COMPARISONS"):
+        row = {"case": case, "peer": peer, "unit": unit, "theirs": list(theirs), "ours": list(ours)}
+        with open(path, "a", encoding="utf-8") as file:
+            print(json.dumps({**row, "processor": processor()}), file=file)
+
+
 def with_range(values: Sequence[float]) -> str:
     """The median, then the least and the greatest."""
     return f"{statistics.median(values):.4g} ({min(values):.4g} to {max(values):.4g})"

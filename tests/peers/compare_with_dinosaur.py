@@ -24,6 +24,7 @@ from measure import (
     case_name,
     held_suarez,
     processor,
+    record_comparison,
     run_app,
     table_head,
     table_row,
@@ -112,6 +113,8 @@ def compare(options: argparse.Namespace, truncation: int, precision: str) -> tup
 
     best = min(classes, key=lambda name: statistics.median(milliseconds(theirs[name])))
     speed_up = statistics.median(milliseconds(theirs[best])) / statistics.median(milliseconds(ours))
+    name = f"Held-Suarez {case_name(truncation)}, {precision}"
+    record_comparison(name, "Dinosaur", "ms a step", milliseconds(theirs[best]), milliseconds(ours))
     memory = min(megabytes(runs) for runs in theirs.values()), megabytes(ours)
     cells = [case_name(truncation), precision, f"{with_range(milliseconds(theirs[best]))}, {best}"]
     cells += [with_range(milliseconds(ours)), f"{speed_up:.1f}"]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from measure import SOURCE, BenchmarkError, mlp_fit, processor, run_app, table_head, table_row, with_range
+from measure import SOURCE, BenchmarkError, mlp_fit, processor, record_comparison, run_app, table_head, table_row, with_range
 
 # Hidden layers, points, and timed steps on processors. A GPU takes 1000.
 CASES = [([64, 64], 1024, 500), ([64, 64], 65536, 15), ([256, 256, 256, 256], 65536, 2)]
@@ -56,6 +56,7 @@ def compare(options: argparse.Namespace, peer: "subprocess.Popen[str]") -> None:
             summary = run_app(options.bin / "millrace-nnp", mlp_fit(hidden, points, options.precision, 2 + 2 * steps))
             ours.append(1e3 * summary["seconds_per_step"])
         speed_up = statistics.median(theirs) / statistics.median(ours)
+        record_comparison(f"fit {'-'.join(map(str, widths))}, {points} points", "PyTorch", "ms a step", theirs, ours)
         cells = ["-".join(map(str, widths)), points, with_range(theirs), with_range(ours), f"{speed_up:.1f}"]
         print(table_row(cells), flush=True)
     print(f"\nMedian and range of {options.repeats} runs in {options.precision} precision. {answer['setup']}; ", end="")
