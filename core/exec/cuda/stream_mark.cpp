@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <cmath>
+#include <exception>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -31,33 +33,57 @@ struct Anchor {
   std::int64_t nanoseconds = 0;
 };
 
-Anchor& anchor() {
-  static Anchor instance;
-  return instance;
+/// That of the calling thread's device.
+Anchor& current_anchor() {
+  static std::mutex mutex;
+  static std::map<int, Anchor> anchors;
+  use_runtime_device();
+  int device = 0;
+  check_cuda(cudaGetDevice(&device), "asking for the device");
+  const std::lock_guard lock(mutex);
+  return anchors[device];
 }
 
 }  // namespace
 
 struct StreamMark::Impl {
-  cudaEvent_t event = new_event();
-  Anchor& known = anchor();
+  /// An event belongs to one device, and a mark may serve the threads of several in turn.
+  void move_to(Anchor& anchor) {
+    if (known == &anchor) return;
+    if (cudaEvent_t former = std::exchange(event, new_event())) cudaEventDestroy(former);
+    known = &anchor;
+  }
+
+  cudaEvent_t event = nullptr;
+  Anchor* known = nullptr;
+  std::exception_ptr failure;
 };
 
 StreamMark::StreamMark() : impl_(std::make_unique<Impl>()) {}
 
-StreamMark::~StreamMark() { cudaEventDestroy(impl_->event); }
+StreamMark::~StreamMark() {
+  if (impl_->event != nullptr) cudaEventDestroy(impl_->event);
+}
 
-void StreamMark::place(Stream& stream) noexcept { cudaEventRecord(impl_->event, cuda_stream(stream)); }
+void StreamMark::place(Stream& stream) noexcept {
+  try {
+    impl_->move_to(current_anchor());
+    check_cuda(cudaEventRecord(impl_->event, cuda_stream(stream)), "placing a time mark");
+  } catch (...) {
+    impl_->failure = std::current_exception();
+  }
+}
 
 bool StreamMark::reached() const {
   use_runtime_device();
-  return cudaEventQuery(impl_->event) != cudaErrorNotReady;
+  return impl_->failure || cudaEventQuery(impl_->event) != cudaErrorNotReady;
 }
 
 std::int64_t StreamMark::nanoseconds() {
+  if (impl_->failure) std::rethrow_exception(impl_->failure);
   use_runtime_device();
   check_cuda(cudaEventSynchronize(impl_->event), "waiting for a time mark");
-  Anchor& known = impl_->known;
+  Anchor& known = *impl_->known;
   const std::lock_guard lock(known.mutex);
   float milliseconds = 0;
   check_cuda(cudaEventElapsedTime(&milliseconds, known.event, impl_->event), "reading a time mark");
