@@ -56,7 +56,7 @@ if(PROJECT_IS_TOP_LEVEL)
   add_dependencies(apps millrace_apps)
 endif()
 
-millrace_add_component(core LIBRARIES core APPS apps/bench apps/plot examples/heat)
+millrace_add_component(core LIBRARIES core APPS apps/bench apps/plot apps/sweep examples/heat)
 if(MILLRACE_ENABLE_ATMOSPHERE)
   millrace_add_component(atmosphere LIBRARIES physics/atmosphere/input physics/atmosphere APPS apps/atmos)
 endif()

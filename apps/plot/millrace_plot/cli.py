@@ -14,7 +14,9 @@ from . import panels, picture, training
 from .errors import InputError, RunError
 from .fit import draw_fit
 from .overview import overview
+from .roofline import draw_roofline
 from .source import Source
+from .sweep import draw_scaling, draw_sweep
 
 
 def draw_map(source: Source, arguments: Namespace) -> Figure:
@@ -77,6 +79,16 @@ def make_parser(version: str) -> ArgumentParser:
     add_file_verb("parity", training.draw_parity, "a model against its labels", "the folder of output.reports")
     add_file_verb("dimers", training.draw_dimers, "a model's energy of two atoms", "a .dimers.csv file")
     add_file_verb("fit", draw_fit, "a network over its data", "a table of fit or apply, or a Morse model")
+
+    add_file_verb("roofline", draw_roofline, "kernels under the roofs", "a summary of --profile or of the roofs")
+    y_help = "the result (default: the time of a step, a rate, or elapsed_seconds)"
+    verb = add_file_verb("sweep", draw_sweep, "a result against a key", "a table of millrace-sweep")
+    verb.add_argument("--x", metavar="COLUMN", help="the key (default: the first that was varied)")
+    verb.add_argument("--y", metavar="COLUMN", help=y_help)
+    verb = add_file_verb("scaling", draw_scaling, "speed-up and efficiency", "a table of millrace-sweep")
+    verb.add_argument("--weak", action="store_true", help="the work grew with the ranks or threads")
+    verb.add_argument("--x", metavar="COLUMN", help="ranks or threads (default: the first that was varied)")
+    verb.add_argument("--y", metavar="COLUMN", help=y_help)
     return parser
 
 
