@@ -12,6 +12,7 @@ target_link_libraries(millrace_potential PUBLIC millrace_potential_host millrace
 target_compile_options(millrace_potential PRIVATE -fno-math-errno)
 
 add_subdirectory(fit)
+add_subdirectory(forces)
 add_subdirectory(mlp)
 add_subdirectory(nep)
 add_subdirectory(optimize)

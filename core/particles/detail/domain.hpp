@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "core/comm/communicator.hpp"
 #include "core/exec/stream.hpp"
@@ -9,30 +10,68 @@
 
 namespace millrace::detail {
 
+class Halo;
+struct ListView;
+
 struct DomainShape {
   int types = 1;
   int extras = 0;
   double cutoff = 0;
   double skin = 0;
+  int sum_width = 0;  ///< Of HaloView::sums.
 };
 
-/// This rank's part of a system of particles, on the device. What is not a plain accessor is collective and waits.
+/// What kernels tell the host. Any of the three reasons also sets `paused`.
+struct Alarms {
+  int paused;
+  int stale;                 ///< The lists may lack a pair within the cutoff.
+  int unruly;                ///< A particle is too fast, or is beyond Domain::farthest or not finite.
+  int failed;                ///< For the owner's kernels to set.
+  std::int64_t evaluations;  ///< For them to count.
+};
+
+/// This rank's part of a system of particles on the device, with ghosts and neighbour lists out to cutoff plus skin.
 class Domain {
  public:
-  /// Takes the particles of rank 0. The stream must outlive it.
+  /// The largest coordinate.
+  static constexpr double farthest = 1e8;
+
+  /// Takes the particles of rank 0. Collective; throws an InputError if they are unusable. The stream must outlive it.
   Domain(Stream& stream, const Communicator& comm, const DomainShape& shape, const Particles& particles);
   ~Domain();
 
   [[nodiscard]] ParticleView view() const;
   [[nodiscard]] std::int64_t total_count() const;
+  /// Not counting the first lists.
   [[nodiscard]] std::int64_t rebuilds() const;
-  /// The current cell. Waits, but is not collective.
+  /// The current cell. Waits.
   [[nodiscard]] Cell cell() const;
 
-  /// Everything on rank 0, and the two cells on the others. It leaves the run as it is.
+  /// Everything on rank 0, and the two cells on the others. Collective, and leaves the run as it is.
   [[nodiscard]] Particles gather() const;
-  /// On rank 0, in the order of ids, a device array of `width` numbers for each particle of view().
+  /// On rank 0, in the order of ids, a device array of `width` numbers for each particle of view(). Collective.
   [[nodiscard]] std::vector<double> gather(const double* values, int width) const;
+
+  /// Enqueues the move of the sites to the current positions, short of sending them, and raises `stale` and `unruly`.
+  void follow(double fastest_allowed);
+  /// Wraps, migrates, sorts and searches, and clears the alarms. No particle may be unruly. Collective, and waits.
+  void rebuild();
+  /// Both wait.
+  void clear_alarms();
+  [[nodiscard]] Alarms read_alarms() const;
+
+  [[nodiscard]] Alarms* alarms() const;
+  [[nodiscard]] Halo& halo();
+  [[nodiscard]] const ListView& lists() const;
+  /// Where the particles of each type begin whose neighbours are all on this rank, then those of each type whose
+  /// neighbours may not be, then the end.
+  [[nodiscard]] const std::vector<int>& groups() const;
+
+  /// Fills another halo with the current sites out to any radius. The lists must not be stale. Collective, and waits.
+  void surround(Halo& halo, double radius) const;
+  [[nodiscard]] Stream& stream() const;
+  [[nodiscard]] const Communicator& communicator() const;
+  [[nodiscard]] const DomainShape& shape() const;
 
  private:
   struct Impl;

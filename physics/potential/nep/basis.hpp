@@ -4,25 +4,35 @@
 
 namespace millrace::potential::detail {
 
-/// Steps through f_k(r) = (T_k(x) + 1)/2 f_c(r) and df_k/dr, from k = 0. Both are exactly zero from the cutoff on.
-/// T is a Real or a Pack of them.
+/// The argument x of the Chebyshev polynomials and half the cutoff function f_c at one distance, with their slopes. f_c
+/// and its slope are exactly zero from the cutoff on. T is a Real or a Pack of them.
 template <class Real, class T>
-class Basis {
- public:
-  KOKKOS_FORCEINLINE_FUNCTION Basis(T r, Real inverse_cutoff) {
+struct RadialPoint {
+  T x, x_slope, half_cutoff, half_cutoff_slope;
+
+  KOKKOS_FORCEINLINE_FUNCTION static RadialPoint at(T r, Real inverse_cutoff) {
     constexpr auto half_pi = static_cast<Real>(1.57079632679489661923);
     const T unbounded = Real(1) - r * inverse_cutoff;
     const T remaining = unbounded < Real(0) ? T{} : unbounded;
     const T sine = small_sin<Real>(half_pi * remaining);  // f_c is its square
-    half_cutoff_ = Real(0.5) * sine * sine;
-    half_cutoff_slope_ = -half_pi * inverse_cutoff * sine * small_cos<Real>(half_pi * remaining);
-    const T x = Real(2) * remaining * remaining - Real(1);
-    const T x_slope = Real(-4) * inverse_cutoff * remaining;
-    two_x_ = x + x;
-    two_x_slope_ = x_slope + x_slope;
+    return {Real(2) * remaining * remaining - Real(1), Real(-4) * inverse_cutoff * remaining, Real(0.5) * sine * sine,
+            -half_pi * inverse_cutoff * sine * small_cos<Real>(half_pi * remaining)};
+  }
+};
+
+/// Steps through f_k(r) = (T_k(x) + 1)/2 f_c(r) and df_k/dr, from k = 0.
+template <class Real, class T>
+class Basis {
+ public:
+  KOKKOS_FORCEINLINE_FUNCTION Basis(T r, Real inverse_cutoff) {
+    const auto point = RadialPoint<Real, T>::at(r, inverse_cutoff);
+    half_cutoff_ = point.half_cutoff;
+    half_cutoff_slope_ = point.half_cutoff_slope;
+    two_x_ = point.x + point.x;
+    two_x_slope_ = point.x_slope + point.x_slope;
     // T_(-1) = T_1 starts the recurrence.
-    previous_ = x;
-    previous_slope_ = x_slope;
+    previous_ = point.x;
+    previous_slope_ = point.x_slope;
   }
 
   KOKKOS_FORCEINLINE_FUNCTION T value() const { return current_ * half_cutoff_ + half_cutoff_; }

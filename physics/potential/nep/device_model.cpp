@@ -1,5 +1,7 @@
 #include "physics/potential/nep/device_model.hpp"
 
+#include <numeric>
+
 #include "physics/potential/nep/invariants.hpp"
 
 namespace millrace::potential::detail {
@@ -14,15 +16,31 @@ std::vector<Real> inverse_cutoffs(const RadialFunctions& functions, int types) {
   return values;
 }
 
+int angular_group_size(int n_count) {
+  const auto padded = [&](int size) { return (n_count + size - 1) / size * size; };
+  int best = 4;
+  for (const int size : {largest_group, 3}) best = padded(size) < padded(best) ? size : best;
+  return best;
+}
+
 /// From the file's [n][k][a][b], which starts at `first`.
 template <class Real>
-std::vector<Real> coefficients(const NepModel& model, const RadialFunctions& functions, int first) {
-  const int pairs = model.architecture.types() * model.architecture.types();
-  const int per_pair = (functions.n_max + 1) * (functions.basis_size + 1);
-  std::vector<Real> values(static_cast<std::size_t>(pairs) * per_pair);
+std::vector<Real> coefficients(const NepModel& model, const FunctionsView<Real>& functions, int stride, int first) {
+  const int pairs = model.architecture.types() * model.architecture.types(), k_count = functions.k_count;
+  std::vector<Real> values(static_cast<std::size_t>(pairs) * functions.groups * k_count * stride);
   for (int pair = 0; pair < pairs; ++pair) {
-    for (int nk = 0; nk < per_pair; ++nk) {
-      values[pair * per_pair + nk] = static_cast<Real>(model.parameters.at(first + nk * pairs + pair));
+    for (int n = 0; n < functions.n_count; ++n) {
+      std::vector<double> c(k_count), d(k_count + 1);
+      for (int k = 0; k < k_count; ++k) c[k] = model.parameters.at(first + (n * k_count + k) * pairs + pair);
+      c[0] += std::accumulate(c.begin(), c.end(), 0.0);  // The 1 in each f_k is T_0.
+      for (int k = k_count - 1; k > 0; --k) d[k - 1] = d[k + 1] + 2 * k * c[k];
+      d[0] /= 2;
+      const std::size_t group = pair * functions.groups + n / functions.group_size;
+      for (int k = 0; k < k_count; ++k) {
+        Real* const entry = &values[(group * k_count + k) * stride + n % functions.group_size];
+        entry[0] = static_cast<Real>(c[k]);
+        entry[functions.group_size] = static_cast<Real>(d[k]);
+      }
     }
   }
   return values;
@@ -49,6 +67,22 @@ std::vector<Real> network(const NepModel& model, int groups) {
   return values;
 }
 
+template <class Real>
+std::vector<Real> transposed(const std::vector<Real>& network, const ModelView<Real>& view) {
+  const std::size_t neurons = view.neuron_groups * neuron_group;
+  std::vector<Real> values(neurons * view.types * view.descriptor_groups * neuron_group);
+  for (std::size_t a = 0; a < static_cast<std::size_t>(view.types); ++a) {
+    for (std::size_t h = 0; h < neurons; ++h) {
+      const std::size_t group = a * view.neuron_groups + h / neuron_group;
+      for (int d = 0; d < view.descriptors; ++d) {
+        values[((a * view.descriptor_groups + d / neuron_group) * neurons + h) * neuron_group + d % neuron_group] =
+            network[(group * (view.descriptors + 2) + d) * neuron_group + h % neuron_group];
+      }
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
 template <class Real>
@@ -62,23 +96,29 @@ const T* DeviceModel<Real>::keep(Stream& stream, const std::vector<T>& values) {
 }
 
 template <class Real>
-DeviceModel<Real>::DeviceModel(Stream& stream, const NepModel& model) {
+DeviceModel<Real>::DeviceModel(Stream& stream, const NepModel& model) : neurons_(model.architecture.neurons) {
   const NepArchitecture& shape = model.architecture;
   shape.validate();
   view_.types = shape.types();
   view_.l_max = shape.l_max;
   view_.descriptors = shape.descriptors();
   view_.neuron_groups = (shape.neurons + neuron_group - 1) / neuron_group;
-  view_.network = keep(stream, network<Real>(model, view_.neuron_groups));
+  view_.descriptor_groups = (view_.descriptors + neuron_group - 1) / neuron_group;
+  view_.angular_blocks = shape.angular_blocks();
+  const std::vector<Real> weights = network<Real>(model, view_.neuron_groups);
+  view_.network = keep(stream, weights);
+  view_.transposed = keep(stream, transposed(weights, view_));
   view_.zbl = keep(stream, zbl_pairs(shape, model.zbl));
 
-  const auto functions_view = [&](const RadialFunctions& functions, int first) {
-    return FunctionsView<Real>{functions.n_max + 1, functions.basis_size + 1,
-                               keep(stream, inverse_cutoffs<Real>(functions, shape.types())),
-                               keep(stream, coefficients<Real>(model, functions, first))};
+  const auto functions_view = [&](const RadialFunctions& functions, int size, int stride, int first) {
+    FunctionsView<Real> view{functions.n_max + 1, functions.basis_size + 1, size, functions.n_max / size + 1, {}, {}};
+    view.inverse_cutoffs = keep(stream, inverse_cutoffs<Real>(functions, shape.types()));
+    view.coefficients = keep(stream, coefficients(model, view, stride, first));
+    return view;
   };
-  view_.radial = functions_view(shape.radial, shape.c_radial(0, 0, 0, 0));
-  view_.angular = functions_view(shape.angular, shape.c_angular(0, 0, 0, 0));
+  view_.radial = functions_view(shape.radial, 1, 2, shape.c_radial(0, 0, 0, 0));
+  view_.angular = functions_view(shape.angular, angular_group_size(shape.angular.n_max + 1), group_stride,
+                                 shape.c_angular(0, 0, 0, 0));
 
   std::vector<BlockMonomial<Real>> monomials;
   view_.q1111_block = -1;
@@ -92,6 +132,20 @@ DeviceModel<Real>::DeviceModel(Stream& stream, const NepModel& model) {
   }
   view_.monomial_count = static_cast<int>(monomials.size());
   view_.monomials = keep(stream, monomials);
+}
+
+template <class Real>
+Work DeviceModel<Real>::work(double atoms, double pairs, double near_pairs) const {
+  const double harmonics = (view_.l_max + 2) * view_.l_max;
+  const double n = view_.angular.n_count, k = view_.angular.k_count, radial_k = view_.radial.k_count;
+  // Distance, cutoff function and its slope, force and virial; then the Chebyshev sums there and back.
+  const double of_pair = 60 + 7 * radial_k;
+  // g and its slope; the moments once there and twice back; the harmonics and their gradient.
+  const double of_near_pair = 4 * n * k + 2 * k + 6 * n * harmonics + 8 * harmonics;
+  const double of_atom = 4.0 * neurons_ * view_.descriptors + 6.0 * view_.radial.n_count * radial_k +
+                         n * (3 * harmonics + 12 * view_.monomial_count);
+  // An index for each pair; a position, a type and a force for each atom.
+  return Work::flops<Real>(pairs * of_pair + near_pairs * of_near_pair + atoms * of_atom, 4 * pairs + 52 * atoms);
 }
 
 template class DeviceModel<float>;

@@ -4,19 +4,31 @@
 
 #include "core/exec/buffer.hpp"
 #include "core/exec/stream.hpp"
+#include "core/profile/work.hpp"
 #include "physics/potential/nep/model.hpp"
 #include "physics/potential/nep/zbl.hpp"
 
 namespace millrace::potential::detail {
 
-/// Neurons are evaluated in groups of this many, which hides the latency of each one's sum.
+/// What an atom's own pairs sum to: its energy, the force on it, and xx, yy, zz, xy, yz, zx of the virial.
+enum AtomSum : int { energy_sum = 0, force_sum = 1, virial_sum = 4, atom_sum_count = 10 };
+
+/// The network's products go in groups of this many outputs, which hides the latency of each one's sum.
 inline constexpr int neuron_group = 8;
 
+/// The angular functions go in groups of 3, 4 or 5, whichever pads least.
+inline constexpr int largest_group = 5;
+/// Room for one k of a group, in whole 16-byte words.
+inline constexpr int group_stride = 12;
+
+/// g_n(r) = f_c/2 sum over k of c_k T_k(x), and the derivative of that sum by x is the sum of d_k T_k(x).
 template <class Real>
 struct FunctionsView {
   int n_count, k_count;
+  int group_size, groups;
   const Real* inverse_cutoffs;  ///< [a][b]
-  const Real* coefficients;     ///< [a][b][n][k]
+  /// [a][b][group][k]: c for each n of the group, then d. The radial functions' groups are of one and have no padding.
+  const Real* coefficients;
 };
 
 /// coefficient A_i A_j A_k in the angular block `block`.
@@ -29,13 +41,15 @@ struct BlockMonomial {
 /// A model in the order in which kernels read it. The pointers are to device memory.
 template <class Real>
 struct ModelView {
-  int types, l_max, descriptors, neuron_groups;
+  int types, l_max, descriptors, descriptor_groups, neuron_groups, angular_blocks;
   int q1111_block;  ///< Negative without that term.
   int monomial_count;
   FunctionsView<Real> radial, angular;
   const BlockMonomial<Real>* monomials;
   /// [type][group][row][neuron]; the rows are w0 times the scaler for each descriptor, then b0, then w1.
   const Real* network;
+  /// [type][group][neuron][descriptor]: w0 times the scaler again, for the way back.
+  const Real* transposed;
   const ZblPair* zbl;  ///< [a][b]
 };
 
@@ -47,6 +61,8 @@ class DeviceModel {
   DeviceModel(Stream& stream, const NepModel& model);
 
   [[nodiscard]] const ModelView<Real>& view() const { return view_; }
+  /// Of the energies, forces and virial of that many atoms; `near_pairs` of the directed pairs have angular terms.
+  [[nodiscard]] Work work(double atoms, double pairs, double near_pairs) const;
 
  private:
   template <class T>
@@ -54,6 +70,7 @@ class DeviceModel {
 
   std::vector<Buffer> buffers_;
   ModelView<Real> view_{};
+  int neurons_;
 };
 
 }  // namespace millrace::potential::detail

@@ -1,11 +1,13 @@
 #include "physics/potential/nep/evaluator.hpp"
 
+#include "core/exec/detail/device_array.hpp"
 #include "core/profile/profile.hpp"
-#include "physics/potential/nep/device_array.hpp"
 #include "physics/potential/nep/kernels.hpp"
 
 namespace millrace::potential::detail {
 namespace {
+
+using millrace::detail::DeviceArray;
 
 /// Enough to occupy the device; on a processor, few enough that their pairs stay in cache.
 constexpr std::size_t atoms_per_batch = on_gpu ? 131072 : 4096;
@@ -27,7 +29,7 @@ struct NepEvaluator<Real>::Impl {
 
   /// Waits, and frees the host's copy of the largest arrays.
   BatchView<Real> upload(Tiling& tiling, Extras extras) {
-    const Region region("millrace::potential::upload_pairs", stream);
+    const Region region("millrace::potential::upload_pairs", stream, Work::copy());
     const std::size_t atoms = tiling.lane_of_atom.size(), lanes = tiling.site_of_lane.size();
     const BatchView<Real> batch{
         .tile_count = static_cast<int>(tiling.tiles.size()),
@@ -70,9 +72,10 @@ struct NepEvaluator<Real>::Impl {
 
   void evaluate(std::span<const Frame> frames, Extras extras, std::vector<Prediction>& predictions) {
     Tiling tiling = tile(frames);
+    const Work work = device_model.work(tiling.lane_of_atom.size(), tiling.incoming_slots.size(), tiling.near_pairs);
     const BatchView<Real> batch = upload(tiling, extras);
     {
-      const Region region("millrace::potential::evaluate", stream);
+      const Region region("millrace::potential::evaluate", stream, work);
       evaluate_batch(stream, device_model.view(), batch);
     }
     const std::size_t atoms = batch.atom_count;

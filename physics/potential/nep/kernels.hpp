@@ -6,9 +6,6 @@
 
 namespace millrace::potential::detail {
 
-/// What an atom's own pairs sum to: its energy, the force on it, and xx, yy, zz, xy, yz, zx of the virial.
-enum AtomSum : int { energy_sum = 0, force_sum = 1, virial_sum = 4, atom_sum_count = 10 };
-
 /// A Tiling and room for the results, in device memory.
 template <class Real>
 struct BatchView {

@@ -12,7 +12,7 @@
 #include "core/exec/detail/host_loop.hpp"
 #include "core/particles/detail/neighbor_search.hpp"
 #include "core/text.hpp"
-#include "physics/potential/nep/zbl.hpp"
+#include "physics/potential/nep/reach.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -21,24 +21,6 @@ using millrace::detail::host_loop;
 using millrace::detail::NeighborSearch;
 
 constexpr int atoms_per_task = 256;
-
-/// For a pair of types, the squares of the distances within which it has angular or ZBL terms, and any term.
-struct Reach {
-  double near, far;
-};
-
-std::vector<Reach> reaches_of(const NepModel& model) {
-  const NepArchitecture& shape = model.architecture;
-  const std::vector<ZblPair> zbl = zbl_pairs(shape, model.zbl);
-  std::vector<Reach> reaches(zbl.size());
-  for (int pair = 0; pair < static_cast<int>(zbl.size()); ++pair) {
-    const int a = pair / shape.types(), b = pair % shape.types();
-    const double near = std::max(shape.angular.cutoff(a, b), zbl[pair].outer);
-    const double far = std::max(shape.radial.cutoff(a, b), near);
-    reaches[pair] = {near * near, far * far};
-  }
-  return reaches;
-}
 
 class Tiler {
  public:
@@ -65,6 +47,11 @@ class Tiler {
     lay_out_rows();
     host_loop(tasks_for(atoms()), [&](int task) { fill_slots(task); });
     list_incoming();
+    for (const Lists& lists : lists_) {
+      for (std::size_t near = 0; near + 1 < lists.group_begin.size(); near += 2) {
+        tiling_.near_pairs += lists.group_begin[near + 1] - lists.group_begin[near];
+      }
+    }
     return std::move(tiling_);
   }
 

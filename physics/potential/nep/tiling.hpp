@@ -33,6 +33,7 @@ struct Tiling {
   std::vector<int> type_of_atom, lane_of_atom;
   /// The slots that hold an atom or its images, ordered by the atom that they belong to.
   std::vector<int> incoming_begin, incoming_slots;
+  std::size_t near_pairs = 0;  ///< Those within the angular cutoff or ZBL.
 };
 
 /// Refuses frames with elements that the model lacks, or whose pairs at `bytes_per_pair` do not fit in memory.

@@ -10,10 +10,7 @@ namespace {
 
 /// The ten numbers of the flexible form, whatever the model's form is.
 std::array<double, 10> row_of(const NepArchitecture& architecture, const Zbl& zbl, int a, int b) {
-  if (zbl.form == Zbl::Form::flexible) {
-    const int low = std::min(a, b), high = std::max(a, b);
-    return zbl.table.at(low * architecture.types() - low * (low - 1) / 2 + high - low);
-  }
+  if (zbl.form == Zbl::Form::flexible) return zbl.table.at(flexible_zbl_row(architecture.types(), a, b));
   std::array<double, 10> row = {zbl.inner, zbl.outer, 0.18175, 3.1998,  0.50986,
                                 0.94229,   0.28022,   0.4029,  0.02817, 0.20162};
   if (zbl.form == Zbl::Form::typewise) {
@@ -25,6 +22,11 @@ std::array<double, 10> row_of(const NepArchitecture& architecture, const Zbl& zb
 }
 
 }  // namespace
+
+int flexible_zbl_row(int types, int a, int b) {
+  const int low = std::min(a, b), high = std::max(a, b);
+  return low * types - low * (low - 1) / 2 + high - low;
+}
 
 std::vector<ZblPair> zbl_pairs(const NepArchitecture& architecture, const Zbl& zbl) {
   const int types = architecture.types();

@@ -13,6 +13,9 @@ struct ZblPair {
   double decay[4] = {};         ///< 1/Å
 };
 
+/// Where Zbl::table has the types a and b.
+int flexible_zbl_row(int types, int a, int b);
+
 /// For types a and b at a * types + b.
 std::vector<ZblPair> zbl_pairs(const NepArchitecture& architecture, const Zbl& zbl);
 

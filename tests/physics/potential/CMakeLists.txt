@@ -1,4 +1,5 @@
 add_subdirectory(fit)
+add_subdirectory(forces)
 add_subdirectory(nep)
 add_subdirectory(session)
 add_subdirectory(structures)

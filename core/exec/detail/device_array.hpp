@@ -6,9 +6,9 @@
 #include "core/exec/buffer.hpp"
 #include "core/exec/stream.hpp"
 
-namespace millrace::potential::detail {
+namespace millrace::detail {
 
-/// Device memory for batches of varying size. It grows when it must, losing its contents; the stream must be idle then.
+/// Device memory for contents of varying size. It grows when it must, losing its contents; the stream must be idle then.
 template <class T>
 class DeviceArray {
  public:
@@ -22,6 +22,8 @@ class DeviceArray {
     }
     return buffer_.as<T>();
   }
+
+  [[nodiscard]] T* data() const { return buffer_.as<T>(); }
 
   /// Enqueues the copy; `values` must stay alive until it is done.
   T* upload(Stream& stream, const std::vector<T>& values) {
@@ -43,4 +45,4 @@ class DeviceArray {
   Buffer buffer_;
 };
 
-}  // namespace millrace::potential::detail
+}  // namespace millrace::detail

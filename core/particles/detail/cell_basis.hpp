@@ -1,0 +1,55 @@
+#pragma once
+
+#include <Kokkos_Macros.hpp>
+
+#include <cmath>
+
+#include "core/particles/detail/cell.hpp"
+
+namespace millrace::detail {
+
+/// A cell as kernels read it. The vectors of open directions are unit normals.
+struct CellBasis {
+  double vectors[3][3];
+  double reciprocal[3][3];
+  double inverse_heights[3];
+  bool periodic[3];
+
+  KOKKOS_FORCEINLINE_FUNCTION double fraction(const double* position, int axis) const {
+    return reciprocal[axis][0] * position[0] + reciprocal[axis][1] * position[1] + reciprocal[axis][2] * position[2];
+  }
+};
+
+/// Of a regular cell.
+CellBasis basis_of(const Cell& cell);
+
+/// The linear map that takes a cell to a later one, and leaves open directions alone.
+struct Deformation {
+  double matrix[3][3] = {};
+
+  /// `later` is [vector][3].
+  KOKKOS_FORCEINLINE_FUNCTION Deformation(const CellBasis& basis, const double* later) {
+    for (int k = 0; k < 3; ++k) {
+      for (int i = 0; i < 3; ++i) {
+        const double component = basis.periodic[k] ? later[3 * k + i] : basis.vectors[k][i];
+        for (int j = 0; j < 3; ++j) matrix[i][j] += component * basis.reciprocal[k][j];
+      }
+    }
+  }
+
+  /// No length shrinks by a smaller factor than this, by Gershgorin's theorem for the matrix's Gram matrix.
+  KOKKOS_FORCEINLINE_FUNCTION double least_stretch() const {
+    double least = 0;
+    for (int i = 0; i < 3; ++i) {
+      double bound = 0;
+      for (int j = 0; j < 3; ++j) {
+        const double entry = matrix[0][i] * matrix[0][j] + matrix[1][i] * matrix[1][j] + matrix[2][i] * matrix[2][j];
+        bound += i == j ? entry : -::fabs(entry);
+      }
+      if (i == 0 || bound < least) least = bound;
+    }
+    return least > 0 ? ::sqrt(least) : 0;
+  }
+};
+
+}  // namespace millrace::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/particles/detail/bins.hpp"
+#include "core/particles/detail/decomposition.hpp"
+#include "core/particles/detail/particles.hpp"
+
+namespace millrace::detail {
+
+/// Like ParticleView, for those who may change everything.
+struct ParticleArrays {
+  int count, extras;
+  std::int64_t* id;
+  int *type, *image;
+  double *mass, *position, *velocity, *reference, *extra;
+};
+
+/// The particles that a rank owns, and their journeys between ranks. Every call waits.
+class ParticleStore {
+ public:
+  /// Holds all of `particles`, which have passed Domain's checks.
+  ParticleStore(Stream& stream, Communicator comm, int extras, const Particles& particles);
+
+  [[nodiscard]] const ParticleArrays& arrays() const { return arrays_; }
+
+  /// Sends each particle to the rank that owns its reference position, and sorts those that are then here by group and
+  /// place. A group is a type, plus `types` for particles within `radius` of another rank. Returns where each group
+  /// begins, and the end. Collective.
+  std::vector<int> arrange(const Slabs& slabs, double radius, int types, Bins& bins);
+  /// Fills the vectors of rank 0. Collective.
+  void gather(std::int64_t total, Particles& particles);
+
+ private:
+  [[nodiscard]] std::size_t words() const;
+  /// Returns the number of records here.
+  int migrate(const Slabs& slabs);
+  /// Of records in the given order, or as they lie.
+  void unpack(int count, const int* order);
+
+  Stream& stream_;
+  Communicator comm_;
+  ParticleArrays arrays_{};
+  DeviceArray<std::int64_t> ids_{"millrace::particles::ids"};
+  DeviceArray<int> integers_{"millrace::particles::types_and_images"};
+  DeviceArray<double> reals_{"millrace::particles::state"};
+  DeviceArray<double> records_{"millrace::particles::records"};
+  DeviceArray<std::int64_t> counters_{"millrace::particles::migrants"};
+  DeviceArray<Site> keys_{"millrace::particles::sort_keys"};
+};
+
+}  // namespace millrace::detail

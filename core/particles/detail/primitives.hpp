@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/comm/communicator.hpp"
+#include "core/exec/parallel.hpp"
+
+// The small parallel steps of which a rebuild is made.
+
+namespace millrace::detail {
+
+inline Kokkos::RangePolicy<Exec, Kokkos::IndexType<int>> range_on(Stream& stream, int count) {
+  return {stream.exec(), 0, count};
+}
+
+template <class T>
+void fill(Stream& stream, T* values, std::int64_t count, T value) {
+  parallel_for(
+      "millrace::particles::fill", stream, count, KOKKOS_LAMBDA(std::int64_t i) { values[i] = value; });
+}
+
+/// Replaces each value by the sum of those before it.
+inline void exclusive_scan(Stream& stream, int* values, int count) {
+  Kokkos::parallel_scan(
+      "millrace::particles::scan", range_on(stream, count), KOKKOS_LAMBDA(int i, int& sum, bool last_pass) {
+        const int value = values[i];
+        if (last_pass) values[i] = sum;
+        sum += value;
+      });
+}
+
+/// Waits.
+template <class T>
+T fetch(Stream& stream, const T* source) {
+  T value;
+  if constexpr (on_gpu) stream.copy_bytes(&value, source, sizeof(T));
+  stream.fence();
+  if constexpr (!on_gpu) value = *source;  // A copy would wake the stream's thread.
+  return value;
+}
+
+/// How much each rank sends here, given how much this one sends to each.
+inline std::vector<std::int64_t> incoming_counts(const Communicator& comm, std::vector<std::int64_t> outgoing) {
+  if (comm.size() == 1) return outgoing;
+  std::vector<std::int64_t> incoming(outgoing.size());
+  comm.barrier("the other ranks' particles");  // MPI's own wait is hidden from the watchdog.
+  MPI_Alltoall(outgoing.data(), 1, MPI_INT64_T, incoming.data(), 1, MPI_INT64_T, comm.native());
+  return incoming;
+}
+
+/// Particles and ghosts on one rank, which keeps 32-bit indices safe.
+inline constexpr std::int64_t most_sites = 500'000'000;
+
+}  // namespace millrace::detail

@@ -1,0 +1,255 @@
+#include "core/particles/detail/domain.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/particles/detail/neighbor_list.hpp"
+#include "core/particles/detail/primitives.hpp"
+#include "core/profile/profile.hpp"
+#include "core/text.hpp"
+
+namespace millrace::detail {
+namespace {
+
+bool is_usable(const Cell& cell) {
+  for (const Vector3& vector : cell.vectors) {
+    if (!(dot(vector, vector) < Domain::farthest * Domain::farthest)) return false;
+  }
+  return cell.is_regular();
+}
+
+void validate(const Particles& particles, const DomainShape& shape) {
+  const auto count = static_cast<std::size_t>(particles.count());
+  if (count == 0 || particles.count() > most_sites) {
+    throw InputError(concat("there are ", count, " particles; there must be from 1 to ", most_sites));
+  }
+  const auto fits = [&](const auto& values, int width) { return values.empty() || values.size() == count * width; };
+  if (particles.masses.size() != count || particles.positions.size() != 3 * count || !fits(particles.velocities, 3) ||
+      !fits(particles.images, 3) || !fits(particles.reference_positions, 3) || !fits(particles.extras, shape.extras)) {
+    throw InputError("the particles' arrays differ in length");
+  }
+  for (const int type : particles.types) {
+    if (type < 0 || type >= shape.types) throw InputError(concat("a particle has the unknown type ", type));
+  }
+  if (!is_usable(particles.cell) || (!particles.reference_positions.empty() && !is_usable(particles.reference_cell))) {
+    throw InputError(concat("the cell's periodic vectors must be independent, and shorter than ", Domain::farthest));
+  }
+  for (const std::vector<double>* positions : {&particles.positions, &particles.reference_positions}) {
+    for (std::size_t i = 0; i < positions->size(); ++i) {
+      if (std::abs((*positions)[i]) < Domain::farthest) continue;
+      throw InputError(concat("particle ", i / 3 + 1, " has the coordinate ", (*positions)[i], "; the limit is ",
+                              Domain::farthest));
+    }
+  }
+}
+
+/// What all ranks must know of rank 0's particles.
+struct Outline {
+  std::int64_t count;
+  Cell cell, reference_cell;
+  bool resumed;
+};
+
+Outline outline_of(const Communicator& comm, const Particles& particles, const DomainShape& shape) {
+  comm.on_root([&] { validate(particles, shape); });
+  Outline outline{particles.count(), particles.cell, particles.reference_cell, !particles.reference_positions.empty()};
+  comm.broadcast(std::as_writable_bytes(std::span(&outline, 1)));
+  return outline;
+}
+
+void wrap(Stream& stream, const ParticleArrays& particles, const CellBasis& basis) {
+  parallel_for(
+      "millrace::particles::wrap", stream, particles.count, KOKKOS_LAMBDA(std::int64_t i) {
+        double* const position = particles.position + 3 * i;
+        double images[3];
+        for (int k = 0; k < 3; ++k) images[k] = basis.periodic[k] ? ::floor(basis.fraction(position, k)) : 0;
+        for (int axis = 0; axis < 3; ++axis) {
+          for (int k = 0; k < 3; ++k) position[axis] -= images[k] * basis.vectors[k][axis];
+          particles.reference[3 * i + axis] = position[axis];
+          particles.image[3 * i + axis] += static_cast<int>(images[axis]);
+        }
+      });
+}
+
+/// A pair that was beyond cutoff plus skin is now at least the least stretch times that apart, less what its particles
+/// have moved apart from the cell's own deformation.
+struct Follow {
+  /// On a processor, a task's particles share the work on the cell.
+  static constexpr int per_task = on_gpu ? 1 : 64;
+
+  ParticleArrays particles;
+  HaloView halo;
+  CellBasis reference_cell;
+  const double* cell;
+  double cutoff, skin, fastest;
+  Alarms* alarms;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t task) const {
+    const Deformation deformation(reference_cell, cell);
+    const double allowed = 0.5 * (deformation.least_stretch() * (cutoff + skin) - cutoff);
+    for (std::int64_t i = task * per_task; i < (task + 1) * per_task && i < particles.count; ++i) {
+      const double *const x = particles.position + 3 * i, *const from = particles.reference + 3 * i;
+      double moved = 0, speed = 0;
+      bool within = true;
+      for (int axis = 0; axis < 3; ++axis) {
+        const double* const row = deformation.matrix[axis];
+        const double step = x[axis] - (row[0] * from[0] + row[1] * from[1] + row[2] * from[2]);
+        moved += step * step;
+        speed += particles.velocity[3 * i + axis] * particles.velocity[3 * i + axis];
+        within = within && ::fabs(x[axis]) < Domain::farthest;
+      }
+      halo.place(i, x, cell);
+      if (!(allowed >= 0 && moved <= allowed * allowed)) alarms->paused = alarms->stale = 1;
+      if (!(within && speed <= fastest * fastest)) alarms->paused = alarms->unruly = 1;
+    }
+  }
+};
+
+}  // namespace
+
+struct Domain::Impl {
+  Impl(Stream& compute, const Communicator& ranks, const DomainShape& of_shape, const Particles& particles)
+      : stream(compute),
+        comm(ranks.duplicate()),
+        shape(of_shape),
+        outline(outline_of(comm, particles, shape)),
+        store(stream, comm, shape.extras, comm.rank() == 0 ? particles : nobody) {
+    stream.copy_bytes(cell.reserve(9), outline.cell.vectors.data(), sizeof(outline.cell.vectors));
+    fill(stream, alarms.reserve(1), 1, Alarms{});
+    if (!outline.resumed) take_reference();
+    try {
+      arrange();
+    } catch (const RunError& error) {
+      throw InputError(error.what());
+    }
+  }
+
+  [[nodiscard]] Cell current_cell() const {
+    Cell current = outline.cell;
+    stream.copy_bytes(current.vectors.data(), cell.data(), sizeof(current.vectors));
+    stream.fence();
+    return current;
+  }
+
+  void take_reference() {
+    outline.reference_cell = current_cell();
+    if (!is_usable(outline.reference_cell)) throw RunError("the cell has collapsed or grown without bound");
+    wrap(stream, store.arrays(), basis_of(outline.reference_cell));
+  }
+
+  /// Reads nothing but the reference positions and the reference cell.
+  void arrange() {
+    const double radius = shape.cutoff + shape.skin;
+    slabs = decomposition.divide(stream, comm, basis_of(outline.reference_cell), store.arrays().reference,
+                                 store.arrays().count, radius);
+    groups = store.arrange(slabs, radius, shape.types, bins);
+    halo.build(stream, comm, store.arrays(), slabs, radius, shape.sum_width);
+    comm.fail_together([&] { list.build(stream, halo.view(), shape.types, radius, bins); });
+  }
+
+  Stream& stream;
+  Communicator comm;
+  DomainShape shape;
+  Outline outline;
+  const Particles nobody{};
+  ParticleStore store;
+  DeviceArray<double> cell{"millrace::particles::cell"};
+  DeviceArray<Alarms> alarms{"millrace::particles::alarms"};
+  Decomposition decomposition;
+  Slabs slabs{};
+  Bins bins;
+  Halo halo;
+  NeighborList list;
+  std::vector<int> groups;
+  std::int64_t rebuilds = 0;
+};
+
+Domain::Domain(Stream& stream, const Communicator& comm, const DomainShape& shape, const Particles& particles)
+    : impl_(std::make_unique<Impl>(stream, comm, shape, particles)) {}
+Domain::~Domain() = default;
+
+ParticleView Domain::view() const {
+  const ParticleArrays& own = impl_->store.arrays();
+  return {own.count,    own.extras, own.id,    own.type,           own.mass,         own.position,
+          own.velocity, own.image,  own.extra, impl_->cell.data(), &alarms()->paused};
+}
+
+std::int64_t Domain::total_count() const { return impl_->outline.count; }
+std::int64_t Domain::rebuilds() const { return impl_->rebuilds; }
+Cell Domain::cell() const { return impl_->current_cell(); }
+Alarms* Domain::alarms() const { return impl_->alarms.data(); }
+Halo& Domain::halo() { return impl_->halo; }
+const ListView& Domain::lists() const { return impl_->list.view(); }
+const std::vector<int>& Domain::groups() const { return impl_->groups; }
+Stream& Domain::stream() const { return impl_->stream; }
+const Communicator& Domain::communicator() const { return impl_->comm; }
+const DomainShape& Domain::shape() const { return impl_->shape; }
+
+Particles Domain::gather() const {
+  const Region region("millrace::particles::gather", Work::copy());
+  Particles particles;
+  particles.cell = cell();
+  particles.reference_cell = impl_->outline.reference_cell;
+  impl_->store.gather(total_count(), particles);
+  return particles;
+}
+
+std::vector<double> Domain::gather(const double* values, int width) const {
+  const Region region("millrace::particles::gather", Work::copy());
+  const ParticleView own = view();
+  std::vector<std::int64_t> ids(own.count);
+  std::vector<double> mine(ids.size() * width);
+  stream().copy_bytes(ids.data(), own.id, ids.size() * sizeof(std::int64_t));
+  stream().copy_bytes(mine.data(), values, mine.size() * sizeof(double));
+  stream().fence();
+  const auto all_ids = impl_->comm.gather(ids, 0, "the particles' ids");
+  const auto parts = impl_->comm.gather(mine, 0, "the particles' values");
+  std::vector<double> ordered(impl_->comm.rank() == 0 ? total_count() * width : 0);
+  for (std::size_t rank = 0; rank < parts.size(); ++rank) {
+    for (std::size_t i = 0; i < all_ids[rank].size(); ++i) {
+      std::copy_n(parts[rank].data() + i * width, width, ordered.data() + all_ids[rank][i] * width);
+    }
+  }
+  return ordered;
+}
+
+void Domain::follow(double fastest_allowed) {
+  const ParticleArrays& own = impl_->store.arrays();
+  const HaloView& halo = impl_->halo.view();
+  const int placed = halo.slot_count - (halo.site_count - halo.local);
+  const Region region("millrace::particles::follow", stream(),
+                      Work::flops<double>(32.0 * own.count, 72.0 * own.count + 24.0 * placed));
+  parallel_for(
+      "millrace::particles::follow", stream(), (own.count + Follow::per_task - 1) / Follow::per_task,
+      Follow{own, halo, impl_->slabs.basis, impl_->cell.data(), shape().cutoff, shape().skin, fastest_allowed, alarms()});
+}
+
+void Domain::rebuild() {
+  const Region region("millrace::particles::rebuild", stream());
+  impl_->take_reference();
+  impl_->arrange();
+  clear_alarms();
+  ++impl_->rebuilds;
+}
+
+void Domain::clear_alarms() {
+  fill(stream(), alarms(), 1, Alarms{});
+  stream().fence();
+}
+
+Alarms Domain::read_alarms() const { return fetch(stream(), alarms()); }
+
+void Domain::surround(Halo& halo, double radius) const {
+  const Cell now = cell();
+  double vectors[9];
+  for (int k = 0; k < 9; ++k) vectors[k] = now.vectors[k / 3][k % 3];
+  // While the lists hold, no pair within the radius was farther apart than this at the last rebuild.
+  const double beyond = std::max(0.0, radius - shape().cutoff) / Deformation(impl_->slabs.basis, vectors).least_stretch();
+  halo.build(stream(), impl_->comm, impl_->store.arrays(), impl_->slabs, shape().cutoff + shape().skin + beyond, 0);
+  halo.place(stream(), view().position, view().cell);
+  halo.start_sending(stream());
+  halo.finish_sending(stream());
+  stream().fence();
+}
+
+}  // namespace millrace::detail

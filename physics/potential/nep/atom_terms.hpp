@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/exec/detail/pack.hpp"
+#include "core/exec/detail/unroll.hpp"
+#include "physics/potential/nep/device_model.hpp"
+#include "physics/potential/nep/elementary.hpp"
+#include "physics/potential/nep/invariants.hpp"
+
+namespace millrace::potential::detail {
+
+template <class Real>
+inline constexpr int lanes_in_tile = on_gpu ? 32 : millrace::detail::pack_width<Real>;
+
+/// One Pack for each index, `Stride` Packs apart.
+template <class Real, int Stride>
+struct Column {
+  millrace::detail::Pack<Real>* data;
+
+  KOKKOS_FORCEINLINE_FUNCTION millrace::detail::Pack<Real>& operator[](int i) const { return data[i * Stride]; }
+  KOKKOS_FORCEINLINE_FUNCTION Column from(int i) const { return {data + i * Stride}; }
+};
+
+/// The way from the moments of a Pack of atoms of one type to their energies, and back. The calls of one function are
+/// independent, so a GPU may give each to another thread.
+template <class Real, int Harmonics, int Stride>
+struct AtomTerms {
+  using Pack = millrace::detail::Pack<Real>;
+
+  const ModelView<Real>& model;
+  int type;
+  Column<Real, Stride> moments;     ///< [n][harmonic], for whole groups of n.
+  Column<Real, Stride> q;           ///< Not scaled.
+  Column<Real, Stride> slopes;      ///< dU/d(a neuron's input), for whole groups.
+  Column<Real, Stride> q_gradient;  ///< For whole groups.
+
+  KOKKOS_FUNCTION void form_invariants(int n) const {
+    const Column<Real, Stride> a = moments.from(n * Harmonics);
+    for (int l = 1; l <= model.l_max; ++l) {
+      Pack sum{};
+      for (int h = l * l - 1; h < (l + 2) * l; ++h) sum += a[h] * a[h];
+      q[descriptor(l - 1, n)] = sum;
+    }
+    for (int block = model.l_max, m = 0; block < model.angular_blocks; ++block) {
+      Pack sum{};
+      if (block == model.q1111_block) sum = Real(q1111_factor) * q[descriptor(0, n)] * q[descriptor(0, n)];
+      for (; m < model.monomial_count && model.monomials[m].block == block; ++m) {
+        const BlockMonomial<Real> term = model.monomials[m];
+        sum += term.coefficient * a[term.i] * a[term.j] * a[term.k];
+      }
+      q[descriptor(block, n)] = sum;
+    }
+  }
+
+  /// Returns these neurons' share of the energy.
+  KOKKOS_FUNCTION Pack apply_neurons(int group) const {
+    const int inputs = model.descriptors;
+    const Real* const w0 = model.network + (type * model.neuron_groups + group) * (inputs + 2) * neuron_group;
+    const Real *const b0 = w0 + inputs * neuron_group, *const w1 = b0 + neuron_group;
+    Pack sums[neuron_group] = {}, energy{};
+    add_product(w0, q, inputs, sums);
+    MILLRACE_UNROLL_ON_GPU
+    for (int h = 0; h < neuron_group; ++h) {
+      const Pack activation = tanh_of<Real>(sums[h] - b0[h]);
+      energy += w1[h] * activation;
+      slopes[group * neuron_group + h] = w1[h] * (Real(1) - activation * activation);
+    }
+    return energy;
+  }
+
+  KOKKOS_FUNCTION void differentiate_descriptors(int group) const {
+    const int neurons = model.neuron_groups * neuron_group;
+    Pack sums[neuron_group] = {};
+    add_product(model.transposed + (type * model.descriptor_groups + group) * neurons * neuron_group, slopes, neurons,
+                sums);
+    for (int d = 0; d < neuron_group; ++d) q_gradient[group * neuron_group + d] = sums[d];
+  }
+
+  /// Replaces the moments by the energy's derivatives with respect to them.
+  KOKKOS_FUNCTION void differentiate_invariants(int n) const {
+    const Column<Real, Stride> gradient = moments.from(n * Harmonics);
+    Pack a[Harmonics];
+    for (int h = 0; h < Harmonics; ++h) a[h] = gradient[h];
+    for (int l = 1; l <= model.l_max; ++l) {
+      Pack slope = q_gradient[descriptor(l - 1, n)];
+      if (l == 1 && model.q1111_block >= 0) {
+        slope += Real(2 * q1111_factor) * q[descriptor(0, n)] * q_gradient[descriptor(model.q1111_block, n)];
+      }
+      for (int h = l * l - 1; h < (l + 2) * l; ++h) gradient[h] = (slope + slope) * a[h];
+    }
+    for (int h = (model.l_max + 2) * model.l_max; h < Harmonics; ++h) gradient[h] = Pack{};
+    for (int m = 0; m < model.monomial_count; ++m) {
+      const BlockMonomial<Real> term = model.monomials[m];
+      const Pack weight = term.coefficient * q_gradient[descriptor(term.block, n)];
+      gradient[term.i] += weight * a[term.j] * a[term.k];
+      gradient[term.j] += weight * a[term.i] * a[term.k];
+      gradient[term.k] += weight * a[term.i] * a[term.j];
+    }
+  }
+
+  /// All of the above in one thread. Returns the energy without bias and offset.
+  KOKKOS_FUNCTION Pack evaluate() const {
+    Pack energy{};
+    for (int n = 0; n < model.angular.n_count; ++n) form_invariants(n);
+    for (int group = 0; group < model.neuron_groups; ++group) energy += apply_neurons(group);
+    for (int group = 0; group < model.descriptor_groups; ++group) differentiate_descriptors(group);
+    for (int n = 0; n < model.angular.n_count; ++n) differentiate_invariants(n);
+    return energy;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION int descriptor(int block, int n) const {
+    return model.radial.n_count + block * model.angular.n_count + n;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION static void add_product(const Real* weights, Column<Real, Stride> inputs, int count,
+                                                      Pack* sums) {
+    for (int i = 0; i < count; ++i) {
+      const Real* const row = MILLRACE_ALIGNED_ON_GPU((weights + i * neuron_group));
+      const Pack input = inputs[i];
+      for (int output = 0; output < neuron_group; ++output) sums[output] += row[output] * input;
+    }
+  }
+};
+
+}  // namespace millrace::potential::detail

@@ -1,0 +1,242 @@
+#include "core/particles/detail/domain.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+
+#include "core/particles/detail/neighbor_list.hpp"
+#include "core/particles/detail/pair_histogram.hpp"
+#include "core/random.hpp"
+#include "tests/support/refusal.hpp"
+
+namespace millrace::detail {
+namespace {
+
+/// The neighbour's id and its distance.
+using Neighbors = std::vector<std::pair<int, double>>;
+
+Vector3 vector_at(const std::vector<double>& values, std::size_t i) {
+  return {values[3 * i], values[3 * i + 1], values[3 * i + 2]};
+}
+
+/// A skewed cell with sides from 2 to 20, periodic by the seed's low bits; some particles start outside it.
+Particles random_system(int seed, int count, int types) {
+  Particles particles;
+  for (int k = 0; k < 3; ++k) {
+    const double side = 2 + 18 * uniform_at(seed, 0, k);
+    particles.cell.periodic[k] = (seed >> k & 1) == 0;
+    for (int i = 0; i < 3; ++i) particles.cell.vectors[k][i] = side * (i == k ? 1 : 0.4 * uniform_at(seed, 1, k, i) - 0.2);
+  }
+  for (int i = 0; i < count; ++i) {
+    Vector3 position{};
+    for (int k = 0; k < 3; ++k) position = add_scaled(position, 2 * uniform_at(seed, 2, i, k) - 0.5, particles.cell.vectors[k]);
+    particles.positions.insert(particles.positions.end(), position.begin(), position.end());
+    particles.types.push_back(static_cast<int>(types * uniform_at(seed, 3, i)));
+    particles.masses.push_back(1 + i);
+    particles.extras.push_back(-i);
+  }
+  return particles;
+}
+
+Neighbors brute_force(const Particles& particles, std::size_t center, double radius) {
+  const CellBasis basis = basis_of(particles.cell);
+  Neighbors found;
+  for (std::size_t other = 0; other < particles.types.size(); ++other) {
+    const Vector3 apart = add_scaled(vector_at(particles.positions, other), -1, vector_at(particles.positions, center));
+    std::array<int, 3> low{}, high{};
+    for (int k = 0; k < 3; ++k) {
+      if (!particles.cell.periodic[k]) continue;
+      low[k] = static_cast<int>(-basis.fraction(apart.data(), k) - radius * basis.inverse_heights[k] - 1);
+      high[k] = static_cast<int>(-basis.fraction(apart.data(), k) + radius * basis.inverse_heights[k] + 1);
+    }
+    const auto& [a, b, c] = particles.cell.vectors;
+    for (int i = low[0]; i <= high[0]; ++i) {
+      for (int j = low[1]; j <= high[1]; ++j) {
+        for (int k = low[2]; k <= high[2]; ++k) {
+          const Vector3 image = add_scaled(add_scaled(add_scaled(apart, i, a), j, b), k, c);
+          const double distance = std::sqrt(dot(image, image));
+          if (distance > 0 && distance < radius) found.emplace_back(other, distance);
+        }
+      }
+    }
+  }
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+class Domains : public testing::Test {
+ protected:
+  template <class T>
+  std::vector<T> download(const T* values, std::size_t count) {
+    std::vector<T> copy(count);
+    stream.copy_bytes(copy.data(), values, count * sizeof(T));
+    stream.fence();
+    return copy;
+  }
+
+  /// Scales cell and positions, then moves each particle by up to `step` along each axis. Returns whether any rank's
+  /// lists are stale.
+  bool disturb(Domain& domain, const Vector3& scale, double step, int seed) {
+    const ParticleView view = domain.view();
+    const auto ids = download(view.id, view.count);
+    auto positions = download(view.position, 3 * ids.size());
+    auto cell = download(view.cell, 9);
+    for (int i = 0; i < 9; ++i) cell[i] *= scale[i % 3];
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      positions[i] = positions[i] * scale[i % 3] + step * (2 * uniform_at(seed, ids[i / 3], i % 3) - 1);
+    }
+    stream.copy_bytes(view.position, positions.data(), positions.size() * sizeof(double));
+    stream.copy_bytes(view.cell, cell.data(), sizeof(double) * 9);
+    domain.follow(1);
+    domain.halo().start_sending(stream);
+    domain.halo().finish_sending(stream);
+    return comm.all_reduce(domain.read_alarms().stale, ReduceOp::max) != 0;
+  }
+
+  Particles everywhere(const Domain& domain) {
+    Particles particles = domain.gather();
+    comm.broadcast(particles.positions);
+    comm.broadcast(particles.types);
+    return particles;
+  }
+
+  /// Those within the radius of each owned particle, in the order of the lists.
+  std::vector<Neighbors> listed(Domain& domain, double radius) {
+    const HaloView& halo = domain.halo().view();
+    ListView lists = domain.lists();
+    const auto sites = download(halo.sites, halo.site_count);
+    const auto counts = download(lists.counts, halo.owned);
+    const std::size_t padded = (halo.owned + ListView::stride - 1) / ListView::stride * ListView::stride;
+    auto entries = download(lists.entries, padded * lists.rows);
+    lists.entries = entries.data();
+    std::vector<Neighbors> all(halo.owned);
+    for (int i = 0; i < halo.owned; ++i) {
+      for (int k = 0, type = 0; k < counts[i]; ++k) {
+        const int site = lists.of(i)[k * ListView::stride];
+        EXPECT_LE(std::exchange(type, sites[site].type), sites[site].type);
+        EXPECT_TRUE(site < halo.local || i >= domain.groups()[domain.shape().types]);
+        const double distance = std::sqrt(squared_distance(sites[i], sites[site]));
+        if (distance < radius) all[i].emplace_back(sites[site].id, distance);
+      }
+    }
+    return all;
+  }
+
+  void expect_complete_lists(Domain& domain, double radius) {
+    const Particles particles = everywhere(domain);
+    EXPECT_EQ(comm.all_reduce(domain.view().count, ReduceOp::sum), particles.count());
+    const auto ids = download(domain.view().id, domain.view().count);
+    std::vector<Neighbors> lists = listed(domain, radius);
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      std::sort(lists[i].begin(), lists[i].end());
+      const Neighbors expected = brute_force(particles, ids[i], radius);
+      ASSERT_EQ(lists[i].size(), expected.size()) << "particle " << ids[i];
+      for (std::size_t k = 0; k < expected.size(); ++k) {
+        ASSERT_EQ(lists[i][k].first, expected[k].first);
+        ASSERT_NEAR(lists[i][k].second, expected[k].second, 1e-8);  // Rounding at a coordinate of 1e7.
+      }
+    }
+  }
+
+  Stream stream{"test"};
+  Communicator comm = Communicator::world();
+  DomainShape shape{.types = 2, .extras = 1, .cutoff = 3.5, .skin = 0.8};
+};
+
+TEST_F(Domains, ListsEqualBruteForceInAnyCell) {
+  for (int seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    shape.types = 1 + seed % 5;
+    Domain domain(stream, comm, shape, random_system(seed, seed % 7 == 0 ? 2 : 60, shape.types));
+    expect_complete_lists(domain, shape.cutoff + shape.skin);
+  }
+}
+
+TEST_F(Domains, ListsHoldUntilTheyAreCalledStaleAndGrowWithTheDensity) {
+  for (const int seed : {8, 12, 17}) {
+    Domain domain(stream, comm, shape, random_system(seed, 60, 2));
+    const int first_rows = comm.all_reduce(domain.lists().rows, ReduceOp::max);
+    for (int step = 0; step < 16; ++step) {
+      if (disturb(domain, {0.96, 0.98, 1.01}, 0.06, step)) domain.rebuild();
+      expect_complete_lists(domain, shape.cutoff);
+    }
+    EXPECT_GT(domain.rebuilds(), 2);
+    EXPECT_LT(domain.rebuilds(), 12);
+    EXPECT_GT(comm.all_reduce(domain.lists().rows, ReduceOp::max), first_rows);
+  }
+}
+
+TEST_F(Domains, ADistantParticleCostsNeitherMemoryNorBalance) {
+  Particles particles = random_system(7, 400, 2);
+  std::fill_n(particles.positions.begin(), 6, 1e7);
+  particles.positions[0] += 1;
+  Domain domain(stream, comm, shape, particles);
+  expect_complete_lists(domain, shape.cutoff + shape.skin);
+  EXPECT_NEAR(domain.view().count, 400.0 / comm.size(), 30);
+}
+
+TEST_F(Domains, MigrationKeepsWhatBelongsToAParticle) {
+  const Particles start = random_system(0, 100, 2);
+  Domain domain(stream, comm, shape, start);
+  ASSERT_TRUE(disturb(domain, {1, 1, 1}, 30, 5));
+  domain.rebuild();
+  const Particles end = domain.gather();
+  const std::vector<double> masses = domain.gather(domain.view().mass, 1);
+  if (comm.rank() != 0) return;
+  EXPECT_EQ(std::tie(end.types, end.masses, end.extras, masses), std::tie(start.types, start.masses, start.extras, start.masses));
+  for (std::size_t i = 0; i < end.positions.size(); ++i) {
+    double unwrapped = end.positions[i];
+    for (int k = 0; k < 3; ++k) unwrapped += end.images[i / 3 * 3 + k] * end.cell.vectors[k][i % 3];
+    EXPECT_NEAR(unwrapped, start.positions[i] + 30 * (2 * uniform_at(5, i / 3, i % 3) - 1), 1e-12);
+  }
+}
+
+TEST_F(Domains, TheStateOfTheLastRebuildGivesTheSameOrderAndLists) {
+  Domain domain(stream, comm, shape, random_system(4, 200, 2));
+  ASSERT_TRUE(disturb(domain, {1, 1, 1}, 3, 1));
+  domain.rebuild();
+  ASSERT_FALSE(disturb(domain, {0.99, 1, 1}, 0.1, 2));
+  Domain resumed(stream, comm, shape, domain.gather());
+  ASSERT_FALSE(disturb(resumed, {1, 1, 1}, 0, 0));
+  EXPECT_EQ(download(resumed.view().id, resumed.view().count), download(domain.view().id, domain.view().count));
+  EXPECT_EQ(listed(resumed, 100), listed(domain, 100));
+}
+
+TEST_F(Domains, PairsAreCountedBeyondTheCutoff) {
+  for (const double radius : {2.0, 9.0}) {
+    Domain domain(stream, comm, shape, random_system(radius < 3 ? 0 : 2, 60, 2));
+    ASSERT_FALSE(disturb(domain, {0.96, 1, 1}, 0.05, 3));
+    const Particles particles = everywhere(domain);
+    std::vector<std::int64_t> expected(2 * 2 * 10);
+    for (std::size_t i = 0; i < particles.types.size(); ++i) {
+      for (const auto& [other, distance] : brute_force(particles, i, radius)) {
+        ++expected[(particles.types[i] * 2 + particles.types[other]) * 10 + static_cast<int>(10 * distance / radius)];
+      }
+    }
+    EXPECT_GT(std::reduce(expected.begin(), expected.end()), 0);
+    EXPECT_EQ(PairHistogram(radius, 10).count(domain), expected);
+  }
+}
+
+TEST_F(Domains, UnusableSystemsAreRefusedOnAllRanks) {
+  const auto refuses = [&](const Particles& particles, const char* why) {
+    return test::refuses([&] { const Domain domain(stream, comm, shape, particles); }, why);
+  };
+  Particles particles = random_system(0, 5, 2);
+  particles.positions[4] = std::nan("");
+  EXPECT_TRUE(refuses(particles, "particle 2 has the coordinate"));
+  particles = random_system(0, 5, 2);
+  particles.cell.vectors[1] = particles.cell.vectors[0];
+  EXPECT_TRUE(refuses(particles, "must be independent"));
+  particles.cell.vectors = {{{0.1, 0, 0}, {0, 0.1, 0}, {0, 0, 0.1}}};
+  EXPECT_TRUE(refuses(particles, "too thin"));
+  particles.cell.vectors = {{{0.4, 0, 0}, {0, 0.4, 0}, {0, 0, 0.4}}};
+  EXPECT_TRUE(refuses(particles, "neighbours within"));
+  EXPECT_TRUE(refuses({}, "there are 0 particles"));
+}
+
+}  // namespace
+}  // namespace millrace::detail
