@@ -67,8 +67,8 @@ KOKKOS_FORCEINLINE_FUNCTION bool precedes(const Site& a, const Site& b, bool if_
   return if_equal;
 }
 
-/// The atomic counters left each bin in any order, so each site counts those of its bin that precede it. `place` becomes
-/// the view's index.
+/// The atomic counters left each bin in any order, so each site counts those of its bin that precede it. `place`
+/// becomes the view's index.
 void order_members(Stream& stream, const BinView& view, const Site* sites, int count, int* place, int* members,
                    Site* sorted) {
   parallel_for(
@@ -98,8 +98,8 @@ BinView Bins::sort(Stream& stream, const Site* sites, int count, int types, doub
   fill(stream, begin_.data(), bins + 1, 0);
   const int fullest = count_members(stream, view, sites, count, begin_.data(), place_.data());
   if (fullest > most_in_a_bin) {
-    throw RunError(concat(fullest, " particles lie in a cube of side ", radius / reach, "; the limit is ",
-                          most_in_a_bin));
+    throw RunError(
+        concat(fullest, " particles lie in a cube of side ", radius / reach, "; the limit is ", most_in_a_bin));
   }
   exclusive_scan(stream, begin_.data(), bins + 1);
   order_members(stream, view, sites, count, place_.data(), members_.reserve(count), sorted_.data());

@@ -69,7 +69,7 @@ Density count_within(const Positions& positions, int axis, Interval range) {
       "millrace::particles::density", positions.stream, positions.count, KOKKOS_LAMBDA(std::int64_t i) {
         const double place = (basis.fraction(values + 3 * i, axis) - range.low) / (range.high - range.low);
         const int bin = place <= 0 ? 0 : place >= 1 ? density_bins - 1 : static_cast<int>(place * density_bins);
-        Kokkos::atomic_add(histogram + bin, std::int64_t{1});
+        count_up(histogram + bin);
       });
   Density density{range, std::vector<std::int64_t>(density_bins)};
   positions.stream.copy_bytes(density.cumulative.data(), histogram, density_bins * sizeof(std::int64_t));

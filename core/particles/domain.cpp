@@ -37,8 +37,8 @@ void validate(const Particles& particles, const DomainShape& shape) {
   for (const std::vector<double>* positions : {&particles.positions, &particles.reference_positions}) {
     for (std::size_t i = 0; i < positions->size(); ++i) {
       if (std::abs((*positions)[i]) < Domain::farthest) continue;
-      throw InputError(concat("particle ", i / 3 + 1, " has the coordinate ", (*positions)[i], "; the limit is ",
-                              Domain::farthest));
+      throw InputError(
+          concat("particle ", i / 3 + 1, " has the coordinate ", (*positions)[i], "; the limit is ", Domain::farthest));
     }
   }
 }
@@ -219,9 +219,9 @@ void Domain::follow(double fastest_allowed) {
   const int placed = halo.slot_count - (halo.site_count - halo.local);
   const Region region("millrace::particles::follow", stream(),
                       Work::flops<double>(32.0 * own.count, 72.0 * own.count + 24.0 * placed));
-  parallel_for(
-      "millrace::particles::follow", stream(), (own.count + Follow::per_task - 1) / Follow::per_task,
-      Follow{own, halo, impl_->slabs.basis, impl_->cell.data(), shape().cutoff, shape().skin, fastest_allowed, alarms()});
+  parallel_for("millrace::particles::follow", stream(), (own.count + Follow::per_task - 1) / Follow::per_task,
+               Follow{own, halo, impl_->slabs.basis, impl_->cell.data(), shape().cutoff, shape().skin, fastest_allowed,
+                      alarms()});
 }
 
 void Domain::rebuild() {
@@ -244,7 +244,8 @@ void Domain::surround(Halo& halo, double radius) const {
   double vectors[9];
   for (int k = 0; k < 9; ++k) vectors[k] = now.vectors[k / 3][k % 3];
   // While the lists hold, no pair within the radius was farther apart than this at the last rebuild.
-  const double beyond = std::max(0.0, radius - shape().cutoff) / Deformation(impl_->slabs.basis, vectors).least_stretch();
+  const double beyond =
+      std::max(0.0, radius - shape().cutoff) / Deformation(impl_->slabs.basis, vectors).least_stretch();
   halo.build(stream(), impl_->comm, impl_->store.arrays(), impl_->slabs, shape().cutoff + shape().skin + beyond, 0);
   halo.place(stream(), view().position, view().cell);
   halo.start_sending(stream());

@@ -40,7 +40,7 @@ void count_ghosts(Stream& stream, const ParticleArrays& particles, const Slabs& 
         of_particle[i] = 0;
         if (i == particles.count) return;
         for_each_ghost(slabs, particles.reference + 3 * i, radius, [&](int rank, const int* /*shift*/) {
-          Kokkos::atomic_add(of_rank + rank, std::int64_t{1});
+          count_up(of_rank + rank);
           ++of_particle[i];
         });
       });
@@ -54,7 +54,7 @@ void make_ghosts(Stream& stream, const ParticleArrays& particles, const Slabs& s
         view.sites[i] = site;
         int next = view.ghost_begin[i];
         for_each_ghost(slabs, particles.reference + 3 * i, radius, [&](int rank, const int* shift) {
-          const auto slot = static_cast<int>(Kokkos::atomic_fetch_add(next_slots + rank, std::int64_t{1}));
+          const auto slot = static_cast<int>(count_up(next_slots + rank));
           ghosts[next++] = Ghost{slot, {shift[0], shift[1], shift[2]}};
           view.sites[slot] = site;
         });
@@ -66,7 +66,8 @@ void make_ghosts(Stream& stream, const ParticleArrays& particles, const Slabs& s
 
 void require_few_images(const CellBasis& basis, double radius) {
   double images = 1;
-  for (int axis = 0; axis < 3; ++axis) images *= basis.periodic[axis] ? 1 + 2 * radius * basis.inverse_heights[axis] : 1;
+  for (int axis = 0; axis < 3; ++axis)
+    images *= basis.periodic[axis] ? 1 + 2 * radius * basis.inverse_heights[axis] : 1;
   if (images <= most_images) return;
   throw RunError(concat("the cell is too thin or too skewed: a radius of ", radius, " reaches ", std::round(images),
                         " of its images, and the limit is ", most_images));
@@ -88,8 +89,6 @@ void Halo::build(Stream& stream, const Communicator& comm, const ParticleArrays&
                  double radius, int sum_width) {
   require_few_images(slabs.basis, radius);
   stream.fence();
-  sending_.reset();
-  returning_.reset();
   const int ranks = comm.size(), me = comm.rank();
   fill<std::int64_t>(stream, counters_.reserve(ranks), ranks, 0);
   count_ghosts(stream, particles, slabs, radius, counters_.data(), ghost_begin_.reserve(particles.count + 1));
@@ -103,20 +102,27 @@ void Halo::build(Stream& stream, const Communicator& comm, const ParticleArrays&
   }
 
   exclusive_scan(stream, ghost_begin_.data(), particles.count + 1);
-  view_ = {particles.count,       static_cast<int>(local),          static_cast<int>(sites), static_cast<int>(slots),
-           sites_.reserve(slots), sums_.reserve(slots * sum_width), ghost_begin_.data(),     ghosts_.reserve(slots - particles.count - (sites - local))};
+  view_ = {.owned = particles.count,
+           .local = static_cast<int>(local),
+           .site_count = static_cast<int>(sites),
+           .slot_count = static_cast<int>(slots),
+           .sites = sites_.reserve(slots),
+           .sums = sums_.reserve(slots * sum_width),
+           .ghost_begin = ghost_begin_.data(),
+           .ghosts = ghosts_.reserve((local - particles.count) + (slots - sites))};
   std::vector<std::int64_t> first_slots(ranks);
   std::exclusive_scan(outgoing.begin(), outgoing.end(), first_slots.begin(), sites);
   first_slots[me] = particles.count;
   make_ghosts(stream, particles, slabs, radius, counters_.upload(stream, first_slots), view_, ghosts_.data());
   fill(stream, view_.sums, slots * sum_width, 0.0);
+  // The old exchanges last until the new ones stand, which keeps NCCL's connection open.
   if (ranks > 1) {
-    sending_.emplace(comm, messages_of(outgoing, view_.sites, sites, 1), messages_of(incoming, view_.sites, local, 1),
-                     "ghosts");
+    sending_ = Exchange(comm, messages_of(outgoing, view_.sites, sites, 1),
+                        messages_of(incoming, view_.sites, local, 1), "ghosts");
   }
   if (ranks > 1 && sum_width > 0) {
-    returning_.emplace(comm, messages_of(incoming, view_.sums, local, sum_width),
-                       messages_of(outgoing, view_.sums, sites, sum_width), "sums of ghosts");
+    returning_ = Exchange(comm, messages_of(incoming, view_.sums, local, sum_width),
+                          messages_of(outgoing, view_.sums, sites, sum_width), "sums of ghosts");
   }
   start_sending(stream);
   finish_sending(stream);

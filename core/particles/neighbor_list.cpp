@@ -20,8 +20,8 @@ int search(Stream& stream, const HaloView& halo, const BinView& bins, int types,
         int count = 0;
         bins.for_each_candidate(center, types, [&](int candidate) {
           const int site = bins.index[candidate];
-          const int near = static_cast<int>(squared_distance(center, bins.sorted[candidate]) < square) &
-                           static_cast<int>(site != i);
+          const int near =
+              static_cast<int>(squared_distance(center, bins.sorted[candidate]) < square) & static_cast<int>(site != i);
           // A processor would mispredict the branch, so it stores misses too and overwrites them.
           if (!on_gpu || near != 0) entries[(count < last ? count : last) * ListView::stride] = site;
           count += near;
@@ -44,8 +44,7 @@ void NeighborList::build(Stream& stream, const HaloView& halo, int types, double
     const int most = search(stream, halo, sorted, types, radius, view_);
     if (most < view_.rows) return;
     if (most > most_neighbors) {
-      throw RunError(
-          concat("a particle has ", most, " neighbours within ", radius, "; the limit is ", most_neighbors));
+      throw RunError(concat("a particle has ", most, " neighbours within ", radius, "; the limit is ", most_neighbors));
     }
     view_.rows = most + most / 8 + 2;
   }

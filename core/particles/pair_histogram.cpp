@@ -18,7 +18,7 @@ void count_pairs(Stream& stream, const HaloView& halo, const BinView& sorted, in
           const double square = squared_distance(center, other);
           if (square >= radius * radius || sorted.index[candidate] == i) return;
           const int bin = static_cast<int>(::sqrt(square) * (bins / radius));
-          if (bin < bins) Kokkos::atomic_add(own + other.type * bins + bin, std::int64_t{1});
+          if (bin < bins) count_up(own + other.type * bins + bin);
         });
       });
 }

@@ -44,7 +44,7 @@ void deal(Stream& stream, const ParticleArrays& arrays, const Slabs& slabs, std:
   parallel_for(
       "millrace::particles::deal", stream, arrays.count, KOKKOS_LAMBDA(std::int64_t i) {
         const int owner = slabs.rank(SlabReach(slabs, arrays.reference + 3 * i, 0).home);
-        const std::int64_t place = Kokkos::atomic_fetch_add(counters + owner, std::int64_t{1});
+        const std::int64_t place = count_up(counters + owner);
         if (records != nullptr) pack(arrays, i, records + place * (extra_word + arrays.extras));
       });
 }

@@ -8,7 +8,8 @@
 
 namespace millrace::detail {
 
-/// Device memory for contents of varying size. It grows when it must, losing its contents; the stream must be idle then.
+/// Device memory for contents of varying size. It grows when it must, losing its contents; the stream must be idle
+/// then.
 template <class T>
 class DeviceArray {
  public:

@@ -7,8 +7,8 @@
 
 namespace millrace::detail {
 
-/// Sites sorted by type, by the cube that holds them, and by position. Where they are sparse the grid of cubes is folded
-/// onto itself, so that memory follows their number and not their spread.
+/// Sites sorted by type, by the cube that holds them, and by position. Where they are sparse the grid of cubes is
+/// folded onto itself, so that memory follows their number and not their spread.
 struct BinView {
   double origin[3], inverse_width;
   int counts[3];
@@ -26,8 +26,8 @@ struct BinView {
     return ((site.type * counts[2] + cube(site, 2)) * counts[1] + cube(site, 1)) * counts[0] + cube(site, 0);
   }
 
-  /// Calls `body(place in sorted)` once for every site within the radius of `center`, which is one of the sites, and for
-  /// some beyond; types come in rising order.
+  /// Calls `body(place in sorted)` once for every site within the radius of `center`, which is one of the sites, and
+  /// for some beyond; types come in rising order.
   template <class Body>
   KOKKOS_FORCEINLINE_FUNCTION void for_each_candidate(const Site& center, int types, const Body& body) const {
     const int span = 2 * reach + 1;

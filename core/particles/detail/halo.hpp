@@ -13,8 +13,8 @@ struct Ghost {
   int shift[3];  ///< In cell vectors.
 };
 
-/// The slots hold the owned particles, their images on this rank, the ghosts received, and the ghosts to send. All but the
-/// last are the sites of this rank.
+/// The slots hold the owned particles, their images on this rank, the ghosts received, and the ghosts to send. All but
+/// the last are the sites of this rank.
 struct HaloView {
   int owned, local, site_count, slot_count;  ///< The end of each of the four parts.
   Site* sites;
@@ -36,8 +36,8 @@ struct HaloView {
   }
 };
 
-/// Every image of every particle within a radius of this rank's slabs, however thin those are. Ghosts come straight from
-/// their owners, in no fixed order.
+/// Every image of every particle within a radius of this rank's slabs, however thin those are. Ghosts come straight
+/// from their owners, in no fixed order.
 class Halo {
  public:
   /// Leaves all sites at their reference positions. Collective, and waits; throws a RunError if there are too many.

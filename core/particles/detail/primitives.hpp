@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "core/comm/communicator.hpp"
@@ -29,6 +30,12 @@ inline void exclusive_scan(Stream& stream, int* values, int count) {
         if (last_pass) values[i] = sum;
         sum += value;
       });
+}
+
+/// Adds one, and returns what was there. A GPU has the instruction only for this unsigned type, and else retries.
+KOKKOS_FORCEINLINE_FUNCTION std::int64_t count_up(std::int64_t* counter) {
+  using Word = std::conditional_t<on_gpu, unsigned long long, std::int64_t>;
+  return static_cast<std::int64_t>(Kokkos::atomic_fetch_add(reinterpret_cast<Word*>(counter), Word{1}));
 }
 
 /// Waits.

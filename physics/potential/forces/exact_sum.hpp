@@ -4,9 +4,9 @@
 
 namespace millrace::potential::detail {
 
-/// A force whose parts are multiples of fixed powers of two. Sums of such doubles are exact, so threads and ranks may add
-/// them in any order and get the same bits. The first three are multiples of 2^-31 eV/Å; for double, three more hold what
-/// that leaves. Beyond 4e6 eV/Å sums are merely rounded.
+/// A force whose parts are multiples of fixed powers of two. Sums of such doubles are exact, so threads and ranks may
+/// add them in any order and get the same bits. The first three are multiples of 2^-31 eV/Å; for double, three more
+/// hold what that leaves. Beyond 4e6 eV/Å sums are merely rounded.
 template <class Real>
 struct ExactForce {
   static constexpr int width = sizeof(Real) == sizeof(double) ? 6 : 3;

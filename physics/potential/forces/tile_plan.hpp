@@ -34,7 +34,8 @@ struct PairCounts {
   double pairs, near_pairs;
 };
 
-/// The directed pairs of this rank's atoms that have any term, and angular ones; from a sample if there are many. Waits.
+/// The directed pairs of this rank's atoms that have any term, and angular ones; from a sample if there are many.
+/// Waits.
 PairCounts count_pairs(millrace::detail::Domain& domain, const Reach* reaches);
 
 }  // namespace millrace::potential::detail

@@ -60,7 +60,7 @@ struct AtomTerms {
     const Real *const b0 = w0 + inputs * neuron_group, *const w1 = b0 + neuron_group;
     Pack sums[neuron_group] = {}, energy{};
     add_product(w0, q, inputs, sums);
-    MILLRACE_UNROLL_ON_GPU
+    MILLRACE_UNROLL_ON_GPU(neuron_group)
     for (int h = 0; h < neuron_group; ++h) {
       const Pack activation = tanh_of<Real>(sums[h] - b0[h]);
       energy += w1[h] * activation;
@@ -116,7 +116,7 @@ struct AtomTerms {
   KOKKOS_FORCEINLINE_FUNCTION static void add_product(const Real* weights, Column<Real, Stride> inputs, int count,
                                                       Pack* sums) {
     for (int i = 0; i < count; ++i) {
-      const Real* const row = MILLRACE_ALIGNED_ON_GPU((weights + i * neuron_group));
+      const Real* const row = MILLRACE_ALIGNED_ON_GPU(weights + i * neuron_group);
       const Pack input = inputs[i];
       for (int output = 0; output < neuron_group; ++output) sums[output] += row[output] * input;
     }

@@ -10,14 +10,16 @@ namespace millrace::potential::detail {
 /// A vector this long is beyond any cutoff, so that every term of its pair is exactly zero.
 inline constexpr double absent_distance = 2 * NepArchitecture::longest_cutoff;
 
-/// The way from the pairs of a Pack of atoms of one type to their moments, and back. A row is one pair of each atom, all
-/// with neighbours of one type. It has room for harmonics up to degree L.
+/// The way from the pairs of a Pack of atoms of one type to their moments, and back. A row is one pair of each atom,
+/// all with neighbours of one type. It has room for harmonics up to degree L.
 template <class Real, int L, int Stride>
 struct PairTerms {
   using Pack = millrace::detail::Pack<Real>;
   using Point = RadialPoint<Real, Pack>;
   using Values = Column<Real, Stride>;
   static constexpr int harmonics = harmonic_count<L>;
+  /// Whether a GPU has registers for a group's moments.
+  static constexpr bool in_registers = L <= 4;
   static constexpr int most_k = NepArchitecture::highest_basis_size + 1;
   static constexpr std::int64_t width = lanes_in_tile<Real>;
 
@@ -73,7 +75,7 @@ struct PairTerms {
         prepare(row, prepared);
         add_group<n, 1>(&prepared, 1, group, Column<Real, 1>{sums});
       }
-      MILLRACE_UNROLL_ON_GPU
+      MILLRACE_UNROLL_ON_GPU(in_registers ? n * harmonics : 1)
       for (int i = 0; i < n * harmonics; ++i) moments[group * n * harmonics + i] = sums[i];
     });
   }
@@ -149,15 +151,18 @@ struct PairTerms {
   template <class Body>
   KOKKOS_FORCEINLINE_FUNCTION void with_group_size(const Body& body) const {
     switch (model.angular.group_size) {
-      case 3: return body(GroupSize<3>{});
-      case 4: return body(GroupSize<4>{});
-      default: return body(GroupSize<largest_group>{});
+      case 3:
+        return body(GroupSize<3>{});
+      case 4:
+        return body(GroupSize<4>{});
+      default:
+        return body(GroupSize<largest_group>{});
     }
   }
 
   template <class Body>
   KOKKOS_FORCEINLINE_FUNCTION static void for_each_k(int count, const Body& body) {
-    MILLRACE_UNROLL_ON_GPU
+    MILLRACE_UNROLL_ON_GPU(most_k)
     for (int k = 0; k < most_k; ++k) {
       if (k == count) break;
       body(k);
@@ -197,9 +202,10 @@ struct PairTerms {
   template <int Count>
   KOKKOS_FORCEINLINE_FUNCTION void add_series(int pair, int group, Chebyshev term, Pack* sums) const {
     const int k_count = model.angular.k_count;
-    const Real* const first = model.angular.coefficients + (pair * model.angular.groups + group) * k_count * group_stride;
+    const Real* const first =
+        model.angular.coefficients + (pair * model.angular.groups + group) * k_count * group_stride;
     for (int k = 0; k < k_count; ++k) {
-      const Real* const c = MILLRACE_ALIGNED_ON_GPU((first + k * group_stride));
+      const Real* const c = MILLRACE_ALIGNED_ON_GPU(first + k * group_stride);
       const Pack t = term.next();
       for (int i = 0; i < Count; ++i) sums[i] += c[i] * t;
     }
@@ -215,7 +221,7 @@ struct PairTerms {
       add_series<N>(block[i].pair, group, Chebyshev(block[i].x, block[i].half_cutoff), sums);
       for (int n = 0; n < N; ++n) g[i][n] = sums[n];
     }
-    MILLRACE_UNROLL_ON_GPU
+    MILLRACE_UNROLL_ON_GPU(in_registers ? harmonics / chunk : 1)
     for (int first = 0; first < harmonics; first += chunk) {
       Pack sums[N][chunk];
       for (int n = 0; n < N; ++n) {
@@ -257,7 +263,7 @@ struct PairTerms {
         Pack series[2 * count] = {}, g[count], dots[count] = {};
         add_series<2 * count>(pair, group, Chebyshev(point.x, Pack{} + Real(1)), series);
         for (int n = 0; n < count; ++n) g[n] = point.half_cutoff * series[n];
-        MILLRACE_UNROLL_ON_GPU
+        MILLRACE_UNROLL_ON_GPU(in_registers ? harmonics : 1)
         for (int h = 0; h < harmonics; ++h) {
           Pack weight = weights[h];
           for (int n = 0; n < count; ++n) {

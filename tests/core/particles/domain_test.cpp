@@ -28,11 +28,13 @@ Particles random_system(int seed, int count, int types) {
   for (int k = 0; k < 3; ++k) {
     const double side = 2 + 18 * uniform_at(seed, 0, k);
     particles.cell.periodic[k] = (seed >> k & 1) == 0;
-    for (int i = 0; i < 3; ++i) particles.cell.vectors[k][i] = side * (i == k ? 1 : 0.4 * uniform_at(seed, 1, k, i) - 0.2);
+    for (int i = 0; i < 3; ++i)
+      particles.cell.vectors[k][i] = side * (i == k ? 1 : 0.4 * uniform_at(seed, 1, k, i) - 0.2);
   }
   for (int i = 0; i < count; ++i) {
     Vector3 position{};
-    for (int k = 0; k < 3; ++k) position = add_scaled(position, 2 * uniform_at(seed, 2, i, k) - 0.5, particles.cell.vectors[k]);
+    for (int k = 0; k < 3; ++k)
+      position = add_scaled(position, 2 * uniform_at(seed, 2, i, k) - 0.5, particles.cell.vectors[k]);
     particles.positions.insert(particles.positions.end(), position.begin(), position.end());
     particles.types.push_back(static_cast<int>(types * uniform_at(seed, 3, i)));
     particles.masses.push_back(1 + i);
@@ -186,7 +188,8 @@ TEST_F(Domains, MigrationKeepsWhatBelongsToAParticle) {
   const Particles end = domain.gather();
   const std::vector<double> masses = domain.gather(domain.view().mass, 1);
   if (comm.rank() != 0) return;
-  EXPECT_EQ(std::tie(end.types, end.masses, end.extras, masses), std::tie(start.types, start.masses, start.extras, start.masses));
+  EXPECT_EQ(std::tie(end.types, end.masses, end.extras, masses),
+            std::tie(start.types, start.masses, start.extras, start.masses));
   for (std::size_t i = 0; i < end.positions.size(); ++i) {
     double unwrapped = end.positions[i];
     for (int k = 0; k < 3; ++k) unwrapped += end.images[i / 3 * 3 + k] * end.cell.vectors[k][i % 3];

@@ -22,8 +22,9 @@ using millrace::detail::uniform_at;
 /// A shaken, skewed grid whose atoms have random types and velocities.
 Particles shaken_grid(std::array<int, 3> counts, double spacing, int types) {
   Particles particles;
-  particles.cell = {{{{spacing * counts[0], 0.2, 0}, {0.7, spacing * counts[1], -0.3}, {0.4, -0.5, spacing * counts[2]}}},
-                    {true, true, true}};
+  particles.cell = {
+      {{{spacing * counts[0], 0.2, 0}, {0.7, spacing * counts[1], -0.3}, {0.4, -0.5, spacing * counts[2]}}},
+      {true, true, true}};
   for (int atom = 0; atom < counts[0] * counts[1] * counts[2]; ++atom) {
     const std::array grid{atom % counts[0], atom / counts[0] % counts[1], atom / counts[0] / counts[1]};
     for (int axis = 0; axis < 3; ++axis) {
@@ -60,7 +61,8 @@ class Forces : public testing::TestWithParam<bool> {
  protected:
   std::unique_ptr<ForceField> start(const Particles& particles, const Communicator& ranks) {
     auto field = std::make_unique<ForceField>(stream, ranks, models, elements, particles, settings);
-    field->set_step([this, of = field.get()] { kick(stream, *of, 1); }, [this, of = field.get()] { kick(stream, *of, 0); });
+    field->set_step([this, of = field.get()] { kick(stream, *of, 1); },
+                    [this, of = field.get()] { kick(stream, *of, 0); });
     return field;
   }
 
@@ -126,7 +128,7 @@ TEST_P(Forces, EqualTheEvaluatorsForPublishedModels) {
   MILLRACE_SKIP_WITHOUT_SHARED("data/potential/models");
   for (const char* name : {"Si_2022_NEP4_5body.txt", "PbTe_NEP4.txt", "UNEP_v1.txt.xz", "made_up_nep5_flexible.txt"}) {
     SCOPED_TRACE(name);
-    models = {read_nep_model(test::shared_path("data/potential/models") / name)};
+    models = {read_nep(test::shared_path("data/potential/models") / name)};
     elements.assign(models[0].architecture.elements.rbegin(), models[0].architecture.elements.rend());
     if (elements.size() > 2) elements.erase(elements.begin() + 1);
     expect_prediction_in_both_precisions(shaken_grid({4, 4, 5}, 2.4, static_cast<int>(elements.size())));
@@ -177,7 +179,8 @@ TEST_P(Forces, ACollapseIsReportedWithItsStepAndPair) {
   particles.masses.assign(8, 1e30);
   particles.velocities.assign(24, 0);
   // Atom 7 nears atom 0 through the periodic border, from 3.05 Å.
-  for (int axis = 0; axis < 3; ++axis) particles.positions[21 + axis] = particles.positions[axis] - (axis == 2 ? 3.05 : 0);
+  for (int axis = 0; axis < 3; ++axis)
+    particles.positions[21 + axis] = particles.positions[axis] - (axis == 2 ? 3.05 : 0);
   particles.velocities[23] = 0.1;
   settings.closest_allowed = 0.5;
   const auto field = start(particles, comm);
