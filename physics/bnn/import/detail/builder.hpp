@@ -106,6 +106,8 @@ class Builder {
   [[nodiscard]] std::optional<ValueId> repaired_signum(ValueId x) const;
   [[nodiscard]] bool can_be_zero(ValueId x) const;
   [[nodiscard]] bool sum_can_equal(ValueId layer, const Weights& weights, const Channels& target) const;
+  /// The Sign that x is, or that it is pooled or flattened from.
+  [[nodiscard]] const Sign* sign_behind(ValueId x) const;
   ValueId apply_to_signs(Layer layer, ValueId x);
 
   Network network_;

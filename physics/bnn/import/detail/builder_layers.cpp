@@ -6,12 +6,15 @@
 namespace millrace::bnn::detail {
 namespace {
 
+using Signs = std::vector<std::int8_t>;
+
 bool pads(const Window& window) {
   return window.pad_top != 0 || window.pad_left != 0 || window.pad_bottom != 0 || window.pad_right != 0;
 }
 
-/// Turns values that are +-s in each output channel into signs and scales. Returns whether only zeros prevent that.
-bool factor_signs(Weights& weights) {
+/// For weights that are +-s in each output channel: gives their signs and stores s as the scale. With `zeros_too`,
+/// weights of 0 are allowed and give two sets of signs, whose mean they are. Other weights give nothing.
+std::vector<Signs> factor_signs(Weights& weights, bool zeros_too) {
   // A straight-through estimator, w + (s sign(w) - w), rounds by the size of w, which may be a hundred times s.
   constexpr double tolerance = 1e-5;
   const std::size_t outputs = weights.outputs, rows = weights.values.size() / outputs;
@@ -29,15 +32,18 @@ bool factor_signs(Weights& weights) {
   }
   bool has_zeros = false;
   for (std::size_t output = 0; output < outputs; ++output) {
-    if (!std::isfinite(total[output]) || least[output] < largest[output] * (1 - tolerance)) return false;
+    if (!std::isfinite(total[output]) || least[output] < largest[output] * (1 - tolerance)) return {};
     has_zeros = has_zeros || (zeros[output] != 0 && zeros[output] != rows);
   }
-  if (has_zeros) return true;
-  for (const double sum : total) weights.scale.push_back(static_cast<float>(sum / rows));
-  weights.signs.resize(weights.values.size());
-  std::ranges::transform(weights.values, weights.signs.begin(), [](float w) -> std::int8_t { return w >= 0 ? 1 : -1; });
-  weights.values = std::vector<float>();
-  return false;
+  if (has_zeros && !zeros_too) return {};
+  for (std::size_t output = 0; output < outputs; ++output) {
+    weights.scale.push_back(static_cast<float>(total[output] / std::max<std::size_t>(rows - zeros[output], 1)));
+  }
+  const std::vector<float> values = std::exchange(weights.values, {});
+  std::vector<Signs> sets(has_zeros ? 2 : 1, Signs(values.size()));
+  std::ranges::transform(values, sets[0].begin(), [](float w) -> std::int8_t { return w >= 0 ? 1 : -1; });
+  if (has_zeros) std::ranges::transform(values, sets[1].begin(), [](float w) -> std::int8_t { return w > 0 ? 1 : -1; });
+  return sets;
 }
 
 }  // namespace
@@ -65,23 +71,38 @@ ValueId Builder::apply(Layer layer, ValueId x) {
       x = padding.source;
     }
   }
-  const bool three_valued = factor_signs(layer.weights);
   const Linear form = linear(x);
-  ValueId result = 0;
-  if (as<Add>(form.source) && signum_arguments_.contains(form.source) && !layer.weights.signs.empty()) {
-    // The layer is linear, so it takes each half of the sign as bits. Scaling last keeps the sums exact.
-    const Channels scale(std::exchange(layer.weights.scale, {}), 1), bias(std::exchange(layer.weights.bias, {}), 0);
-    const auto half = [&](int side) {
-      return apply_to_signs(layer, affine(argument(form.source, side), form.scale * 2, form.shift));
-    };
-    const ValueId first = half(0), second = half(1);
-    result = affine(emit(Add{}, {first, second}), scale / 2, bias);
-  } else {
-    result = apply_to_signs(std::move(layer), x);
+  const bool three_valued = as<Add>(form.source) && signum_arguments_.contains(form.source);
+  const std::vector<Signs> sets = factor_signs(layer.weights, three_valued || sign_behind(form.source) != nullptr);
+  if (sets.size() == 1) layer.weights.signs = sets[0];
+  if (sets.empty() || (sets.size() == 1 && !three_valued)) return apply_to_signs(std::move(layer), x);
+
+  // Inputs or weights with zeros are the mean of two sets of bits, and the layer is linear in both. Scaling last keeps
+  // the sums exact.
+  std::vector<ValueId> inputs{x};
+  if (three_valued) {
+    const auto half = [&](int side) { return affine(argument(form.source, side), form.scale * 2, form.shift); };
+    inputs = {half(0), half(1)};
   }
-  if (three_valued)
-    warn(result, "the weights are binary but for zeros (from Sign, groups or dilation), so they run as reals");
-  return result;
+  const Channels scale(std::exchange(layer.weights.scale, {}), 1), bias(std::exchange(layer.weights.bias, {}), 0);
+  std::optional<ValueId> total;
+  for (const Signs& signs : sets) {
+    layer.weights.signs = signs;
+    for (const ValueId input : inputs) {
+      const ValueId term = apply_to_signs(layer, input);
+      total = total ? emit(Add{}, {*total, term}) : term;
+    }
+  }
+  if (sets.size() > 1) {
+    warn(*total,
+         "the weights are binary but for zeros (from Sign, groups or dilation), which doubles the layer's work");
+  }
+  return affine(*total, scale / static_cast<double>(sets.size() * inputs.size()), bias);
+}
+
+const Sign* Builder::sign_behind(ValueId x) const {
+  while (as<MaxPool>(x) || as<Flatten>(x)) x = argument(x);
+  return as<Sign>(x);
 }
 
 // Moves the a and b of an input a sign + b into binary weights, as activations of 0 and 1 need.

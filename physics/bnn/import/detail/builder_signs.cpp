@@ -20,10 +20,8 @@ bool has_multiple(const Channels& values, double step, double relative_tolerance
 
 bool Builder::sum_can_equal(ValueId layer, const Weights& weights, const Channels& target) const {
   const Channels total = (target - Channels(weights.bias, 0)) / Channels(weights.scale, 1);
-  ValueId input = argument(layer);
-  while (as<MaxPool>(input) || as<Flatten>(input)) input = argument(input);
   // Sums of bits are whole numbers, and float32 rounds a near miss to a hit. Real sums hit round numbers, 0 above all.
-  const Sign* sign = as<Sign>(input);
+  const Sign* sign = sign_behind(argument(layer));
   if (sign && !weights.signs.empty()) return has_multiple(total / sign->scale, 1, 0x1p-22);
   return has_multiple(total, 0x1p-8, 1e-12);
 }
