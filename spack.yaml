@@ -42,6 +42,7 @@ spack:
     - googletest +gmock
     - py-pytest
     - py-pillow +jpeg +zlib
+    - py-onnx
     - py-xarray
     - py-h5py ~mpi
     - cdo

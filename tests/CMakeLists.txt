@@ -19,6 +19,7 @@ endif()
 if(MILLRACE_ENABLE_BNN)
   add_subdirectory(physics/bnn/engine)
   add_subdirectory(physics/bnn/images)
+  add_subdirectory(physics/bnn/import)
 endif()
 add_subdirectory(end_to_end)
 
