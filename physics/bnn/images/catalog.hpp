@@ -40,7 +40,7 @@ std::unique_ptr<Catalog> open_list(const std::filesystem::path& list, const std:
 
 /// A whole number such as 7, +7 or 7.0e0.
 std::optional<std::int64_t> parse_label(std::string_view word);
-/// One line of a list; nothing if it is blank, a comment or a heading. The path is in `name`, and may be empty.
+/// One line of a list; nothing if it is blank or a comment. The path is in `name`, and may be empty.
 std::optional<CatalogEntry> parse_list_line(std::string_view line);
 
 }  // namespace millrace::bnn::detail

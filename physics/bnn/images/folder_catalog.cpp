@@ -22,11 +22,11 @@ using ClassNumbers = std::map<std::string, std::int64_t, std::less<>>;
 constexpr std::size_t deepest = 16;
 constexpr std::int64_t most_classes = 1 << 20;
 
-/// What file managers and archivers leave behind.
+/// What file managers and archivers leave behind, and a run's claim on its output.
 bool is_clutter(const std::string& name) {
   const std::string lower = lower_case(name);
-  return name.starts_with('.') || lower == "__macosx" || lower == "@eadir" || lower == "thumbs.db" ||
-         lower == "desktop.ini" || lower == "lost+found";
+  return name.starts_with('.') || name.ends_with(".lock") || lower == "__macosx" || lower == "@eadir" ||
+         lower == "thumbs.db" || lower == "desktop.ini" || lower == "lost+found";
 }
 
 bool is_named_like_picture(const fs::path& file) {

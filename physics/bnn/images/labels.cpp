@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -68,6 +69,7 @@ class TextLabels final : public Labels {
     while (const std::optional<std::string_view> line = lines_.next()) {
       const std::optional<CatalogEntry> entry = parse_list_line(*line);
       if (!entry) continue;
+      if (std::exchange(at_start_, false) && !entry->label) continue;  // a heading
       if (!entry->label) lines_.refuse(millrace::detail::cite(*line) + " does not end in a class number");
       return entry->label;
     }
@@ -78,6 +80,7 @@ class TextLabels final : public Labels {
 
  private:
   LineReader lines_;
+  bool at_start_ = true;
 };
 
 }  // namespace
@@ -91,8 +94,8 @@ bool lists_paths(const std::filesystem::path& file) {
   if (holds_array(file)) return false;
   LineReader lines(file);
   while (const std::optional<std::string_view> line = lines.next()) {
-    if (const auto entry = parse_list_line(*line))
-      return entry->label && !entry->name.empty() && !parse_label(entry->name);
+    const std::optional<CatalogEntry> entry = parse_list_line(*line);
+    if (entry && entry->label) return !entry->name.empty() && !parse_label(entry->name);
   }
   return false;
 }

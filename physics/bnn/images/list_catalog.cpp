@@ -13,7 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using millrace::detail::cite;
-using millrace::detail::lower_case;
 using millrace::detail::trim;
 
 constexpr std::string_view separators = " \t,;";
@@ -37,7 +36,7 @@ class ListCatalog final : public Catalog {
   std::optional<CatalogEntry> next() override {
     while (const std::optional<std::string_view> line = lines_.next()) {
       std::optional<CatalogEntry> entry = parse_list_line(*line);
-      if (!entry) continue;
+      if (!entry || (std::exchange(at_start_, false) && is_heading(*entry))) continue;
       if (entry->name.empty()) lines_.refuse("a label without a path; each line is `path label`");
       if (entry->name.size() > longest_path) lines_.refuse(concat("a path is limited to ", longest_path, " bytes"));
       if (!labelled_) labelled_ = entry->label.has_value();
@@ -54,6 +53,12 @@ class ListCatalog final : public Catalog {
   std::string place() const override { return concat(lines_.name(), ':', lines_.line_number()); }
 
  private:
+  bool is_heading(const CatalogEntry& first) const {
+    std::error_code absent;
+    return !first.label && first.name.find_first_of("./\\") == std::string::npos &&
+           !fs::exists(root_ / first.name, absent);
+  }
+
   /// A list made on Windows has backslashes.
   fs::path locate(std::string name) const {
     std::error_code absent;
@@ -64,6 +69,7 @@ class ListCatalog final : public Catalog {
 
   millrace::detail::LineReader lines_;
   fs::path root_;
+  bool at_start_ = true;
   std::optional<bool> labelled_;
 };
 
@@ -82,13 +88,12 @@ std::optional<CatalogEntry> parse_list_line(std::string_view line) {
   line = without_trailing_separators(trim(line));
   if (line.empty()) return std::nullopt;
   const std::size_t last_word = line.find_last_of(separators) + 1;
-  const std::string word = lower_case(unquoted(line.substr(last_word)));
+  const std::string word = unquoted(line.substr(last_word));
   const std::string path = unquoted(without_trailing_separators(line.substr(0, last_word)));
   const std::optional<std::int64_t> label = parse_label(word);
   // A file's name may begin with #, but is then not followed by a blank.
   const bool names_a_file = label && line.find_first_of("# \t", 1) > 1 && path.find('.') != std::string::npos;
   if (line.starts_with('#') && !names_a_file) return std::nullopt;
-  if (word == "label" || word == "labels" || word == "class" || word == "target") return std::nullopt;
   return CatalogEntry{.name = label ? path : unquoted(line), .label = label};
 }
 
