@@ -11,7 +11,7 @@ function(millrace_export_libraries component folder)
   foreach(target IN LISTS targets)
     string(REGEX REPLACE "^millrace_" "" name ${target})
     # These are headers alone, which users need not have.
-    get_target_property(linked ${target} INTERFACE_LINK_LIBRARIES)
+    get_property(linked TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES)
     list(FILTER linked EXCLUDE REGEX "LINK_ONLY:(CLI11|nlohmann_json|[Pp]rotozero)::")
     set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} INTERFACE_LINK_LIBRARIES "${linked}")
     install(TARGETS ${target} EXPORT Millrace-${component})
