@@ -28,7 +28,7 @@ struct StageOfTiles {
     const int tile = index / packs / slices, slice = index / packs % slices;
     const TileStages<Real, L> stages(pass, first_tile + tile, tile, index % packs * lanes);
     if constexpr (Which == Stage::gather) {
-      stages.gather();
+      stages.template gather<true>();
     } else if constexpr (Which == Stage::describe) {
       if (slice < pass.model.angular.groups) {
         stages.describe_angular(slice);
@@ -72,7 +72,7 @@ struct RunOfTiles {
     const Company company = runs == 1 ? Company{true, 0, 0} : Company{false, first, end};
     for (int tile = first; tile < end; ++tile) {
       const TileStages<Real, L> stages(pass, tile, run, 0);
-      stages.gather();
+      stages.template gather<false>();
       stages.describe_and_differentiate();
       stages.push(0, 1, company);
       for (int sum = 0; sum < force_sum_count; ++sum) {

@@ -2,6 +2,9 @@
 
 #include <Kokkos_Core.hpp>
 
+#include <bit>
+#include <cstdint>
+
 #include "physics/potential/forces/exact_sum.hpp"
 #include "physics/potential/forces/tile_kernels.hpp"
 #include "physics/potential/nep/pair_terms.hpp"
@@ -27,6 +30,7 @@ class TileStages {
 
   /// Keeps the pairs that are within the cutoff now, so that the skin costs no arithmetic later. Each type begins a new
   /// row in all lanes.
+  template <bool Staged>
   KOKKOS_FUNCTION void gather() const {
     int cursors[lanes] = {}, near_end = 0, far_begin = pass_.workspace.rows;
     for (int type = next_type(cursors); type < pass_.model.types; type = next_type(cursors)) {
@@ -35,7 +39,12 @@ class TileStages {
       for (int lane = 0; lane < lanes; ++lane) {
         near_ends[lane] = first_near;
         far_begins[lane] = end_far;
-        gather_lane(lane, type, cursors[lane], near_ends[lane], far_begins[lane]);
+        if (!is_used(lane)) continue;
+        if constexpr (Staged) {
+          gather_singly(lane, type, cursors[lane], near_ends[lane], far_begins[lane]);
+        } else {
+          gather_by_masks(lane, type, cursors[lane], near_ends[lane], far_begins[lane]);
+        }
         if (near_ends[lane] > near_end) near_end = near_ends[lane];
         if (far_begins[lane] < far_begin) far_begin = far_begins[lane];
       }
@@ -150,42 +159,69 @@ class TileStages {
     return type;
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void store_pair(int row, int lane, int site, double x, double y, double z) const {
-    Real* const vector = reals_ + 3 * width * row + lane;
-    vector[0] = static_cast<Real>(x);
-    vector[width] = static_cast<Real>(y);
-    vector[2 * width] = static_cast<Real>(z);
-    integers_[row * width + lane] = site;
+  struct Candidate {
+    Real vector[3];
+    int site;
+  };
+
+  KOKKOS_FORCEINLINE_FUNCTION void store_pair(int row, int lane, const Candidate& pair) const {
+    for (int axis = 0; axis < 3; ++axis) reals_[(3 * row + axis) * width + lane] = pair.vector[axis];
+    integers_[row * width + lane] = pair.site;
   }
   KOKKOS_FORCEINLINE_FUNCTION void store_absent(int row, int lane) const {
-    store_pair(row, lane, atom(lane), absent_distance, 0, 0);
+    store_pair(row, lane, {{static_cast<Real>(absent_distance), 0, 0}, atom(lane)});
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void gather_lane(int lane, int type, int& cursor, int& near_end, int& far_begin) const {
-    if (!is_used(lane)) return;
-    const Site center = pass_.sites[atom(lane)];
+  /// Calls `body(candidate, is near, is within the cutoff)` for up to `most` neighbours of that type, and moves on.
+  template <class Body>
+  KOKKOS_FORCEINLINE_FUNCTION void for_each_candidate(int lane, int type, int& cursor, int most,
+                                                      const Body& body) const {
+    const Site* const sites = pass_.sites;
+    const Site center = sites[atom(lane)];
     const Reach reach = pass_.reaches[tile_.type * pass_.model.types + type];
     const int* const entries = pass_.lists.of(atom(lane));
-    const int count = pass_.lists.counts[atom(lane)];
-    int i = cursor, near_row = near_end, far_row = far_begin - 1;
+    const int count = pass_.lists.counts[atom(lane)], end = count - cursor < most ? count : cursor + most;
     double closest = pass_.closest_square;
-    for (; i < count; ++i) {
+    int i = cursor;
+    for (; i < end; ++i) {
       const int index = entries[i * list_stride];
-      const Site site = pass_.sites[index];
+      const Site site = sites[index];
       if (site.type != type) break;
       const double x = site.position[0] - center.position[0], y = site.position[1] - center.position[1],
                    z = site.position[2] - center.position[2], square = x * x + y * y + z * z;
-      const int near = square < reach.near ? 1 : 0, within = square < reach.far ? 1 : 0;
-      // A processor would mispredict branches, so it also stores pairs of the skin and overwrites them.
-      if (!on_gpu || within != 0) store_pair(far_row + (-near & (near_row - far_row)), lane, index, x, y, z);
-      near_row += near;
-      far_row -= within - near;
+      body(Candidate{{static_cast<Real>(x), static_cast<Real>(y), static_cast<Real>(z)}, index}, square < reach.near,
+           square < reach.far);
       closest = square < closest ? square : closest;
     }
     if (closest < pass_.closest_square) pass_.alarms->failed = 1;
     cursor = i;
-    near_end = near_row;
-    far_begin = far_row + 1;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void gather_singly(int lane, int type, int& cursor, int& near_end, int& far_begin) const {
+    for_each_candidate(lane, type, cursor, pass_.lists.rows, [&](const Candidate& pair, bool near, bool within) {
+      if (within) store_pair(near ? near_end++ : --far_begin, lane, pair);
+    });
+  }
+
+  /// On a processor, neither a branch nor the address of a store should wait for a distance.
+  void gather_by_masks(int lane, int type, int& cursor, int& near_end, int& far_begin) const {
+    constexpr int bits = 64;
+    for (int found = bits; found == bits;) {
+      Candidate pairs[bits];
+      std::uint64_t near = 0, within = 0;
+      found = 0;
+      for_each_candidate(lane, type, cursor, bits, [&](const Candidate& pair, bool is_near, bool is_within) {
+        near |= std::uint64_t{is_near} << found;
+        within |= std::uint64_t{is_within} << found;
+        pairs[found++] = pair;
+      });
+      int near_row = near_end, far_row = far_begin;
+      for (within &= ~near; within != 0; within &= within - 1)
+        store_pair(--far_row, lane, pairs[std::countr_zero(within)]);
+      for (; near != 0; near &= near - 1) store_pair(near_row++, lane, pairs[std::countr_zero(near)]);
+      near_end = near_row;
+      far_begin = far_row;
+    }
   }
 
   /// `sign` is 1 or -1.

@@ -229,7 +229,9 @@ struct PairTerms {
       }
       for (int i = 0; i < rows; ++i) {
         for (int n = 0; n < N; ++n) {
-          for (int h = 0; h < chunk; ++h) sums[n][h] += g[i][n] * block[i].y[first + h];
+          Pack factor = g[i][n];
+          MILLRACE_KEEP_IN_REGISTER(factor);
+          for (int h = 0; h < chunk; ++h) sums[n][h] += factor * block[i].y[first + h];
         }
       }
       for (int n = 0; n < N; ++n) {
@@ -254,8 +256,14 @@ struct PairTerms {
   /// Returns the angular terms' dU/dr, and sets their gradient on the unit sphere.
   KOKKOS_FORCEINLINE_FUNCTION Pack angular_gradient(int pair, const Point& point, const Harmonics<Real, L, Pack>& unit,
                                                     Values moment_gradients, Pack* turn) const {
-    Pack y[harmonics], weights[harmonics] = {}, slope{};
+    Pack y[harmonics], weights[harmonics], slope{};
     unit.values(y);
+    MILLRACE_UNROLL_ON_GPU(in_registers ? harmonics : 1)
+    for (Pack& weight : weights) {
+      Pack zero{};
+      MILLRACE_KEEP_IN_REGISTER(zero);  // Or this becomes a call of memset, which spills every register.
+      weight = zero;
+    }
     with_group_size([&](auto size) {
       constexpr int count = decltype(size)::value;
       for (int group = 0; group < model.angular.groups; ++group) {
@@ -265,11 +273,13 @@ struct PairTerms {
         for (int n = 0; n < count; ++n) g[n] = point.half_cutoff * series[n];
         MILLRACE_UNROLL_ON_GPU(in_registers ? harmonics : 1)
         for (int h = 0; h < harmonics; ++h) {
-          Pack weight = weights[h];
+          Pack weight = weights[h], harmonic = y[h];
+          MILLRACE_KEEP_IN_REGISTER(harmonic);
           for (int n = 0; n < count; ++n) {
-            const Pack gradient = gradients[n * harmonics + h];
+            Pack gradient = gradients[n * harmonics + h];
+            MILLRACE_KEEP_IN_REGISTER(gradient);
             weight += g[n] * gradient;
-            dots[n] += y[h] * gradient;
+            dots[n] += harmonic * gradient;
           }
           weights[h] = weight;
         }
