@@ -9,6 +9,8 @@ namespace millrace::bnn::detail {
 
 using Launch = void (*)(const char* label, Stream& stream, const Layer& layer);
 
+void gather_byte_words(const char* label, Stream& stream, const Layer& layer);
+
 /// One kernel path's convolutions. All paths add in the same order, so they agree in every bit.
 struct Kernels {
   /// Puts a convolution's weights and offsets into the form that these kernels read.
@@ -16,6 +18,7 @@ struct Kernels {
   Launch bits;
   Launch bytes;
   Launch reals;
+  Launch byte_words = gather_byte_words;
 };
 
 Kernels portable_kernels();
@@ -35,7 +38,6 @@ Kernels kernels_of(KernelPath available_path);
 
 /// `byte_values` is (row, byte), with one row for each channel or one for all.
 void normalize(const char* label, Stream& stream, const Layer& layer, const float* byte_values, int rows);
-void gather_byte_words(const char* label, Stream& stream, const Layer& layer);
 void pool_bits(const char* label, Stream& stream, const Layer& layer);
 /// Copies, flattens or pools numbers.
 void move_numbers(const char* label, Stream& stream, const Layer& layer, StageKind kind);

@@ -1,5 +1,6 @@
 #include "physics/bnn/engine/detail/program.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
@@ -93,6 +94,13 @@ std::size_t arrange_tables(Plan& plan, const Kernels& kernels) {
   return tables.size();
 }
 
+/// A processor takes a batch in passes whose tensors fit its last-level cache. A GPU needs all images to be busy.
+int pass_images(const Plan& plan, int batch) {
+  constexpr std::size_t cached_bytes = 16 << 20;
+  if (on_gpu || plan.workspace_bytes * batch <= cached_bytes) return batch;
+  return static_cast<int>(std::max<std::size_t>(1, cached_bytes / plan.workspace_bytes));
+}
+
 const char* label_of(StageKind kind) {
   switch (kind) {
     case StageKind::bit_convolution:
@@ -116,14 +124,17 @@ const char* label_of(StageKind kind) {
 }  // namespace
 
 std::size_t Program::device_bytes(Plan plan, int batch, const Kernels& kernels) {
-  return arrange_tables(plan, kernels) + plan.workspace_bytes * batch;
+  return arrange_tables(plan, kernels) + plan.workspace_bytes * pass_images(plan, batch);
 }
 
 Program::Program(Stream& stream, Plan plan, int batch, const Kernels& kernels)
     : kernels_(kernels),
       batch_(batch),
+      pass_images_(pass_images(plan, batch)),
+      image_bytes_(plan.tensors[images_tensor].bytes()),
+      classes_(plan.tensors[logits_tensor].shape.size()),
       tables_(Buffer::device("millrace::bnn::tables", arrange_tables(plan, kernels))),
-      workspace_(Buffer::device("millrace::bnn::workspace", plan.workspace_bytes * batch)) {
+      workspace_(Buffer::device("millrace::bnn::workspace", plan.workspace_bytes * pass_images_)) {
   TableWriter tables(tables_);
   byte_values_ = tables.add(plan.byte_values);
   byte_value_rows_ = static_cast<int>(plan.byte_values.size() / 256);
@@ -134,7 +145,7 @@ Program::Program(Stream& stream, Plan plan, int batch, const Kernels& kernels)
       const Tensor& tensor = plan.tensors[id];
       const Shape& shape = tensor.shape;
       tensor_bytes += static_cast<double>(tensor.bytes()) * shape.channels / tensor.stride;
-      std::byte* data = id > logits_tensor ? workspace_.data() + tensor.offset * batch : nullptr;
+      std::byte* data = id > logits_tensor ? workspace_.data() + tensor.offset * pass_images_ : nullptr;
       return {data, tensor.element, shape.height, shape.width, shape.channels, tensor.stride, tensor.magnitude};
     };
     Layer layer = describe(stage, tables);
@@ -154,12 +165,19 @@ Program::Program(Stream& stream, Plan plan, int batch, const Kernels& kernels)
 
 void Program::run(Stream& stream, const void* images, int count, float* logits) const {
   if (count < 0 || count > batch_) throw std::invalid_argument("Executor::run: the count must be from 0 to the batch");
-  if (count == 0) return;
+  for (int passes = divide_up(count, pass_images_), done = 0; passes > 0; --passes) {
+    const int share = (count - done) / passes;
+    run_pass(stream, static_cast<const std::byte*>(images) + done * image_bytes_, share, logits + done * classes_);
+    done += share;
+  }
+}
+
+void Program::run_pass(Stream& stream, const std::byte* images, int count, float* logits) const {
   for (const Call& call : calls_) {
     Layer layer = call.layer;
     layer.pixels = count * layer.image_pixels.value;
-    if (call.reads_images) layer.input.data = const_cast<void*>(images);
-    if (call.adds_images) layer.epilogue.shortcut.data = const_cast<void*>(images);
+    if (call.reads_images) layer.input.data = const_cast<std::byte*>(images);
+    if (call.adds_images) layer.epilogue.shortcut.data = const_cast<std::byte*>(images);
     if (call.writes_logits) layer.epilogue.stored.data = logits;
     Work work = call.per_image;
     work.operations *= count;
@@ -181,7 +199,7 @@ void Program::launch(Stream& stream, const Call& call, const Layer& layer, const
     case StageKind::normalize:
       return normalize(label, stream, layer, byte_values_, byte_value_rows_);
     case StageKind::byte_words:
-      return gather_byte_words(label, stream, layer);
+      return kernels_.byte_words(label, stream, layer);
     case StageKind::bit_pool:
       return pool_bits(label, stream, layer);
     default:

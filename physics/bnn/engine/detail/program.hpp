@@ -29,10 +29,14 @@ class Program {
     double table_bytes;
   };
 
+  void run_pass(Stream& stream, const std::byte* images, int count, float* logits) const;
   void launch(Stream& stream, const Call& call, const Layer& layer, const char* label) const;
 
   Kernels kernels_;
   int batch_;
+  int pass_images_;
+  std::size_t image_bytes_;
+  std::int64_t classes_;
   Buffer tables_;
   Buffer workspace_;
   const float* byte_values_ = nullptr;

@@ -36,7 +36,7 @@ struct BitSums {
     }
     MILLRACE_BNN_UNROLL
     for (int row = 0; row < rows; ++row) {
-      const Strip<int> offsets = load_strip(layer.bit_offsets + offset_row(layer, places[row]) + first);
+      const Strip<int>& offsets = load_strip(layer.bit_offsets + offset_row(layer, places[row]) + first);
       for (int i = 0; i < strip_channels; ++i) {
         values[row].at[i] = static_cast<float>(offsets.at[i] - 2 * differing[row][i]);
       }
@@ -90,7 +90,7 @@ struct RealSums {
           sources[row] = present ? static_cast<const float*>(input.data) + pixel * input.stride : nullptr;
         }
         for (int channel = 0; channel < input.channels; ++channel, weights += strip_channels) {
-          const Strip<float> weight = load_strip(weights);
+          const Strip<float>& weight = load_strip(weights);
           MILLRACE_BNN_UNROLL
           for (int row = 0; row < rows; ++row) {
             const float value = sources[row] != nullptr ? sources[row][channel] : layer.pad_value;

@@ -80,6 +80,16 @@ struct PoolBits {
   }
 };
 
+MILLRACE_BNN_INLINE void combine(bool maximum, Strip<float>& values, const Strip<float>& next) {
+  if (maximum) {
+    MILLRACE_BNN_LANES
+    for (int i = 0; i < strip_channels; ++i) values.at[i] = greater(values.at[i], next.at[i]);
+  } else {
+    MILLRACE_BNN_LANES
+    for (int i = 0; i < strip_channels; ++i) values.at[i] += next.at[i];
+  }
+}
+
 struct MoveNumbers {
   Layer layer;
   StageKind kind;
@@ -126,13 +136,16 @@ struct MoveNumbers {
     const bool maximum = kind == StageKind::max_pool;
     Strip<float> values;
     for (float& value : values.at) value = maximum ? -INFINITY : 0;
+    const Operand& input = layer.input;
+    const auto* floats = static_cast<const float*>(input.data);
+    const bool whole = input.element == Element::float32 && input.stride % strip_channels == 0 && aligned(floats);
     for (int dy = reach.top; dy < reach.bottom; ++dy) {
       for (int dx = reach.left; dx < reach.right; ++dx) {
-        const Strip<float> next = load_numbers<false>(layer.input, place.corner + dy * layer.input.width + dx, first);
-        if (maximum) {
-          for (int i = 0; i < strip_channels; ++i) values.at[i] = greater(values.at[i], next.at[i]);
+        const std::int64_t pixel = place.corner + dy * input.width + dx;
+        if (whole) {
+          combine(maximum, values, load_strip(floats + pixel * input.stride + first));
         } else {
-          for (int i = 0; i < strip_channels; ++i) values.at[i] += next.at[i];
+          combine(maximum, values, load_numbers<false>(input, pixel, first));
         }
       }
     }

@@ -8,6 +8,13 @@
 
 #include "physics/bnn/engine/detail/layer.hpp"
 
+// For a loop over a strip's channels. Unless told, GCC unrolls it first, and then leaves comparisons scalar.
+#if defined(_OPENMP) && !defined(__CUDACC__)
+#define MILLRACE_BNN_LANES _Pragma("omp simd")
+#else
+#define MILLRACE_BNN_LANES MILLRACE_BNN_UNROLL
+#endif
+
 namespace millrace::bnn::detail {
 
 template <class T>
@@ -15,9 +22,13 @@ struct alignas(16) Strip {
   T at[strip_channels];
 };
 
-/// `first` must be aligned to 16 bytes.
+/// `first` must be aligned to 16 bytes. A GPU copies the strip, in wide loads; a processor reads it in place.
 template <class T>
+#ifdef __CUDACC__
 MILLRACE_BNN_INLINE Strip<T> load_strip(const T* first) {
+#else
+MILLRACE_BNN_INLINE const Strip<T>& load_strip(const T* first) {
+#endif
   return *reinterpret_cast<const Strip<T>*>(first);
 }
 
@@ -55,7 +66,7 @@ MILLRACE_BNN_INLINE Strip<float> load_numbers(const Operand& tensor, std::int64_
   } else if (Whole || (within && tensor.element == Element::int16)) {
     const std::int16_t* source = static_cast<const std::int16_t*>(tensor.data) + index;
     if (Whole || aligned(source)) {
-      const Strip<std::int16_t> whole = load_strip(source);
+      const Strip<std::int16_t>& whole = load_strip(source);
       for (int i = 0; i < strip_channels; ++i) values.at[i] = whole.at[i];
       return values;
     }
@@ -88,9 +99,10 @@ struct StripStep {
 
   template <StepKind Kind>
   MILLRACE_BNN_INLINE void apply() {
-    const Strip<float> operand = load_strip(operands);
+    const Strip<float>& operand = load_strip(operands);
     MILLRACE_BNN_UNROLL
     for (int row = 0; row < Rows; ++row) {
+      MILLRACE_BNN_LANES
       for (int i = 0; i < strip_channels; ++i) values[row].at[i] = apply_step<Kind>(values[row].at[i], operand.at[i]);
     }
   }
@@ -109,6 +121,7 @@ struct StripStep {
       Strip<float> term = load_numbers<Whole>(shortcut, pixel, first);
       for (int tap = 1; tap < (epilogue.pool_shortcut ? 4 : 1); ++tap) {
         const Strip<float> next = load_numbers<Whole>(shortcut, pixel + tap / 2 * shortcut.width + tap % 2, first);
+        MILLRACE_BNN_LANES
         for (int i = 0; i < strip_channels; ++i) term.at[i] = greater(term.at[i], next.at[i]);
       }
       for (int i = 0; i < strip_channels; ++i) values[row].at[i] += term.at[i];
@@ -147,12 +160,15 @@ MILLRACE_BNN_INLINE void finish_strips(const Layer& layer, const Place (&places)
     }
   }
   if (epilogue.bits != nullptr) {
-    const Strip<float> thresholds = load_strip(epilogue.thresholds + first);
+    const Strip<float>& thresholds = load_strip(epilogue.thresholds + first);
     const auto flips = static_cast<unsigned>(epilogue.flips[first / group_channels] >> first % group_channels);
     MILLRACE_BNN_UNROLL
     for (int row = 0; row < Rows; ++row) {
+      unsigned masks[strip_channels];
+      MILLRACE_BNN_LANES
+      for (int i = 0; i < strip_channels; ++i) masks[i] = values[row].at[i] >= thresholds.at[i] ? 1U << i : 0U;
       unsigned bits = 0;
-      for (int i = 0; i < strip_channels; ++i) bits |= values[row].at[i] >= thresholds.at[i] ? 1U << i : 0U;
+      for (const unsigned mask : masks) bits |= mask;
       if (row < rows) store_bits(layer, places[row].pixel, first, bits ^ flips);
     }
   }

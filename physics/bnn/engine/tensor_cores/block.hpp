@@ -157,7 +157,7 @@ MILLRACE_BNN_INLINE void convolve_block(Block& block, const Layer& layer, int in
         float(&values)[strip_channels] = mine.values[row].at;
         if (Bits) {
           // popcount(a XOR w) = popcount(a) + popcount(w) - 2 popcount(a AND w)
-          const auto offsets =
+          const auto& offsets =
               load_strip(layer.bit_offsets + offset_row(layer, mine.places[row]) + first_channel(thread));
           const int input_ones = mine.sum(row, 2 * products);
           for (int i = 0; i < strip_channels; ++i) {

@@ -76,32 +76,43 @@ MILLRACE_BNN_INLINE Halves parities(Halves nibbles) {
 }
 
 /// Writes where the tables of two pixels' nibbles begin, and counts their odd nibbles.
-MILLRACE_BNN_INLINE void choose_tables(const Layer& layer, const Place* places, int begin, int words,
-                                       std::uint16_t* tables, Halves* odd) {
-  const Place pair[2] = {places[0], places[1]};
+template <bool Inside>
+[[gnu::noinline]] void choose_tables(const Layer& layer, const Place* places, int begin, int words,
+                                     Halves* __restrict tables, Halves* odd) {
+  const auto word_of = [&](const Place& place, const Tap& tap) {
+    const auto* input = static_cast<const std::uint64_t*>(layer.input.data);
+    return Inside ? input[place.corner * layer.pixel_words + tap.offset] : patch_word(layer, place, tap);
+  };
   Halves counts[2] = {odd[0], odd[1]};
-  for (int word = 0; word < words; ++word) {
-    const Tap tap = layer.taps[begin + word];
-    const Halves first = nibbles_of(patch_word(layer, pair[0], tap));
-    const Halves second = nibbles_of(patch_word(layer, pair[1], tap));
-    *reinterpret_cast<Halves*>(tables + 16 * word) = first << 4 | second << 8;
+  for (const Tap *tap = layer.taps + begin, *end = tap + words; tap != end; ++tap) {
+    const Halves first = nibbles_of(word_of(places[0], *tap));
+    const Halves second = nibbles_of(word_of(places[1], *tap));
+    *tables++ = first << 4 | second << 8;
     counts[0] += parities(first);
     counts[1] += parities(second);
   }
+  if (words < nibble_chunk_words) *tables = Halves{};  // The last run may reach into it.
   odd[0] = counts[0];
   odd[1] = counts[1];
 }
 
-MILLRACE_BNN_INLINE void add_bytes(Halves bytes, Halves (&sums)[2]) {
-  sums[0] += bytes & 255;
-  sums[1] += bytes >> 8;
+MILLRACE_BNN_INLINE bool window_inside(const Layer& layer, const Place& place) {
+  return inside(layer.input, place.top, place.left) &&
+         inside(layer.input, place.top + layer.window_height - 1, place.left + layer.window_width - 1);
 }
 
-/// Keeps the compiler from regrouping a run's additions, which needs more registers than there are.
+MILLRACE_BNN_INLINE void add_bytes(Halves bytes, const Halves (&before)[2], Halves (&sums)[2]) {
+  sums[0] = before[0] + (bytes & 255);
+  sums[1] = before[1] + (bytes >> 8);
+}
+
+/// Keeps the compiler from regrouping a run's additions, which needs more registers than there are, and from loading
+/// weights once for each use.
 MILLRACE_BNN_INLINE void pin(Bytes& vector) { asm("" : "+x"(vector)); }
 
-/// Adds the e of `nibbles` nibbles, for four pixels and a group of channels.
-MILLRACE_BNN_INLINE void add_lookups(const std::uint16_t* tables, int nibbles, const Bytes* weights, PixelSums* sums) {
+/// Sets `sums` to `before` plus the e of `nibbles` nibbles, for four pixels and a group of channels.
+[[gnu::noinline]] void add_lookups(const std::uint16_t* tables, int nibbles, const Bytes* weights,
+                                   const PixelSums* before, PixelSums* sums) {
   // Bytewise sums of the runs, and of the runs shifted right by 4 in 16-bit lanes. They wrap, but determine both
   // halves.
   Bytes plain[2][2] = {};
@@ -111,6 +122,8 @@ MILLRACE_BNN_INLINE void add_lookups(const std::uint16_t* tables, int nibbles, c
     MILLRACE_BNN_UNROLL
     for (int k = 0; k < nibble_run; ++k) {
       Bytes indices[2] = {weights[2 * k], weights[2 * k + 1]};
+      pin(indices[0]);
+      pin(indices[1]);
       MILLRACE_BNN_UNROLL
       for (int pair = 0; pair < 2; ++pair) {
         const __m256i table =
@@ -134,8 +147,8 @@ MILLRACE_BNN_INLINE void add_lookups(const std::uint16_t* tables, int nibbles, c
     const int v = i % 2;
     const Bytes low = plain[pair][v] - Bytes(Halves(shifted[pair][v]) << 4 & 0xF0F0);
     const Bytes high = shifted[pair][v] - Bytes(Halves(low) >> 4 & 0x00F0);
-    add_bytes(Halves(low), sums[2 * pair][v]);
-    add_bytes(Halves(high), sums[2 * pair + 1][v]);
+    add_bytes(Halves(low), before[2 * pair][v], sums[2 * pair][v]);
+    add_bytes(Halves(high), before[2 * pair + 1][v], sums[2 * pair + 1][v]);
   }
 }
 
@@ -163,21 +176,22 @@ MILLRACE_BNN_INLINE void finish_pixel(const Layer& layer, const Place& place, in
   pixel.finish();
 }
 
-void nibble_tile(const Layer& shared_layer, const Tile& tile) {
-  const Layer layer = shared_layer;  // No store can change a copy, so its fields stay in registers.
+void nibble_tile(const Layer& __restrict layer, const Tile& tile) {
   Place places[tile_pixels];
   place_tile(layer, tile, places);
   const int rows = round_up(tile.pixels, 4);
   const int padded_words = round_up(layer.words, nibble_chunk_words / 2);
   PixelSums sums[max_tile_groups][tile_pixels];
-  __builtin_memset(sums, 0, tile.groups * sizeof sums[0]);
+  static constexpr PixelSums zeros[4] = {};
   Halves odd[tile_pixels] = {};
   for (int begin = 0; begin < layer.words; begin += nibble_chunk_words) {
-    const int words = lesser(nibble_chunk_words, padded_words - begin);
-    const int nibbles = round_up(16 * lesser(words, layer.words - begin), nibble_run);
+    const int words = lesser(nibble_chunk_words, layer.words - begin);
+    const int nibbles = round_up(16 * words, nibble_run);
     alignas(32) std::uint16_t tables[tile_pixels / 2 * chunk_nibbles];
     for (int row = 0; row < rows; row += 2) {
-      choose_tables(layer, places + row, begin, words, tables + row / 2 * chunk_nibbles, odd + row);
+      const bool within = window_inside(layer, places[row]) && window_inside(layer, places[row + 1]);
+      auto* target = reinterpret_cast<Halves*>(tables + row / 2 * chunk_nibbles);
+      (within ? choose_tables<true> : choose_tables<false>)(layer, places + row, begin, words, target, odd + row);
     }
     for (int g = 0; g < tile.groups; ++g) {
       const int group = tile.first_group + g;
@@ -185,9 +199,10 @@ void nibble_tile(const Layer& shared_layer, const Tile& tile) {
           static_cast<const Bytes*>(layer.weights) + 32 * (std::int64_t{group} * padded_words + begin);
       for (int row = 0; row < rows; row += 4) {
         if (begin == 0) {
-          for (int i = 0; i < 4; ++i) prefetch_shortcut(layer.epilogue, places[row + i], group);
+          for (int i = 0; i < 4; ++i) prefetch_numbers(layer.epilogue, places[row + i], group);
         }
-        add_lookups(tables + row / 2 * chunk_nibbles, nibbles, weights, sums[g] + row);
+        add_lookups(tables + row / 2 * chunk_nibbles, nibbles, weights, begin == 0 ? zeros : sums[g] + row,
+                    sums[g] + row);
       }
     }
   }

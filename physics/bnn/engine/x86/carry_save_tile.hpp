@@ -72,8 +72,8 @@ void carry_save_tile(const Layer& layer, const Tile& tile) {
                            group * (group_channels / strip_channels) * strip_size + 2 * begin * strip_channels;
       for (int row = 0; row < rows; row += 2) {
         if (begin + words == layer.words) {
-          prefetch_shortcut(layer.epilogue, places[row], group);
-          prefetch_shortcut(layer.epilogue, places[row + 1], group);
+          prefetch_numbers(layer.epilogue, places[row], group);
+          prefetch_numbers(layer.epilogue, places[row + 1], group);
         }
         add_differing_bits<Isa>(patches + row * carry_save_chunk, words, weights, strip_size,
                                 differing[g] + row * group_channels);

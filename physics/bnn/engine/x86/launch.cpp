@@ -40,6 +40,12 @@ void avx2_bits(const char* label, Stream& stream, const Layer& layer) {
   run_tiles(label, stream, layer, avx2_tiles.bits);
 }
 
+void sort_byte_words(const char* label, Stream& stream, const Layer& layer) {
+  const RowKernel kernel = avx2_byte_words[layer.input.channels - 1];
+  parallel_for(label, stream, layer.pixels / layer.width.value,
+               [&](std::int64_t row) { kernel(layer, static_cast<int>(row)); });
+}
+
 }  // namespace
 
 void run_tiles(const char* label, Stream& stream, const Layer& layer, TileKernel kernel) {
@@ -76,9 +82,14 @@ Kernels avx2_kernels() {
   Kernels kernels = kernels_of_tiles<avx2_tiles>();
   kernels.arrange = arrange_for_avx2;
   kernels.bits = avx2_bits;
+  kernels.byte_words = sort_byte_words;
   return kernels;
 }
 
-Kernels avx512_kernels() { return kernels_of_tiles<avx512_tiles>(); }
+Kernels avx512_kernels() {
+  Kernels kernels = kernels_of_tiles<avx512_tiles>();
+  kernels.byte_words = sort_byte_words;
+  return kernels;
+}
 
 }  // namespace millrace::bnn::detail

@@ -65,6 +65,7 @@ void byte_tile(const Layer& layer, const Tile& tile) {
       __builtin_memcpy(values[row], layer.byte_offsets + offset_row(layer, places[row]) + first, sizeof values[row]);
     }
     for (int row = 0; row < tile.pixels; row += block_rows) {
+      for (int i = 0; i < block_rows; ++i) prefetch_numbers(layer.epilogue, places[row + i], group);
       for (int c = 0; c < lesser(group_channels, layer.channels - first); c += Isa::block * Isa::lanes) {
         for (int plane = 0; plane < layer.planes; ++plane) {
           add_byte_plane<Isa>(layer, places + row, plane, first + c, &values[row][c]);
@@ -158,6 +159,9 @@ void real_tile(const Layer& layer, const Tile& tile) {
         const float* weights = static_cast<const float*>(layer.weights) + (first + c) / strip_channels * strip_size +
                                begin * strip_channels;
         for (int row = 0; row < rows; row += block_rows) {
+          if (begin + c == 0) {
+            for (int i = 0; i < block_rows; ++i) prefetch_numbers(layer.epilogue, places[row + i], group);
+          }
           add_real_products<Isa>(inputs + row * real_chunk, count, weights, strip_size, &values[row][c]);
         }
       }

@@ -27,9 +27,13 @@ struct TileKernels {
 extern const TileKernels avx2_tiles;
 extern const TileKernels avx512_tiles;
 
+/// One row of StageKind::byte_words, for 1 to 4 colours. Bytes beyond the window stay, since their weights are zero.
+using RowKernel = void (*)(const Layer& layer, int row);
+extern const RowKernel avx2_byte_words[4];
+
 /// The AVX2 kernel adds this many table entries before it separates their halves.
 inline constexpr int nibble_run = 6;
-/// It takes this many words of a patch at a time, and its weights are padded to a multiple.
+/// It takes this many words of a patch at a time, and its weights are padded to a multiple of half as many.
 inline constexpr int nibble_chunk_words = 6;
 /// Its sums are 16 bits wide.
 inline constexpr int max_nibble_words = 2047;

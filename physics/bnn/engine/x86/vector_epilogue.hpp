@@ -21,17 +21,36 @@ MILLRACE_BNN_INLINE void store_vector(T* first, const Vector& vector) {
 }
 
 MILLRACE_BNN_INLINE void place_tile(const Layer& layer, const Tile& tile, Place (&places)[tile_pixels]) {
-  for (int row = 0; row < tile_pixels; ++row) places[row] = place_of(layer, tile.first_pixel + row);
+  Place place = place_of(layer, tile.first_pixel);
+  for (Place& next : places) {
+    next = place;
+    if (place.x + 1 == layer.width.value) {
+      place = place_of(layer, place.pixel + 1);
+      continue;
+    }
+    ++place.pixel;
+    ++place.in_image;
+    ++place.x;
+    place.left += layer.stride_x;
+    place.corner += layer.stride_x;
+  }
 }
 
-/// Asks for the shortcut that the epilogue will read, so that it arrives while the sums are formed.
-MILLRACE_BNN_INLINE void prefetch_shortcut(const Epilogue& epilogue, const Place& place, int group) {
-  const Operand& shortcut = epilogue.shortcut;
-  if (group * group_channels >= shortcut.channels) return;
-  const int size = shortcut.element == Element::int16 ? 2 : 4;
-  const std::int64_t index = shortcut_pixel(epilogue, place) * shortcut.stride + group * group_channels;
-  for (int line = 0; line < size; ++line)
-    __builtin_prefetch(static_cast<char*>(shortcut.data) + index * size + 64 * line);
+MILLRACE_BNN_INLINE void prefetch_group(const Operand& tensor, std::int64_t pixel, int group) {
+  if (group * group_channels >= tensor.channels) return;
+  const int size = tensor.element == Element::int16 ? 2 : 4;
+  const char* first = static_cast<char*>(tensor.data) + (pixel * tensor.stride + group * group_channels) * size;
+  __builtin_prefetch(first);
+  __builtin_prefetch(first + 64);
+  if (size == 2) return;
+  __builtin_prefetch(first + 128);
+  __builtin_prefetch(first + 192);
+}
+
+/// Asks for the memory that the epilogue will read and write, so that it arrives while the sums are formed.
+MILLRACE_BNN_INLINE void prefetch_numbers(const Epilogue& epilogue, const Place& place, int group) {
+  prefetch_group(epilogue.shortcut, shortcut_pixel(epilogue, place), group);
+  prefetch_group(epilogue.stored, place.pixel, group);
 }
 
 /// One pixel's group of channels, in registers.
@@ -129,7 +148,7 @@ class GroupOfValues {
 using TileValues = float[tile_pixels][group_channels];
 
 template <class Isa>
-void finish_tile(const Layer& layer, const Place* places, int pixels, int group, const TileValues& values) {
+void finish_tile(const Layer& __restrict layer, const Place* places, int pixels, int group, const TileValues& values) {
   for (int row = 0; row < pixels; ++row) {
     GroupOfValues<Isa> pixel(layer, places[row], group);
     MILLRACE_BNN_UNROLL

@@ -85,6 +85,16 @@ TEST(Executor, RunsAnyCountFromAnyThreadWithoutAllocating) {
   EXPECT_THROW(first.logits(3), std::invalid_argument);
 }
 
+TEST(Executor, LargeImagesComeOutInOrder) {
+  // A processor takes two of them in one pass.
+  Network network({1200, 1200, 1});
+  network.add("largest", MaxPool{Window::covering(network.input_shape())}, {Network::input});
+  std::vector<std::uint8_t> pixels(5 * network.input_shape().size());
+  for (int image = 0; image < 5; ++image) pixels[image * (network.input_shape().size() + 1)] = 10 + image;
+  EXPECT_EQ(run(detail::portable_kernels(), network, {.batch = 6, .normalization = {1}}, pixels.data(), 5),
+            (std::vector<float>{10, 11, 12, 13, 14}));
+}
+
 Network small_network() {
   Network network({4, 4, 3});
   network.add("dense", Dense{{2, std::vector<std::int8_t>(96, 1)}}, {network.add("sign", Sign{}, {Network::input})});

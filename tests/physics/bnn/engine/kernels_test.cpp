@@ -57,7 +57,7 @@ TEST(ByteConvolution, AgreesWithFloatsAndAcrossPaths) {
   for (int seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
     Draws draws(seed);
-    const Shape shape{draws.between(1, 20), draws.between(1, 20), draws.between(1, 4)};
+    const Shape shape{draws.between(1, 12), draws.between(1, 60), draws.between(1, 4)};
     const Window window = seed == 0 ? Window{8, 16, 1, 1, 4, 8, 4, 8} : draws.window(shape, 11);
     const int inputs = window.height * window.width * shape.channels;
     const int outputs = draws.one_of({1, 20, 64, 80});
