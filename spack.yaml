@@ -44,6 +44,8 @@ spack:
     - py-pillow +jpeg +zlib
     - py-onnx
     - py-xarray
+    - py-ase
+    - py-mdanalysis
     - py-h5py ~mpi
     - cdo
   concretizer:

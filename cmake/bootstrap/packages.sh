@@ -8,7 +8,7 @@ readonly openmp_packages=(libfftw3-dev gfortran)
 readonly cuda_packages=(patch)
 readonly plot_packages=(python3 python3-numpy python3-matplotlib python3-netcdf4)
 readonly test_packages=(libgtest-dev libgmock-dev python3-pytest python3-xarray python3-h5py python3-onnx python3-pil
-  netcdf-bin cdo)
+  python3-ase python3-mdanalysis netcdf-bin cdo)
 readonly debian_tools=(dpkg-dev file)
 readonly lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
 
@@ -32,7 +32,7 @@ Given a compiler, CMake, MPI, HDF5, BLAS and FFTW, --sources builds the other li
   optional    netCDF-C (to read netCDF input), protozero (to read ONNX), libjpeg-turbo and libpng (to read images),
               NCCL, ccache
   demo        Python 3 with numpy, matplotlib and netCDF4
-  test        the same, and GoogleTest, pytest, xarray, h5py, onnx, Pillow, ncdump, cdo
+  test        the same, and GoogleTest, pytest, xarray, h5py, onnx, Pillow, ASE, MDAnalysis, ncdump, cdo
 END
 }
 

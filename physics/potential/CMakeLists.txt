@@ -13,6 +13,7 @@ target_compile_options(millrace_potential PRIVATE -fno-math-errno)
 
 add_subdirectory(fit)
 add_subdirectory(forces)
+add_subdirectory(md)
 add_subdirectory(mlp)
 add_subdirectory(nep)
 add_subdirectory(optimize)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from . import panels, picture, training
+from . import dynamics, panels, picture, training
 from .errors import InputError, RunError
 from .fit import draw_fit
 from .overview import overview
@@ -78,6 +78,10 @@ def make_parser(version: str) -> ArgumentParser:
     verb.add_argument("--wall-time", action="store_true", help="draw against wall time, not steps")
     add_file_verb("parity", training.draw_parity, "a model against its labels", "the folder of output.reports")
     add_file_verb("dimers", training.draw_dimers, "a model's energy of two atoms", "a .dimers.csv file")
+    verb = add_file_verb("thermo", dynamics.draw_thermo, "the course of a molecular dynamics run", "its output.thermo")
+    verb.add_argument("--steps", action="store_true", help="draw against steps, not time")
+    add_file_verb("rdf", dynamics.draw_rdf, "a radial distribution and its partials", "a run's output.rdf")
+    add_file_verb("msd", dynamics.draw_msd, "a mean squared displacement and its slope", "a run's output.msd")
     add_file_verb("fit", draw_fit, "a network over its data", "a table of fit or apply, or a Morse model")
 
     add_file_verb("roofline", draw_roofline, "kernels under the roofs", "a summary of --profile or of the roofs")

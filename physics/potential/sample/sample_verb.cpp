@@ -9,7 +9,10 @@
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/random.hpp"
+#include "physics/potential/md/noise.hpp"
+#include "physics/potential/md/units.hpp"
 #include "physics/potential/sample/stillinger_weber.hpp"
+#include "physics/potential/structures/motion.hpp"
 #include "physics/potential/structures/xyz_writer.hpp"
 
 namespace millrace::potential {
@@ -28,6 +31,9 @@ void describe(Schema& schema) {
   schema.integer("cells", 1, "cubic cells of 8 atoms along each edge").range(1, 50);
   schema.real("rattle", 0.35, "largest displacement along each axis").unit("Å").range(0, 0.5);
   schema.real("strain", 0.06, "largest component of the strain").range(0, 0.15);
+  schema.real("temperature", 0.0, "highest temperature of the dynamics that follow; 0 for none")
+      .unit("K")
+      .range(0, 2e4);
 }
 
 Frame diamond(int cells) {
@@ -68,6 +74,25 @@ Frame distorted(Frame frame, const Config& config, std::int64_t number) {
   return frame;
 }
 
+/// Langevin dynamics at a temperature of the frame's own, long enough for the hotter frames to melt.
+void heat(Frame& frame, const Config& config, std::int64_t number) {
+  namespace md = detail::md;
+  constexpr int steps = 400;
+  constexpr double dt = 2, keep = 0.98;  // fs; a friction of 1 / (100 fs).
+  md::Noise noise(static_cast<std::uint64_t>(config.integer("seed")), md::NoiseOf::langevin, number);
+  const double mass = detail::standard_mass(silicon) * md::kinetic_unit;
+  const double kick =
+      std::sqrt((1 - keep * keep) * md::boltzmann * config.real("temperature") * noise.uniform() / mass);
+  std::vector<double> velocities(frame.positions.size());
+  for (int step = 0; step < steps; ++step) {
+    detail::label_with_stillinger_weber(frame);
+    for (std::size_t i = 0; i < velocities.size(); ++i) {
+      velocities[i] = keep * velocities[i] + kick * noise.normal() + dt * frame.forces[i] / mass;
+      frame.positions[i] += dt * velocities[i];
+    }
+  }
+}
+
 void write_samples(const Config& config, Summary& summary) {
   const std::filesystem::path file = millrace::detail::resolved(config.path("output"));
   millrace::detail::require_writable({"output", file});
@@ -81,6 +106,7 @@ void write_samples(const Config& config, Summary& summary) {
   std::string text;
   for (std::int64_t number = 0; number < frames; ++number) {
     Frame frame = distorted(crystal, config, number);
+    if (config.real("temperature") > 0) heat(frame, config, number);
     detail::label_with_stillinger_weber(frame);
     detail::append_xyz(text, frame);
   }

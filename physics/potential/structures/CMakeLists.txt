@@ -1,2 +1,2 @@
 target_sources(millrace_potential_host PRIVATE
-  elements.cpp fields.cpp frame.cpp xyz_comment.cpp xyz_frame.cpp xyz_reader.cpp xyz_writer.cpp)
+  elements.cpp fields.cpp frame.cpp motion.cpp xyz_comment.cpp xyz_frame.cpp xyz_reader.cpp xyz_writer.cpp)

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <initializer_list>
+#include <span>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
 #include "core/particles/detail/neighbor_search.hpp"
 #include "physics/potential/structures/elements.hpp"
 #include "physics/potential/structures/fields.hpp"
+#include "physics/potential/structures/motion.hpp"
 #include "physics/potential/structures/xyz_comment.hpp"
 #include "physics/potential/structures/xyz_reader.hpp"
 
@@ -18,6 +20,7 @@ namespace {
 using millrace::detail::cite;
 
 constexpr double kilobar_per_ev_per_cubic_angstrom = 1602.1766208;
+constexpr double femtoseconds_per_ase_time = 10.180505671;
 
 /// Where the properties that matter start on an atom's line.
 struct Columns {
@@ -25,6 +28,7 @@ struct Columns {
   std::optional<std::size_t> force{};
   /// Unknown in plain XYZ, which may have further columns.
   std::optional<std::size_t> total{};
+  std::optional<std::size_t> mass{}, velocity{}, momentum{};
 };
 
 class Properties {
@@ -70,13 +74,21 @@ class Properties {
   std::size_t total_ = 0;
 };
 
-Columns columns_of(const XyzComment& comment, const LabelKeys& keys) {
+Columns columns_of(const XyzComment& comment, const LabelKeys& keys, bool moving) {
   const std::optional<std::string_view> text = comment.find("Properties");
   if (!text) return {};
   const Properties properties(*text);
   const auto species = properties.find({"species", "symbols", "element", "Z", "numbers"}, 1);
   const auto position = properties.find({"pos", "positions"}, 3);
   if (!species || !position) throw InputError(fmt::format("Properties lacks {}", species ? "pos:R:3" : "species:S:1"));
+  if (moving) {
+    return {.species = *species,
+            .position = *position,
+            .total = properties.total(),
+            .mass = properties.find({"mass", "masses"}, 1),
+            .velocity = properties.find({"vel", "velo", "velocities"}, 3),
+            .momentum = properties.find({"momenta"}, 3)};
+  }
   const auto force = keys.forces.empty() ? properties.find({"forces", "force"}, 3) : properties.find({keys.forces}, 3);
   return {*species, *position, force, properties.total()};
 }
@@ -196,6 +208,21 @@ void read_atom(const std::vector<std::string_view>& fields, const Columns& colum
   if (columns.force) append_vector(&fields[*columns.force], "force", frame.forces);
 }
 
+void read_motion(const std::vector<std::string_view>& fields, const Columns& columns, int element, Motion& motion) {
+  const double mass = columns.mass ? finite_number(fields[*columns.mass]).value_or(0) : standard_mass(element);
+  if (columns.mass && (mass < 1e-3 || mass > 1e30)) {
+    throw InputError(fmt::format("the mass is {}; it must be from 0.001 to 1e30 amu", cite(fields[*columns.mass])));
+  }
+  motion.masses.push_back(mass);
+  motion.masses_given = motion.masses_given || mass != standard_mass(element);
+  if (columns.velocity) {
+    append_vector(&fields[*columns.velocity], "velocity", motion.velocities);
+  } else if (columns.momentum) {
+    append_vector(&fields[*columns.momentum], "momentum", motion.velocities);
+    for (double& velocity : std::span(motion.velocities).last(3)) velocity /= mass * femtoseconds_per_ase_time;
+  }
+}
+
 void refuse_overlaps(const Frame& frame) {
   std::optional<millrace::detail::NeighborSearch> search;
   try {
@@ -223,9 +250,8 @@ std::string_view take_line(std::string_view& rest) {
   return line;
 }
 
-}  // namespace
-
-Frame parse_frame(const FrameText& text, const std::string& file, const LabelKeys& keys) {
+/// With `motion`, that is read in place of the labels.
+Frame parse(const FrameText& text, const std::string& file, const LabelKeys& keys, Motion* motion) {
   Frame frame;
   frame.file = file;
   frame.number = text.number;
@@ -234,9 +260,9 @@ Frame parse_frame(const FrameText& text, const std::string& file, const LabelKey
   int atom = -1;  // The comment stands where that atom would.
   try {
     const XyzComment comment(take_line(rest));
-    const Columns columns = columns_of(comment, keys);
+    const Columns columns = columns_of(comment, keys, motion != nullptr);
     frame.cell = cell_of(comment);
-    read_labels(comment, keys, frame);
+    if (motion == nullptr) read_labels(comment, keys, frame);
     frame.other_keys = other_keys_of(comment);
     frame.elements.reserve(text.atoms);
     frame.positions.reserve(3 * text.atoms);
@@ -245,12 +271,23 @@ Frame parse_frame(const FrameText& text, const std::string& file, const LabelKey
     for (atom = 0; atom < text.atoms; ++atom) {
       split_fields(take_line(rest), fields);
       read_atom(fields, columns, frame);
+      if (motion != nullptr) read_motion(fields, columns, frame.elements.back(), *motion);
     }
   } catch (const InputError& error) {
     frame.refuse(error.what(), atom);
   }
   refuse_overlaps(frame);
   return frame;
+}
+
+}  // namespace
+
+Frame parse_frame(const FrameText& text, const std::string& file, const LabelKeys& keys) {
+  return parse(text, file, keys, nullptr);
+}
+
+Frame parse_moving_frame(const FrameText& text, const std::string& file, Motion& motion) {
+  return parse(text, file, {}, &motion);
 }
 
 }  // namespace millrace::potential::detail

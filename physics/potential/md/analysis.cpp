@@ -1,0 +1,95 @@
+#include "physics/potential/md/analysis.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "physics/potential/md/velocities.hpp"
+#include "physics/potential/structures/elements.hpp"
+
+namespace millrace::potential::detail::md {
+
+std::string distribution_table(const System& system, std::span<const double> weighted_pairs, double samples,
+                               double radius) {
+  const std::size_t types = system.elements.size();
+  const std::size_t bins = weighted_pairs.size() / (types * types);
+  std::string text = "# millrace rdf 1\ndistance_A,g";
+  for (std::size_t a = 0; a < types; ++a) {
+    for (std::size_t b = a; b < types; ++b) {
+      text += fmt::format(",g_{}-{}", element_symbol(system.elements[a]), element_symbol(system.elements[b]));
+    }
+  }
+  text += '\n';
+  const double width = radius / static_cast<double>(bins);
+  for (std::size_t bin = 0; bin < bins; ++bin) {
+    const double inner = width * static_cast<double>(bin);
+    const double shell = 4 * std::numbers::pi / 3 * (std::pow(inner + width, 3) - std::pow(inner, 3));
+    double all = 0;
+    std::string partials;
+    for (std::size_t a = 0; a < types; ++a) {
+      for (std::size_t b = 0; b < types; ++b) {
+        const double pairs = weighted_pairs[(a * types + b) * bins + bin] / (samples * shell);
+        all += pairs;
+        if (b < a) continue;
+        partials +=
+            fmt::format(",{:.8g}", pairs / static_cast<double>(system.atoms_of_type[a] * system.atoms_of_type[b]));
+      }
+    }
+    const auto atoms = static_cast<double>(system.facts.atoms);
+    text += fmt::format("{:.10g},{:.8g}{}\n", inner + width / 2, all / (atoms * atoms), partials);
+  }
+  return text;
+}
+
+std::vector<double> material_positions(const Particles& particles, std::span<const double, 3> stretch) {
+  std::vector<double> positions = unwrapped_positions(particles);
+  const Vector3 centre = weighted_mean(particles, positions);
+  for (std::size_t i = 0; i < positions.size(); ++i) positions[i] = (positions[i] - centre[i % 3]) / stretch[i % 3];
+  return positions;
+}
+
+std::string displacement_heading(const System& system) {
+  std::string text = "# millrace msd 1\nstep,time_fs,msd_A2,msd_x_A2,msd_y_A2,msd_z_A2";
+  for (const int element : system.elements) text += fmt::format(",msd_{}_A2", element_symbol(element));
+  return text + '\n';
+}
+
+std::string displacement_row(const System& system, const Sample& sample, std::span<const double, 3> stretch,
+                             std::span<const double> origin, double origin_time) {
+  const std::vector<double> now = material_positions(sample.particles, stretch);
+  Vector3 by_axis{};
+  std::vector<double> by_type(system.elements.size());
+  for (std::size_t i = 0; i < now.size(); ++i) {
+    const double move = (now[i] - origin[i]) * stretch[i % 3];
+    const int type = sample.particles.types[i / 3];
+    by_axis[i % 3] += move * move / static_cast<double>(system.facts.atoms);
+    by_type[type] += move * move / static_cast<double>(system.atoms_of_type[type]);
+  }
+  return fmt::format("{},{:.15g},{:.10g},{:.10g},{:.10g}\n", sample.thermo.step, sample.thermo.time - origin_time,
+                     by_axis[0] + by_axis[1] + by_axis[2], fmt::join(by_axis, ","), fmt::join(by_type, ","));
+}
+
+ForceSpread::ForceSpread(std::vector<double> first_forces)
+    : mean_(std::move(first_forces)), squares_(mean_.size() / 3) {}
+
+void ForceSpread::add(const std::vector<double>& forces) {
+  ++models_;
+  for (std::size_t i = 0; i < forces.size(); ++i) {
+    const double distance = forces[i] - mean_[i];
+    mean_[i] += distance / models_;
+    squares_[i / 3] += distance * (forces[i] - mean_[i]);
+  }
+}
+
+double ForceSpread::largest() const {
+  double most = 0;
+  for (const double squares : squares_) {
+    most = std::isnan(squares) ? std::numeric_limits<double>::infinity() : std::max(most, squares);
+  }
+  return std::sqrt(most / models_);
+}
+
+}  // namespace millrace::potential::detail::md

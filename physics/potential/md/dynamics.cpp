@@ -1,0 +1,162 @@
+#include "physics/potential/md/dynamics.hpp"
+
+#include <algorithm>
+#include <iomanip>
+#include <utility>
+
+#include "core/config/config.hpp"
+#include "core/text.hpp"
+#include "physics/potential/md/velocities.hpp"
+#include "physics/potential/structures/elements.hpp"
+
+namespace millrace::potential::detail::md {
+
+Dynamics::OnDevice::OnDevice(const Context& context, const System& system, const Particles& particles,
+                             const ForceSettings& settings)
+    : field(context.stream, context.comm, system.models, system.elements, particles, settings),
+      integrator(context.stream, context.comm, field) {}
+
+Method Dynamics::method() const {
+  Method method = stage().method;
+  std::ranges::copy(system_.facts.first_cell.periodic, std::begin(method.strained_axes));
+  method.atoms = static_cast<double>(system_.facts.atoms);
+  method.freedoms = system_.freedoms(method.thermostat);
+  method.first_step = place_.stage_first_step;
+  method.last_step = course_.end_of_ramp(place_);
+  return method;
+}
+
+ForceSettings Dynamics::force_settings() const {
+  const Config& config = context_.config;
+  ForceSettings settings;
+  settings.double_precision = config.text("precision") == "double";
+  settings.skin = config.real("neighbors.skin");
+  settings.closest_allowed = system_.models.front().zbl.form == Zbl::Form::none ? 0.5 : 0.1;
+  if (config.has("limits.closest")) settings.closest_allowed = config.real("limits.closest");
+  if (!stage().method.minimizes) settings.fastest_allowed = config.real("limits.longest_move") / stage().method.dt;
+  return settings;
+}
+
+/// `before` is the method of the stage that has just ended, if any.
+void Dynamics::set_velocities(Particles& particles, const Method* before) const {
+  const Method now = method();
+  if (now.minimizes) return particles.velocities.clear();
+  const bool told_to_draw = place_.time() == 0 && context_.config.has("initial_temperature");
+  if (told_to_draw || particles.velocities.empty() || (before != nullptr && before->minimizes)) {
+    const double temperature = told_to_draw ? context_.config.real("initial_temperature") : now.first_temperature;
+    draw_velocities(particles, temperature, now, place_.step);
+  }
+  const bool had_langevin = before != nullptr && before->thermostat == Thermostat::langevin;
+  if (now.thermostat == Thermostat::rescaling || (had_langevin && now.thermostat == Thermostat::none)) {
+    stop_drift(particles);
+  }
+  // Rescaling atoms at rest would blow up the round-off of their forces.
+  const bool at_rest = std::ranges::all_of(particles.velocities, [](double v) { return std::abs(v) < 1e-12; });
+  if (now.thermostat == Thermostat::rescaling && at_rest) {
+    draw_velocities(particles, std::max(now.first_temperature, std::min(now.last_temperature, 1.0)), now, place_.step);
+  }
+}
+
+Dynamics::Failure Dynamics::load(const Particles& particles, const Memory& memory) {
+  earlier_rebuilds_ = rebuilds();
+  device_.reset();
+  device_ = std::make_unique<OnDevice>(context_, system_, particles, force_settings());
+  if (const std::optional<Fault> fault = field().evaluate()) return describe(*fault, place_.step);
+  device_->integrator.start(method(), place_.step, memory);
+  return std::nullopt;
+}
+
+Dynamics::Failure Dynamics::start(Particles particles) {
+  place_ = course_.start();
+  context_.comm.on_root([&] { set_velocities(particles, nullptr); });
+  return load(particles, {});
+}
+
+Dynamics::Failure Dynamics::resume(const Particles& particles, const Place& place, const Memory& memory) {
+  place_ = place;
+  place_.timeline = place.timeline.with_dt_from(place.step, stage().method.dt);
+  Failure failure = load(particles, memory);
+  place_.converged = !failure && has_converged();
+  return failure;
+}
+
+Dynamics::Failure Dynamics::enter_next_stage() {
+  const Method before = stage().method;
+  Particles particles = field().domain().gather();
+  const Memory last = memory();
+  Memory kept;
+  std::ranges::copy(last.stretch, std::begin(kept.stretch));
+  place_ = course_.next_stage(place_);
+  context_.comm.on_root([&] { set_velocities(particles, &before); });
+  return load(particles, kept);
+}
+
+void Dynamics::owe_step() {
+  ++place_.step;
+  ++steps_owed_;
+}
+
+Dynamics::Failure Dynamics::catch_up() {
+  if (steps_owed_ == 0) return std::nullopt;
+  const std::int64_t steps = std::exchange(steps_owed_, 0);
+  const Advance advance = field().advance(steps);
+  if (advance.fault) return describe(*advance.fault, place_.step - steps + advance.steps + 1);
+  place_.converged = has_converged();
+  return std::nullopt;
+}
+
+bool Dynamics::has_converged() {
+  if (!stage().method.minimizes || place_.step == place_.stage_first_step) return false;
+  const Totals totals = device_->integrator.totals();
+  std::array<double, 6> excess{};
+  excess_pressure(method(), totals, field().domain().cell().volume(), excess.data());
+  const auto is_small = [&](double pressure) { return std::abs(pressure) <= stage().method.pressure_tolerance; };
+  const bool converged = totals.motion[Totals::unrelaxed] == 0 && std::ranges::all_of(excess, is_small);
+  return context_.comm.all_reduce(converged ? 1 : 0, ReduceOp::min) == 1;
+}
+
+std::int64_t Dynamics::rebuilds() const {
+  return earlier_rebuilds_ + (device_ ? device_->field.domain().rebuilds() : 0);
+}
+
+Thermo Dynamics::thermo() {
+  const Totals totals = device_->integrator.totals();
+  Thermo thermo{.step = place_.step,
+                .stage = place_.stage,
+                .time = place_.time(),
+                .potential_energy = totals.energy,
+                .cell = field().domain().cell()};
+  std::ranges::copy(totals.virial, thermo.virial.begin());
+  if (stage().method.minimizes) return thermo;
+  std::ranges::copy(totals.motion, thermo.motion.begin());
+  thermo.kinetic_energy = (totals.motion[0] + totals.motion[1] + totals.motion[2]) / 2;
+  thermo.temperature = 2 * thermo.kinetic_energy / (boltzmann * system_.freedoms(stage().method.thermostat));
+  return thermo;
+}
+
+std::string Dynamics::describe(const Fault& fault, std::int64_t step) const {
+  const auto atom = [&](std::int64_t id) { return concat(id + 1, " (", element_symbol(system_.element_of(id)), ")"); };
+  const auto angstroms = [](double length) { return concat(std::setprecision(3), length, " Å"); };
+  std::string text = concat("at step ", step, " (", place_.timeline.time_at(step), " fs");
+  text += stage().name.empty() ? ") " : concat(", stage ", stage().name, ") ");
+  const char* advice = "; try a shorter time.dt, a minimisation first, or a model with ZBL or more training data";
+  if (step == 0) advice = "";
+  if (fault.kind == Fault::Kind::collapse) {
+    return concat(text, "atoms ", atom(fault.atom), " and ", atom(fault.neighbor), " have collapsed to a distance of ",
+                  angstroms(fault.distance), ", below limits.closest = ", angstroms(force_settings().closest_allowed),
+                  advice);
+  }
+  text += concat("atom ", atom(fault.atom));
+  if (fault.kind == Fault::Kind::runaway) {
+    text += concat(" flies off: it moves ", angstroms(fault.speed * stage().method.dt),
+                   " in one step, more than limits.longest_move");
+  } else {
+    text += " has a position, velocity or force that is not finite";
+  }
+  if (fault.neighbor >= 0) {
+    text += concat(". The nearest atom is ", atom(fault.neighbor), ", at a distance of ", angstroms(fault.distance));
+  }
+  return text + advice;
+}
+
+}  // namespace millrace::potential::detail::md

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "physics/potential/md/integrator.hpp"
+#include "physics/potential/md/sample.hpp"
+
+namespace millrace::potential::detail::md {
+
+/// The atoms on the device, on their way through the stages. What is not a plain accessor is collective.
+///
+/// A fault is reported as its description, equal on all ranks. After one the atoms are of no further use.
+class Dynamics {
+ public:
+  using Failure = std::optional<std::string>;
+
+  Dynamics(const Context& context, const System& system, const Course& course)
+      : context_(context), system_(system), course_(course) {}
+
+  /// Starts a run with rank 0's particles.
+  [[nodiscard]] Failure start(Particles particles);
+  [[nodiscard]] Failure resume(const Particles& particles, const Place& place, const Memory& memory);
+  [[nodiscard]] Failure enter_next_stage();
+
+  /// Counts a step, which catch_up() takes. A GPU is fed best with many at a time.
+  void owe_step();
+  [[nodiscard]] std::int64_t steps_owed() const { return steps_owed_; }
+  [[nodiscard]] Failure catch_up();
+
+  /// Includes the steps that are owed.
+  [[nodiscard]] const Place& place() const { return place_; }
+  [[nodiscard]] const Stage& stage() const { return course_.stage_at(place_); }
+  [[nodiscard]] bool in_last_stage() const { return place_.stage + 1 == std::ssize(course_.stages()); }
+  [[nodiscard]] bool at_end_of_stage() const { return place_.step >= course_.end_of_stage(place_); }
+  [[nodiscard]] std::int64_t rebuilds() const;
+
+  // These need no step to be owed.
+  [[nodiscard]] ForceField& field() { return device_->field; }
+  [[nodiscard]] Thermo thermo();
+  [[nodiscard]] Memory memory() { return device_->integrator.memory(); }
+
+ private:
+  struct OnDevice {
+    OnDevice(const Context& context, const System& system, const Particles& particles, const ForceSettings& settings);
+    ForceField field;
+    Integrator integrator;
+  };
+
+  [[nodiscard]] Method method() const;
+  [[nodiscard]] ForceSettings force_settings() const;
+  void set_velocities(Particles& particles, const Method* before) const;
+  [[nodiscard]] Failure load(const Particles& particles, const Memory& memory);
+  [[nodiscard]] bool has_converged();
+  [[nodiscard]] std::string describe(const Fault& fault, std::int64_t step) const;
+
+  const Context& context_;
+  const System& system_;
+  const Course& course_;
+  Place place_;
+  std::int64_t steps_owed_ = 0, earlier_rebuilds_ = 0;
+  std::unique_ptr<OnDevice> device_;
+};
+
+}  // namespace millrace::potential::detail::md

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/comm/device_collectives.hpp"
+#include "core/exec/buffer.hpp"
+#include "physics/potential/forces/force_field.hpp"
+#include "physics/potential/md/control.hpp"
+
+namespace millrace::potential::detail::md {
+
+/// The kernels on either side of the forces: velocity Verlet with its thermostat and barostat, or FIRE. A step reads
+/// nothing from the host. All calls are collective.
+class Integrator {
+ public:
+  /// The stream and the field must outlive it.
+  Integrator(Stream& stream, const Communicator& comm, ForceField& field);
+
+  /// Sets the field's step, to go on from `step`. The forces must be current. Waits.
+  void start(const Method& method, std::int64_t step, const Memory& memory);
+
+  /// Of the present state. Waits.
+  [[nodiscard]] Totals totals();
+  [[nodiscard]] Memory memory();
+
+ private:
+  void before_forces();
+  /// Advances the velocities by `dt`, and sums up.
+  void kick_and_sum(double dt);
+  template <class T>
+  T fetch(const Buffer& buffer);
+
+  Stream& stream_;
+  ForceField& field_;
+  bool alone_;
+  DeviceCollectives ranks_;
+  Method method_;
+  Buffer control_, totals_, partial_sums_, staged_;
+};
+
+}  // namespace millrace::potential::detail::md

@@ -1,0 +1,222 @@
+#include "physics/potential/md/md_verb.hpp"
+
+#include <algorithm>
+#include <iomanip>
+#include <limits>
+
+#include "core/driver/detail/console.hpp"
+#include "core/driver/detail/wall_clock.hpp"
+#include "core/driver/run.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "physics/potential/md/observer.hpp"
+
+namespace millrace::potential {
+namespace detail::md {
+namespace {
+
+using millrace::detail::print_message;
+using millrace::detail::wall_seconds;
+
+/// Times a job's steps, without the first few.
+struct Pace {
+  std::int64_t first_step = 0, last_step = 0;
+  double first_wall = 0, last_wall = 0;
+
+  [[nodiscard]] double steps_per_second() const {
+    if (last_step <= first_step) return std::numeric_limits<double>::quiet_NaN();
+    return static_cast<double>(last_step - first_step) / (last_wall - first_wall);
+  }
+};
+
+/// Joins the dynamics and their observer to the driver.
+class Simulation : public millrace::detail::RecordingModule {
+ public:
+  static constexpr auto file_keys = output_keys;
+  static void describe(Schema& schema) { describe_keys(schema); }
+  static void resolve(Config& config, const Communicator& /*comm*/) { check_keys(config); }
+
+  Simulation(const Context& context, State& state)
+      : context_(context),
+        system_(read_system(context_, particles_)),
+        course_(read_stages(context.config), read_length(context.config, "time")),
+        saved_(context_, system_, state),
+        dynamics_(context_, system_, course_),
+        observer_(context_, system_, dynamics_, saved_),
+        checkpoints_(read_cadence(context.config, "checkpoint.every")) {
+    check_cell(context.config, system_, course_.stages());
+  }
+
+  void attach(const millrace::detail::Recorder& recorder) override { recorder_ = recorder; }
+
+  void initialize(Stream& /*stream*/) override {
+    observer_.plan(recorder_, nullptr);
+    if (const auto failure = dynamics_.start(std::move(particles_))) context_.config.reject("structure", *failure);
+    record_.initial_total_energy = dynamics_.thermo().total_energy();
+    begin_job();
+  }
+
+  void resume(Stream& /*stream*/) override {
+    record_ = saved_.load(particles_);
+    const Place place = record_.place();
+    if (place.stage < 0 || place.stage >= std::ssize(course_.stages())) {
+      throw InputError("the checkpoint is in a stage that this run lacks");
+    }
+    observer_.plan(recorder_, &record_);
+    if (const auto failure = dynamics_.resume(particles_, place, record_.memory)) throw InputError(*failure);
+    particles_ = {};
+    if (last_step() >= place.step || recorder_.restarts_automatically) begin_job();  // Otherwise the driver refuses.
+  }
+
+  void step(Stream& /*stream*/, const Clock& clock) override {
+    if (dynamics_.at_end_of_stage()) next_stage();
+    if (failure_) return;
+    if (clock.step == pace_.first_step) pace_.first_wall = wall_seconds();
+    dynamics_.owe_step();
+    const bool due = observer_.is_due();
+    const bool waits = due || dynamics_.at_end_of_stage() || clock.step < pace_.first_step;
+    if (waits || dynamics_.steps_owed() >= steps_at_once()) catch_up();
+    if (failure_) return;
+    if (due) observer_.observe();
+    if (dynamics_.place().step % steps_between_statuses == 0) note_status();
+  }
+
+  [[nodiscard]] std::int64_t last_step() const override { return course_.end_of_run(dynamics_.place()); }
+
+  /// Steps are owed on a single rank only, so this does not communicate.
+  void check(Stream& /*stream*/, const Clock& /*clock*/) override {
+    if (!failure_) catch_up();
+    if (failure_) throw RunError(*failure_ + observer_.abandon());
+  }
+
+  [[nodiscard]] std::int64_t steps_between_checks() const override { return failure_ ? 1 : 1000; }
+  [[nodiscard]] std::string status() const override { return status_; }
+
+  [[nodiscard]] bool checkpoint_due() const override {
+    return checkpoints_.every > 0 && checkpoints_.due(dynamics_.place().step, dynamics_.place().timeline);
+  }
+
+  void prepare_checkpoint(Stream& /*stream*/) override {
+    record_.set_place(dynamics_.place());
+    record_.memory = dynamics_.memory();
+    const Particles particles = dynamics_.field().domain().gather();
+    observer_.save(record_);
+    saved_.save(record_, particles);
+  }
+
+  void finish(Stream& /*stream*/, bool stopped, Summary& summary) override {
+    if (!stopped) end_stage();
+    const Thermo thermo = dynamics_.thermo();
+    const double rate = static_cast<double>(system_.facts.atoms) * pace_.steps_per_second();
+    summary.set("atoms", system_.facts.atoms);
+    summary.set("atom_steps_per_second", rate);
+    summary.set("simulated_femtoseconds", thermo.time);
+    summary.set("neighbor_rebuilds", dynamics_.rebuilds());
+    summary.set("initial_total_energy", record_.initial_total_energy);
+    summary.set("final_total_energy", thermo.total_energy());
+    summary.set("final_potential_energy", thermo.potential_energy);
+    summary.set("final_temperature", thermo.temperature);
+    if (system_.has_volume()) {
+      summary.set("final_pressure", thermo.pressure());
+      summary.set("final_volume", thermo.cell.volume());
+    }
+    if (std::ranges::any_of(course_.stages(), [](const Stage& stage) { return stage.method.minimizes; })) {
+      summary.set("converged", !stopped && record_.unconverged_stages == 0);
+    }
+    if (is_root()) {
+      std::string text = concat("Last state: ", describe_state(thermo), "\n");
+      if (rate > 0) text += concat("Speed: ", std::setprecision(3), rate, " atom-steps per second\n");
+      millrace::detail::print_result(text);
+    }
+    observer_.finish(summary);
+  }
+
+ private:
+  static constexpr std::int64_t steps_between_statuses = 100, warm_up_steps = 5;
+
+  [[nodiscard]] bool is_root() const { return context_.comm.rank() == 0; }
+
+  /// Few enough for a signal to be seen soon. Elsewhere the host takes part in each step anyway.
+  [[nodiscard]] std::int64_t steps_at_once() const {
+    if (!on_gpu || context_.comm.size() > 1 || dynamics_.stage().method.minimizes) return 1;
+    return std::clamp<std::int64_t>(10'000'000 / system_.facts.atoms, 1, steps_between_statuses);
+  }
+
+  void begin_job() {
+    const std::int64_t step = dynamics_.place().step;
+    pace_.first_step = step + std::clamp<std::int64_t>((last_step() - step) / 2, 0, warm_up_steps);
+    observer_.open();
+    announce_stage();
+  }
+
+  void catch_up() {
+    if (dynamics_.steps_owed() == 0) return;
+    failure_ = dynamics_.catch_up();
+    pace_.last_step = dynamics_.place().step;
+    pace_.last_wall = wall_seconds();
+  }
+
+  void end_stage() {
+    observer_.end_stage();
+    if (!dynamics_.stage().method.minimizes) return;
+    const Place& place = dynamics_.place();
+    const std::int64_t steps = place.step - place.stage_first_step;
+    if (!place.converged) ++record_.unconverged_stages;
+    if (!is_root()) return;
+    print_message(place.converged ? concat("The minimisation converged in ", steps, " steps\n")
+                                  : concat("warning: the minimisation has not converged in ", steps, " steps\n"));
+  }
+
+  void next_stage() {
+    end_stage();
+    failure_ = dynamics_.enter_next_stage();
+    if (failure_) return;
+    observer_.begin_stage();
+    announce_stage();
+  }
+
+  [[nodiscard]] std::string describe_state(const Thermo& thermo) const {
+    std::string text =
+        concat(std::setprecision(6), thermo.time / 1000, " ps, ", std::setprecision(4), thermo.temperature, " K, ",
+               std::setprecision(8), thermo.total_energy() / static_cast<double>(system_.facts.atoms), " eV/atom");
+    return system_.has_volume() ? concat(text, ", ", std::setprecision(3), thermo.pressure(), " GPa") : text;
+  }
+
+  void announce_stage() {
+    const Stage& stage = dynamics_.stage();
+    status_ = describe_state(dynamics_.thermo());
+    if (!is_root()) return;
+    print_message(concat(stage.name.empty() ? "Run" : "Stage " + stage.name, ": ", stage.ensemble, " of ",
+                         system_.facts.atoms, " atoms from ", status_, "\n"));
+  }
+
+  void note_status() {
+    catch_up();
+    if (!failure_) status_ = describe_state(dynamics_.thermo());
+  }
+
+  Context context_;
+  Particles particles_;  // On rank 0, until they go to the device.
+  System system_;
+  Course course_;
+  SavedState saved_;
+  Dynamics dynamics_;
+  Observer observer_;
+  millrace::detail::Cadence checkpoints_;
+  millrace::detail::Recorder recorder_;
+  RunRecord record_;
+  Dynamics::Failure failure_;
+  Pace pace_;
+  std::string status_;
+};
+
+/// The precision concerns the force field alone, which reads the key itself.
+template <class Real>
+using SimulationIn = Simulation;
+
+}  // namespace
+}  // namespace detail::md
+
+Verb md_verb() { return module_verb<detail::md::SimulationIn>("md", "Run molecular dynamics with a NEP model"); }
+
+}  // namespace millrace::potential

@@ -1,0 +1,207 @@
+#include "physics/potential/md/observer.hpp"
+
+#include <algorithm>
+
+#include "core/driver/detail/console.hpp"
+#include "core/profile/profile.hpp"
+#include "core/text.hpp"
+#include "physics/potential/md/analysis.hpp"
+
+namespace millrace::potential::detail::md {
+
+using millrace::detail::Cadence;
+
+Cadence read_cadence(const Config& config, const std::string& key) {
+  if (config.has(key + "_steps")) return {.every_steps = config.integer(key + "_steps")};
+  return {.every = config.schema().find(key) != nullptr && config.has(key) ? config.duration(key) : 0};
+}
+
+Observer::Observer(const Context& context, const System& system, Dynamics& dynamics, const SavedState& saved)
+    : context_(context),
+      system_(system),
+      dynamics_(dynamics),
+      saved_(saved),
+      frames_(read_cadence(context.config, "output.every")),
+      rows_(read_cadence(context.config, "output.thermo_every")),
+      analysis_(read_cadence(context.config, "analysis.every")),
+      committee_(read_cadence(context.config, "committee.every")),
+      rows_after_stages_(!frames_.is_set() && !rows_.is_set()) {
+  const Config& config = context.config;
+  for (std::size_t which = 0; which < wanted_.size(); ++which) wanted_.at(which) = config.has(output_keys.at(which));
+  if (!rows_.is_set()) rows_ = frames_.is_set() ? frames_ : Cadence{.every_steps = 100};
+  if (!analysis_.is_set()) analysis_ = rows_;
+  if (config.has("analysis.start")) analysis_start_ = config.duration("analysis.start");
+  if (wants(rdf_file)) {
+    histogram_ = std::make_unique<millrace::detail::PairHistogram>(
+        config.real("analysis.rdf_radius"), static_cast<int>(config.integer("analysis.rdf_bins")));
+  }
+}
+
+void Observer::plan(const millrace::detail::Recorder& recorder, const RunRecord* record) {
+  resumed_ = record != nullptr;
+  if (record != nullptr) tally_ = record->tally;
+  context_.comm.on_root([&] {
+    files_ = std::make_unique<Files>(context_.config, system_, recorder, record != nullptr ? &record->files : nullptr);
+  });
+}
+
+void Observer::open() {
+  std::array<bool, 2> continued{};
+  context_.comm.on_root([&] {
+    files_->open();
+    continued = {files_->continues(trajectory_file), files_->continues(thermo_file)};
+  });
+  context_.comm.broadcast(std::as_writable_bytes(std::span(continued)));
+  if (!continued[0]) tally_.last_frame_step = -1;
+  if (!continued[1]) tally_.last_row_step = -1;
+  carry_out({.frame = !continued[0],
+             .row = !continued[1],
+             .analysis = !resumed_ && analysis_has_begun(),
+             .committee = !resumed_});
+}
+
+bool Observer::analysis_has_begun() const {
+  if (!wants(rdf_file) && !wants(msd_file)) return false;
+  if (!analysis_start_) return dynamics_.in_last_stage();
+  const Place& place = dynamics_.place();
+  return !dynamics_.stage().method.minimizes && place.step >= place.timeline.step_reaching(*analysis_start_);
+}
+
+Observer::Tasks Observer::tasks_due() const {
+  const auto due = [place = dynamics_.place()](const Cadence& cadence) {
+    return cadence.due(place.step, place.timeline);
+  };
+  return {.frame = wants(trajectory_file) && due(frames_),
+          .row = wants(thermo_file) && due(rows_),
+          .analysis = due(analysis_) && analysis_has_begun(),
+          .committee = system_.models.size() > 1 && due(committee_)};
+}
+
+bool Observer::is_due() const {
+  const Tasks tasks = tasks_due();
+  return tasks.frame || tasks.row || tasks.analysis || tasks.committee;
+}
+
+void Observer::observe() { carry_out(tasks_due()); }
+
+void Observer::begin_stage() {
+  if (analysis_start_) return;
+  tally_.distribution_samples = 0;
+  tally_.origin_time = -1;
+  carry_out({.analysis = analysis_has_begun()});
+}
+
+void Observer::end_stage() {
+  const bool minimized = dynamics_.stage().method.minimizes;
+  carry_out({.frame = minimized || !frames_.is_set(), .row = minimized || rows_after_stages_});
+}
+
+std::vector<double> Observer::gather_forces(ForceView forces) const {
+  return dynamics_.field().domain().gather(forces.force, 3);
+}
+
+double Observer::force_spread() {
+  ForceSpread spread(gather_forces(dynamics_.field().forces()));
+  for (int model = 1; model < std::ssize(system_.models); ++model) {
+    spread.add(gather_forces(dynamics_.field().evaluate_model(model)));
+  }
+  return context_.comm.all_reduce(spread.largest(), ReduceOp::max);
+}
+
+void Observer::carry_out(Tasks tasks) {
+  const auto step = static_cast<double>(dynamics_.place().step);
+  const bool has_committee = system_.models.size() > 1;
+  tasks.frame = tasks.frame && wants(trajectory_file) && tally_.last_frame_step != step;
+  tasks.row = tasks.row && wants(thermo_file) && tally_.last_row_step != step;
+  tasks.committee = tasks.committee && has_committee;
+  if (!tasks.frame && !tasks.row && !tasks.analysis && !tasks.committee) return;
+
+  const Region region("millrace::md::observe", Work::output());
+  const auto sample = std::make_shared<Sample>();
+  Thermo& thermo = sample->thermo;
+  thermo = dynamics_.thermo();
+  if (has_committee && (tasks.row || tasks.committee)) thermo.force_spread = force_spread();
+  const bool uncertain = tasks.committee && thermo.force_spread > context_.config.real("committee.threshold");
+  const bool saves_uncertain = uncertain && wants(uncertain_file);
+  const bool displacement = tasks.analysis && wants(msd_file);
+  if (tasks.frame || saves_uncertain || displacement) sample->particles = dynamics_.field().domain().gather();
+  if (saves_uncertain || (tasks.frame && context_.config.boolean("output.forces"))) {
+    sample->forces = gather_forces(dynamics_.field().forces());
+  }
+  if (dynamics_.stage().method.minimizes) std::ranges::fill(sample->particles.velocities, 0.0);  // They are FIRE's.
+
+  if (tasks.frame) tally_.last_frame_step = step;
+  if (tasks.row) tally_.last_row_step = step;
+  if (tasks.committee) tally_.largest_spread = std::max(tally_.largest_spread, thermo.force_spread);
+  if (uncertain) ++tally_.uncertain_frames;
+  if (tasks.analysis && wants(rdf_file)) sample_distribution(thermo.cell.volume());
+  if (displacement) sample_displacement(*sample);
+  if (!files_) return;
+  if (tasks.row) files_->add_row(thermo_file, thermo_row(system_, thermo));
+  if (tasks.frame) files_->add_frame(trajectory_file, sample);
+  if (saves_uncertain) files_->add_frame(uncertain_file, sample);
+}
+
+void Observer::sample_distribution(double volume) {
+  const std::vector<std::int64_t> pairs = histogram_->count(dynamics_.field().domain());
+  const std::span<double> sums = saved_.weighted_pairs();
+  if (tally_.distribution_samples == 0) std::ranges::fill(sums, 0.0);
+  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += volume * static_cast<double>(pairs[i]);
+  ++tally_.distribution_samples;
+}
+
+void Observer::sample_displacement(const Sample& sample) {
+  const bool is_origin = tally_.origin_time < 0;
+  if (is_origin) tally_.origin_time = sample.thermo.time;
+  if (!files_) return;
+  const Memory memory = dynamics_.memory();
+  if (is_origin) std::ranges::copy(material_positions(sample.particles, memory.stretch), saved_.origin().begin());
+  files_->add_row(msd_file, displacement_row(system_, sample, memory.stretch, saved_.origin(), tally_.origin_time));
+}
+
+void Observer::save(RunRecord& record) {
+  record.tally = tally_;
+  if (files_) record.files = files_->commit_for_checkpoint();
+}
+
+void Observer::write_last_state() {
+  const Sample sample{dynamics_.thermo(), dynamics_.field().domain().gather(),
+                      gather_forces(dynamics_.field().forces())};
+  const FrameStyle style{.velocities = !dynamics_.stage().method.minimizes, .masses = true};
+  context_.comm.on_root([&] { files_->write_whole(structure_file, xyz_frame(system_, sample, style)); },
+                        "rank 0 to write the last state");
+}
+
+void Observer::finish(Summary& summary) {
+  const Config& config = context_.config;
+  if (wants(structure_file)) write_last_state();
+  if (wants(rdf_file)) summary.set("rdf_samples", static_cast<std::int64_t>(tally_.distribution_samples));
+  if (system_.models.size() > 1) {
+    summary.set("largest_force_spread", tally_.largest_spread);
+    summary.set("uncertain_frames", static_cast<std::int64_t>(tally_.uncertain_frames));
+  }
+  const auto write = [&] {
+    const bool has_distribution = wants(rdf_file) && tally_.distribution_samples > 0;
+    if (has_distribution) {
+      files_->write_whole(rdf_file, distribution_table(system_, saved_.weighted_pairs(), tally_.distribution_samples,
+                                                       config.real("analysis.rdf_radius")));
+    }
+    files_->close();
+    if ((wants(rdf_file) && !has_distribution) || (wants(msd_file) && tally_.origin_time < 0)) {
+      millrace::detail::notice("the analysis has no sample yet; see analysis.start and analysis.every_steps");
+    }
+    std::string text;
+    if (system_.models.size() > 1) {
+      text = concat("Force spread: at most ", tally_.largest_spread, " eV/Å; above committee.threshold in ",
+                    static_cast<std::int64_t>(tally_.uncertain_frames), " frames\n");
+    }
+    for (std::size_t which = 0; which < wanted_.size(); ++which) {
+      if (!wanted_.at(which) || (which == rdf_file && !has_distribution)) continue;
+      text += concat(output_keys.at(which), ": ", config.path(output_keys.at(which)).string(), "\n");
+    }
+    millrace::detail::print_result(text);
+  };
+  context_.comm.on_root(write, "rank 0 to finish writing");
+}
+
+}  // namespace millrace::potential::detail::md

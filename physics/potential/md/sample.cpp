@@ -1,0 +1,98 @@
+#include "physics/potential/md/sample.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "physics/potential/md/units.hpp"
+#include "physics/potential/structures/xyz_writer.hpp"
+
+namespace millrace::potential::detail::md {
+
+using millrace::detail::cross;
+using millrace::detail::dot;
+
+double Thermo::pressure(int component) const {
+  return gigapascals * (motion.at(component) + virial.at(component)) / cell.volume();
+}
+
+std::string thermo_heading(const System& system) {
+  std::string text =
+      "# millrace thermo 1\nstep,stage,time_fs,temperature_K,kinetic_energy_eV,potential_energy_eV,total_energy_eV";
+  if (system.has_volume()) {
+    text += ",pressure_GPa,pxx_GPa,pyy_GPa,pzz_GPa,pxy_GPa,pyz_GPa,pzx_GPa,volume_A3,density_g_cm3,a_A,b_A,c_A";
+  }
+  return text + (system.models.size() > 1 ? ",force_spread_eV_A\n" : "\n");
+}
+
+std::string thermo_row(const System& system, const Thermo& thermo) {
+  std::vector<double> numbers{thermo.temperature, thermo.kinetic_energy, thermo.potential_energy,
+                              thermo.total_energy()};
+  if (system.has_volume()) {
+    numbers.push_back(thermo.pressure());
+    for (int component = 0; component < 6; ++component) numbers.push_back(thermo.pressure(component));
+    numbers.push_back(thermo.cell.volume());
+    numbers.push_back(grams_per_cubic_centimetre * system.facts.mass / thermo.cell.volume());
+    for (const Vector3& vector : thermo.cell.vectors) numbers.push_back(std::sqrt(dot(vector, vector)));
+  }
+  if (system.models.size() > 1) numbers.push_back(thermo.force_spread);
+  return fmt::format("{},{},{:.15g},{}\n", thermo.step, thermo.stage + 1, thermo.time, fmt::join(numbers, ","));
+}
+
+std::vector<double> unwrapped_positions(const Particles& particles) {
+  std::vector<double> positions = particles.positions;
+  for (std::size_t i = 0; i < particles.images.size(); ++i) {
+    for (int k = 0; k < 3; ++k) positions[i - i % 3 + k] += particles.images[i] * particles.cell.vectors[i % 3][k];
+  }
+  return positions;
+}
+
+std::vector<double> wrapped_positions(const Particles& particles) {
+  constexpr double slack = 1e-12;  // An atom on a face stays there, whatever the round-off.
+  const Cell& cell = particles.cell;
+  std::array<Vector3, 3> basis = cell.reduced().vectors;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (cell.periodic[axis]) basis[axis] = cell.vectors[axis];
+  }
+  std::vector<double> positions = particles.positions;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!cell.periodic[axis]) continue;
+    const Vector3 normal = cross(basis[(axis + 1) % 3], basis[(axis + 2) % 3]);
+    const double height = dot(normal, basis[axis]);
+    for (std::size_t i = 0; i < positions.size(); i += 3) {
+      const double cells = std::floor(dot(normal, {positions[i], positions[i + 1], positions[i + 2]}) / height + slack);
+      for (int k = 0; k < 3; ++k) positions[i + k] -= cells * basis[axis][k];
+    }
+  }
+  return positions;
+}
+
+std::string xyz_frame(const System& system, const Sample& sample, const FrameStyle& style,
+                      const std::string& further_keys) {
+  const Particles& particles = sample.particles;
+  const Thermo& thermo = sample.thermo;
+  Frame frame;
+  frame.cell = particles.cell;
+  for (const int type : particles.types) frame.elements.push_back(system.elements[type]);
+  frame.positions = style.unwrapped ? unwrapped_positions(particles) : wrapped_positions(particles);
+  if (style.forces) frame.forces = sample.forces;
+  std::vector<double> velocities = style.velocities ? particles.velocities : std::vector<double>();
+  if (!style.exact) {
+    for (std::vector<double>* values : {&frame.positions, &frame.forces, &velocities}) {
+      for (double& value : *values) value = std::round(value * 1e8) / 1e8;
+    }
+  }
+  frame.energy = thermo.potential_energy;
+  const auto& w = thermo.virial;
+  frame.virial = {w[0], w[3], w[5], w[3], w[1], w[4], w[5], w[4], w[2]};
+  frame.other_keys = fmt::format("step={} Time={:.6f} {}", thermo.step, thermo.time, further_keys);
+
+  std::vector<XyzColumn> columns;
+  if (style.velocities) columns.push_back({"vel", 3, velocities});
+  if (style.masses) columns.push_back({"mass", 1, particles.masses});
+  std::string text;
+  append_xyz(text, frame, columns);
+  return text;
+}
+
+}  // namespace millrace::potential::detail::md

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/driver/detail/schedule.hpp"
+#include "physics/potential/md/method.hpp"
+
+namespace millrace::potential::detail::md {
+
+/// At most one of the two is set.
+struct Length {
+  std::optional<std::int64_t> steps;
+  std::optional<double> duration;  ///< fs
+
+  [[nodiscard]] bool is_set() const { return steps || duration; }
+};
+
+struct Stage {
+  std::string name;  ///< Empty in a run without tables of stages.
+  std::string ensemble;
+  std::string cell_key;  ///< The key that lets the cell change, for messages.
+  Method method;         ///< Without what depends on the atoms or on the stage's place in the run.
+  Length length;
+};
+
+/// Where a run stands. Times are in fs. A stage that has ended stays the current one until the next step, so that a
+/// restart can lengthen it.
+struct Place {
+  std::int64_t step = 0;
+  std::int64_t stage = 0;
+  std::int64_t stage_first_step = 0;
+  double stage_first_time = 0;
+  millrace::detail::Timeline timeline{};
+  bool converged = false;  ///< The stage is a minimisation, and has met its tolerances.
+
+  [[nodiscard]] double time() const { return timeline.time_at(step); }
+};
+
+/// The stages of a run, and when each ends.
+class Course {
+ public:
+  /// The run ends after `whole`, if that is set, even within a stage. A stage without a length lasts until then.
+  Course(std::vector<Stage> stages, const Length& whole) : stages_(std::move(stages)), whole_(whole) {}
+
+  [[nodiscard]] const std::vector<Stage>& stages() const { return stages_; }
+  [[nodiscard]] const Stage& stage_at(const Place& place) const { return stages_.at(place.stage); }
+
+  /// At the first stage that has steps, if there is any.
+  [[nodiscard]] Place start() const;
+  /// The start of the next stage that has steps. The run must have steps left.
+  [[nodiscard]] Place next_stage(Place place) const;
+
+  /// Where the current stage's temperature ramp ends, even if the run ends sooner.
+  [[nodiscard]] std::int64_t end_of_ramp(const Place& place) const;
+  [[nodiscard]] std::int64_t end_of_stage(const Place& place) const;
+  /// If no minimisation converges early. It is before the place if the run was shortened after a checkpoint.
+  [[nodiscard]] std::int64_t end_of_run(Place place) const;
+
+ private:
+  [[nodiscard]] Place entering(std::int64_t stage, Place place) const;
+
+  std::vector<Stage> stages_;
+  Length whole_;
+};
+
+}  // namespace millrace::potential::detail::md

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/driver/module.hpp"
+#include "core/particles/detail/particles.hpp"
+#include "physics/potential/md/stage.hpp"
+#include "physics/potential/nep/model.hpp"
+
+namespace millrace::potential::detail::md {
+
+using millrace::detail::Particles;
+
+inline constexpr double most_atoms = 5e8;
+
+/// What never changes in a run. It is equal on all ranks.
+struct System {
+  std::vector<NepModel> models;
+  std::vector<int> elements;  ///< The atomic number of each type, ascending.
+  std::vector<std::int64_t> atoms_of_type;
+  std::vector<int> elements_of_copy;  ///< The atomic number of each atom in the structure file.
+  struct Facts {
+    std::int64_t atoms;
+    double mass;
+    bool has_own_masses, has_own_velocities;
+    Cell first_cell;
+    std::uint64_t structure_hash, models_hash;
+  } facts{};
+
+  [[nodiscard]] int element_of(std::int64_t id) const { return elements_of_copy[id % elements_of_copy.size()]; }
+  [[nodiscard]] bool is_open() const;
+  [[nodiscard]] bool has_volume() const { return facts.first_cell.volume() > 0; }
+  /// Those that hold kinetic energy. Only Langevin's forces change the momentum, and in open space the angular one.
+  [[nodiscard]] double freedoms(Thermostat thermostat) const;
+};
+
+/// Collective. Reads the models and the structure, which rank 0 gets as `particles`, replicated.
+System read_system(const Context& context, Particles& particles);
+
+/// Throws InputError if the cell does not suit a stage or an output.
+void check_cell(const Config& config, const System& system, const std::vector<Stage>& stages);
+
+}  // namespace millrace::potential::detail::md
