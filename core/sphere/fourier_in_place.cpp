@@ -55,7 +55,7 @@ class FourierInPlace final : public FourierStore<Real> {
 
   void meet(const char* what) {
     if (!window_) return;
-    const Region region(this->region_label, stream_);
+    const Region region(this->region_label, stream_, Work::communication());
     stream_.fence();
     std::atomic_thread_fence(std::memory_order_release);
     comm_.barrier(what);

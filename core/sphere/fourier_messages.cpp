@@ -91,22 +91,22 @@ class FourierMessages final : public FourierStore<Real> {
   }
 
   void start_to_latitudes() override {
-    const Region region(this->region_label, stream_);
+    const Region region(this->region_label, stream_, Work::communication());
     for (Exchange& exchange : to_latitudes_.exchanges) exchange.start(stream_);
   }
 
   void finish_to_latitudes(int chunk) override {
-    const Region region(this->region_label, stream_);
+    const Region region(this->region_label, stream_, Work::communication());
     to_latitudes_.exchanges[chunk].finish(stream_);
   }
 
   void start_to_wavenumbers(int chunk) override {
-    const Region region(this->region_label, stream_);
+    const Region region(this->region_label, stream_, Work::communication());
     to_wavenumbers_.exchanges[chunk].start(stream_);
   }
 
   void finish_to_wavenumbers() override {
-    const Region region(this->region_label, stream_);
+    const Region region(this->region_label, stream_, Work::communication());
     for (Exchange& exchange : to_wavenumbers_.exchanges) exchange.finish(stream_);
   }
 

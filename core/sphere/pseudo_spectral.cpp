@@ -10,6 +10,7 @@
 #include "core/sphere/detail/fourier_store.hpp"
 #include "core/sphere/detail/legendre.hpp"
 #include "core/sphere/detail/sphere_layout.hpp"
+#include "core/sphere/detail/transform_work.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -60,6 +61,8 @@ class FieldFlow {
     }
   }
 
+  int fields() const { return static_cast<int>(shares_.total()); }
+  int share() const { return share_; }
   int lanes() const { return padded_lanes<Real>(share_); }
   SpectralStack<Real> stack() const { return {spectral_.data(), spectral_.extent_int(2)}; }
   PairedGrid<Real> columns() const { return paired(grid_); }
@@ -77,7 +80,7 @@ class FieldFlow {
 
   static void move(Stream& stream, std::optional<Transpose<Real>>& transpose) {
     if (!transpose) return;
-    const Region region("millrace::sphere::vertical_transposes", stream);
+    const Region region("millrace::sphere::vertical_transposes", stream, Work::communication());
     transpose->start(stream);
     transpose->finish(stream);
   }
@@ -153,25 +156,42 @@ struct PseudoSpectral<Real>::Impl {
       : stream(on),
         tables(shared),
         layout(tables.sphere.layout()),
-        inputs(layout, input_fields, Way::to_grid, stores_grid(method, layout.vertical().size())),
-        outputs(layout, output_fields, Way::to_spectral, stores_grid(method, layout.vertical().size())),
+        work(layout),
+        fused(!stores_grid(method, layout.vertical().size())),
+        inputs(layout, input_fields, Way::to_grid, !fused),
+        outputs(layout, output_fields, Way::to_spectral, !fused),
         fourier(make_store<Real>(stream, layout, inputs.lanes(), outputs.lanes())),
         engine(make_engine<Real>(
             stream, {tables, inputs.side(fourier->inputs), outputs.side(fourier->outputs), fourier->chunks}, method)) {}
 
-  void through_grid(int chunk, const ColumnKernel<Real>& kernel) {
-    const Region region("millrace::sphere::ffts_and_columns", stream);
-    if (layout.vertical().size() == 1) return engine->through_grid(chunk, kernel);
-    engine->fourier_synthesis(chunk);
+  void through_grid(int chunk, const ColumnKernel<Real>& kernel, double column_operations) {
+    const PairRange pairs = fourier->chunks[chunk];
+    const Work columns = work.columns(pairs.count, inputs.fields() + outputs.fields(), column_operations);
+    const char* label = "millrace::sphere::ffts_and_columns";
+    if (fused) {
+      const Region region(label, stream, work.fused(pairs.count, inputs.share() + outputs.share(), columns));
+      return engine->through_grid(chunk, kernel);
+    }
+    const Region region(label, stream);
+    {
+      const Region part("millrace::sphere::fourier_synthesis", stream, work.fourier(pairs.count, inputs.share()));
+      engine->fourier_synthesis(chunk);
+    }
     inputs.move_grid(stream);
-    kernel.launch(stream, {inputs.columns(), outputs.columns(), tables.latitudes.data(), fourier->chunks[chunk]});
+    {
+      const Region part("millrace::sphere::columns", stream, columns);
+      kernel.launch(stream, {inputs.columns(), outputs.columns(), tables.latitudes.data(), pairs});
+    }
     outputs.move_grid(stream);
+    const Region part("millrace::sphere::fourier_analysis", stream, work.fourier(pairs.count, outputs.share()));
     engine->fourier_analysis(chunk);
   }
 
   Stream& stream;
   HarmonicTables<Real> tables;
   const SphereLayout& layout;
+  TransformWork<Real> work;
+  bool fused;
   FieldFlow<Real> inputs;
   FieldFlow<Real> outputs;
   std::unique_ptr<FourierStore<Real>> fourier;
@@ -197,23 +217,23 @@ SpectralStack<Real> PseudoSpectral<Real>::outputs() const {
 }
 
 template <class Real>
-void PseudoSpectral<Real>::run(const ColumnKernel<Real>& kernel) {
+void PseudoSpectral<Real>::run(const ColumnKernel<Real>& kernel, double column_operations) {
   Impl& parts = *impl_;
   Stream& stream = parts.stream;
   parts.inputs.move_spectral(stream);
   if (parts.inputs.lanes() > 0) {
-    const Region region("millrace::sphere::legendre_synthesis", stream);
+    const Region region("millrace::sphere::legendre_synthesis", stream, parts.work.legendre(parts.inputs.share()));
     parts.engine->legendre_synthesis();
   }
   parts.fourier->start_to_latitudes();
   for (int chunk = 0; chunk < static_cast<int>(parts.fourier->chunks.size()); ++chunk) {
     parts.fourier->finish_to_latitudes(chunk);
-    parts.through_grid(chunk, kernel);
+    parts.through_grid(chunk, kernel, column_operations);
     parts.fourier->start_to_wavenumbers(chunk);
   }
   parts.fourier->finish_to_wavenumbers();
   if (parts.outputs.lanes() > 0) {
-    const Region region("millrace::sphere::legendre_analysis", stream);
+    const Region region("millrace::sphere::legendre_analysis", stream, parts.work.legendre(parts.outputs.share()));
     parts.engine->legendre_analysis();
   }
   parts.outputs.move_spectral(stream);

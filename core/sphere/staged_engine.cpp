@@ -1,6 +1,5 @@
 #include "core/linalg/fft.hpp"
 #include "core/linalg/gemm.hpp"
-#include "core/profile/profile.hpp"
 #include "core/sphere/detail/sphere_layout.hpp"
 #include "core/sphere/detail/transform_engine.hpp"
 
@@ -116,7 +115,6 @@ class StagedEngine final : public TransformEngine<Real> {
   }
 
   void fourier_synthesis(int chunk) override {
-    const Region region("millrace::sphere::fourier_synthesis", stream_);
     const PairRange pairs = setup_.chunks[chunk];
     const SpreadSpectra<Real> spread{spectra_of(setup_.inputs, pairs)};
     parallel_for("millrace::sphere::spread_spectra", stream_, pairs.count * spread.tiles(),
@@ -125,19 +123,11 @@ class StagedEngine final : public TransformEngine<Real> {
   }
 
   void fourier_analysis(int chunk) override {
-    const Region region("millrace::sphere::fourier_analysis", stream_);
     const PairRange pairs = setup_.chunks[chunk];
     output_ffts_[chunk](setup_.outputs.grid.at(pairs.first, 0), FftDirection::forward);
     const CollectSpectra<Real> collect{spectra_of(setup_.outputs, pairs)};
     parallel_for("millrace::sphere::collect_spectra", stream_, pairs.count * collect.tiles(),
                  (collect.truncation + 1) * collect.tile, collect);
-  }
-
-  void through_grid(int chunk, const ColumnKernel<Real>& kernel) override {
-    fourier_synthesis(chunk);
-    kernel.launch(stream_,
-                  {setup_.inputs.grid, setup_.outputs.grid, setup_.tables.latitudes.data(), setup_.chunks[chunk]});
-    fourier_analysis(chunk);
   }
 
  private:

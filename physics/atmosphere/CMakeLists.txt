@@ -5,4 +5,6 @@ add_library(millrace_atmosphere STATIC
 target_sources(millrace_atmosphere PRIVATE model_run.cpp offered_fields.cpp)
 add_library(millrace::atmosphere ALIAS millrace_atmosphere)
 millrace_set_options(millrace_atmosphere)
+target_sources(millrace_atmosphere PRIVATE area_means.cpp finite_check.cpp fixers.cpp forcing_set.cpp forcing_setup.cpp
+  tracers/maps.cpp tracers/settings.cpp tracers/tracers.cpp)
 target_link_libraries(millrace_atmosphere PUBLIC millrace::core PRIVATE millrace_atmosphere_input)

@@ -1,16 +1,22 @@
 #include "physics/atmosphere/detail/explicit_terms.hpp"
 
+#include <utility>
+
+#include "physics/atmosphere/detail/forced_columns.hpp"
+#include "physics/atmosphere/detail/held_suarez.hpp"
 #include "physics/atmosphere/detail/primitive_columns.hpp"
 
 namespace millrace::atmosphere::detail {
 
 template <class Real>
 struct ShallowWaterColumns {
-  GridInputs in;
-  GridTerms out;
+  static constexpr double operations = 14;
+
   Real twice_rotation_rate;
 
-  KOKKOS_FUNCTION void operator()(const Columns<Real>& at) const {
+  KOKKOS_FUNCTION void operator()(const Columns<Real>& at, const ColumnContext<Real>& context) const {
+    const GridInputs& in = context.in;
+    const GridTerms& out = context.out;
     const Pack<Real> u = at.input(in.u);
     const Pack<Real> v = at.input(in.v);
     const Real secant_squared = 1 / at.cos_squared;
@@ -24,55 +30,90 @@ struct ShallowWaterColumns {
   }
 };
 
+/// Two parts in one kernel, which saves a GPU a launch and a pass through memory.
+template <class Real>
+struct HeldSuarezColumns {
+  PrimitiveColumns<Real> dynamics;
+  ForcedColumns<Real, HeldSuarez<Real>> forcing;
+
+  KOKKOS_FUNCTION void operator()(const Columns<Real>& at, const ColumnContext<Real>& context) const {
+    dynamics(at, context);
+    forcing(at, context);
+  }
+};
+
 namespace {
 
-/// The result keeps the kernel's tables alive.
 template <class Real>
-std::function<void(PseudoSpectral<Real>&)> primitive_columns(Stream& stream, const Settings& settings,
-                                                             const GridInputs& inputs, const GridTerms& terms) {
-  const auto real = [](double value) { return static_cast<Real>(value); };
+std::vector<ColumnLayer<Real>> column_layers(const Settings& settings) {
   const SigmaLayers sigma(settings.sigma_interfaces);
-  const Planet& planet = settings.planet;
-  const auto layers =
-      to_device(stream, "millrace::atmosphere::layers", PrimitiveColumns<Real>::layer_table(sigma, settings.reference));
-  PrimitiveColumns<Real> kernel{
-      inputs, terms, layers.data(), real(2 * planet.rotation_rate), real(planet.gas_constant), real(planet.kappa), {}};
-
-  DeviceView<typename HeldSuarez<Real>::Layer*> forced_layers;
-  if (const auto& forcing = settings.held_suarez) {
-    forced_layers = to_device(stream, "millrace::atmosphere::forced_layers",
-                              HeldSuarez<Real>::layer_table(sigma, *forcing, planet.kappa));
-    kernel.forcing = {forced_layers.data(), real(planet.kappa),       real(forcing->k_a),          real(forcing->t_min),
-                      real(forcing->t_max), real(forcing->delta_t_y), real(forcing->delta_theta_z)};
+  std::vector<ColumnLayer<Real>> layers(sigma.count());
+  for (int k = 0; k < sigma.count(); ++k) {
+    layers[k] = {static_cast<Real>(sigma.centre(k)), static_cast<Real>(sigma.thickness(k)),
+                 static_cast<Real>(settings.reference[k])};
   }
-  return [kernel, layers, forced_layers](PseudoSpectral<Real>& transform) {
-    transform.apply("millrace::atmosphere::primitive_columns", kernel);
-  };
+  return layers;
+}
+
+template <class Real>
+std::unique_ptr<ColumnPart<Real>> dynamics(const Settings& settings, ForcingSetup& setup) {
+  const Planet& planet = settings.planet;
+  const auto twice_rotation_rate = static_cast<Real>(2 * planet.rotation_rate);
+  if (settings.shallow_water) {
+    using Body = ShallowWaterColumns<Real>;
+    return std::make_unique<ColumnPartOf<Real, Body>>("millrace::atmosphere::shallow_water_columns",
+                                                      Body{twice_rotation_rate}, Body::operations);
+  }
+  using Unforced = PrimitiveColumns<Real>;
+  const char* label = "millrace::atmosphere::primitive_columns";
+  const Unforced unforced{
+      setup.table(Unforced::layer_table(SigmaLayers(settings.sigma_interfaces), settings.reference)),
+      twice_rotation_rate, static_cast<Real>(planet.gas_constant), static_cast<Real>(planet.kappa)};
+  const double operations = Unforced::operations_in_a_layer * settings.layers();
+  if (!settings.held_suarez) return std::make_unique<ColumnPartOf<Real, Unforced>>(label, unforced, operations);
+  return std::make_unique<ColumnPartOf<Real, HeldSuarezColumns<Real>>>(
+      label, HeldSuarezColumns<Real>{unforced, {HeldSuarez<Real>(setup)}},
+      operations + HeldSuarez<Real>::operations_in_a_layer * settings.layers());
+}
+
+template <class Real>
+ColumnContext<Real> context_of(const Sphere& sphere, const Settings& settings, const ColumnLayer<Real>* layers) {
+  return {.in = GridInputs::for_tendencies(settings),
+          .out = GridTerms(settings),
+          .layers = layers,
+          .rows = static_cast<int>(sphere.rows().size()),
+          .longitudes = sphere.longitude_count(),
+          .first_longitude = sphere.first_longitude(),
+          .longitude_step = static_cast<Real>(sphere.grid().longitude(1)),
+          .heat_capacity = static_cast<Real>(settings.planet.heat_capacity()),
+          .now = {}};
 }
 
 }  // namespace
 
 template <class Real>
-ExplicitTerms<Real>::ExplicitTerms(Stream& stream, const SpectralSpace<Real>& space, const Settings& settings)
+ExplicitTerms<Real>::ExplicitTerms(Stream& stream, const SpectralSpace<Real>& space, const Settings& settings,
+                                   const Config& config)
     : stream_(stream),
       space_(space),
-      inputs_(GridInputs::for_tendencies(settings)),
-      terms_(settings),
-      transform_(stream, space.tables, inputs_.count, terms_.count, space.method) {
-  if (settings.shallow_water) {
-    const ShallowWaterColumns<Real> kernel{inputs_, terms_, static_cast<Real>(2 * settings.planet.rotation_rate)};
-    apply_columns_ = [kernel](PseudoSpectral<Real>& transform) {
-      transform.apply("millrace::atmosphere::shallow_water_columns", kernel);
-    };
-  } else {
-    apply_columns_ = primitive_columns<Real>(stream, settings, inputs_, terms_);
-  }
+      layers_(to_device(stream, "millrace::atmosphere::layers", column_layers<Real>(settings))),
+      sequence_(context_of<Real>(space.tables.sphere, settings, layers_.data())),
+      transform_(stream, space.tables, input_order().count, order().count, space.method) {
+  ForcingSetup setup(stream, config, settings, tables_);
+  add(dynamics<Real>(settings, setup));
 }
 
 template <class Real>
-void ExplicitTerms<Real>::evaluate(const SpectralFields<Real>& state) {
-  space_.fill_stack(stream_, state, inputs_, transform_.inputs());
-  apply_columns_(transform_);
+void ExplicitTerms<Real>::add(std::unique_ptr<ColumnPart<Real>> part) {
+  sequence_.operations += part->operations;
+  sequence_.parts.push_back(std::move(part));
+}
+
+template <class Real>
+void ExplicitTerms<Real>::evaluate(const SpectralFields<Real>& state, const Evaluation<Real>& evaluation) {
+  space_.fill_stack(stream_, state, input_order(), transform_.inputs());
+  sequence_.context.now = evaluation;
+  transform_.run(sequence_, sequence_.operations);
 }
 
 template class ExplicitTerms<float>;

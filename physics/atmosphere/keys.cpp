@@ -84,6 +84,11 @@ void describe_forcing(Schema& s) {
   s.real("forcing.delta_theta_z", 10, "equilibrium static stability").unit("K");
 }
 
+void describe_fixers(Schema& s) {
+  s.boolean("fixer.mass", false, "restore the mass of the air after each step");
+  s.boolean("fixer.energy", false, "restore total energy after each step, but for what forcings add or remove");
+}
+
 }  // namespace
 
 void describe_keys(Schema& schema) {
@@ -93,6 +98,8 @@ void describe_keys(Schema& schema) {
   describe_orography_keys(schema);
   describe_dynamics(schema);
   describe_forcing(schema);
+  describe_fixers(schema);
+  describe_tracers(schema);
 }
 
 }  // namespace millrace::atmosphere::detail

@@ -52,6 +52,8 @@ void resolve_initial_state(Config& config) {
     config.reject("initial.state", "needs equations=shallow_water");
   }
   if (shallow_water(config) && held_suarez(config)) config.reject("forcing.kind", "needs equations=primitive");
+  if (shallow_water(config) && config.boolean("fixer.energy"))
+    config.reject("fixer.energy", "needs equations=primitive");
 }
 
 void resolve_longitudes(Config& config, const FileSettings& file) {
@@ -154,6 +156,7 @@ void resolve_keys(Config& config, const Communicator& comm) {
                      stable_step(static_cast<int>(config.integer("grid.truncation")), read_sigma_interfaces(config),
                                  read_planet(config), config.text("dynamics.integrator") == "leapfrog"));
   config.set_default("time.duration", 10 * seconds_per_day);
+  resolve_tracers(config);
   resolve_mesh(config, comm.size());
 }
 

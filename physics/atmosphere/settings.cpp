@@ -1,5 +1,6 @@
 #include "physics/atmosphere/detail/settings.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <string>
@@ -13,19 +14,6 @@ Filter read_filter(const Config& config) {
                                                 {"none", FilterKind::none}};
   return {kinds.at(config.text("filter.kind")), config.duration("filter.tau"), config.real("filter.order"),
           config.real("filter.cutoff")};
-}
-
-std::optional<HeldSuarezSettings> read_held_suarez(const Config& config) {
-  if (config.text("forcing.kind") != "held_suarez") return std::nullopt;
-  return HeldSuarezSettings{.p0 = config.real("forcing.p0"),
-                            .sigma_b = config.real("forcing.sigma_b"),
-                            .k_f = config.real("forcing.k_f"),
-                            .k_a = config.real("forcing.k_a"),
-                            .k_s = config.real("forcing.k_s"),
-                            .t_min = config.real("forcing.t_min"),
-                            .t_max = config.real("forcing.t_max"),
-                            .delta_t_y = config.real("forcing.delta_t_y"),
-                            .delta_theta_z = config.real("forcing.delta_theta_z")};
 }
 
 InitialState read_initial_state(const Config& config) {
@@ -49,6 +37,15 @@ double Filter::factor(int degree, int truncation, double dt) const {
     strength = std::pow((degree / top - cutoff) / (1 - cutoff), 2 * order);
   }
   return std::exp(-dt / tau * strength);
+}
+
+int Settings::non_negative_tracers() const {
+  return static_cast<int>(std::ranges::count_if(tracers, &TracerSettings::non_negative));
+}
+
+double column_mass_unit(const Settings& settings) {
+  constexpr double water_density = 1000;
+  return (settings.shallow_water ? water_density : standard_pressure) / settings.planet.gravity;
 }
 
 Planet read_planet(const Config& config) {
@@ -84,7 +81,10 @@ Settings read_settings(const Config& config) {
         LeapfrogSettings{config.real("dynamics.implicit_weight"), config.real("dynamics.robert_asselin")};
   }
   settings.filter = read_filter(config);
-  settings.held_suarez = read_held_suarez(config);
+  settings.held_suarez = config.text("forcing.kind") == "held_suarez";
+  settings.tracers = read_tracers(config);
+  settings.fix_mass = config.boolean("fixer.mass") && !settings.shallow_water;  // Its flux form loses none.
+  settings.fix_energy = config.boolean("fixer.energy");
   settings.initial_state = read_initial_state(config);
   if (settings.initial_state == InitialState::file) settings.initial_file = config.path("initial.file");
   settings.initial_record = config.integer("initial.record");

@@ -56,6 +56,24 @@ struct FillStack {
   }
 };
 
+template <class Real, bool ToStack>
+struct CopyFields {
+  const HarmonicFactors<Real>* factors;
+  SpectralStack<Real> fields;
+  int first;
+  SpectralStack<Real> stack;
+  int place;
+
+  KOKKOS_FUNCTION void operator()(int harmonic, int i) const {
+    const HarmonicFactors<Real>& f = factors[harmonic];
+    if constexpr (ToStack) {
+      store(stack, f.row, place + i, load(fields, harmonic, first + i));
+    } else if (!f.beyond_truncation) {
+      store(fields, harmonic, first + i, load(stack, f.row, place + i));
+    }
+  }
+};
+
 template <class Real>
 SpectralSpace<Real>::SpectralSpace(Stream& stream, const Sphere& sphere, const Settings& settings,
                                    TransformMethod transform_method)
@@ -70,10 +88,31 @@ template <class Real>
 void SpectralSpace<Real>::fill_stack(Stream& stream, const SpectralFields<Real>& state, const GridInputs& inputs,
                                      SpectralStack<Real> stack) const {
   const char* label = "millrace::atmosphere::winds_and_gradients";
-  const Region region(label, stream);
+  // A wind takes 10 operations at each harmonic and layer. Three fields are read.
+  const double layered = static_cast<double>(harmonics()) * order.layers;
+  const int written = 3 + (inputs.vorticity != absent ? 1 : 0) + (inputs.divergence != absent ? 1 : 0);
+  const Region region(label, stream, Work::flops<Real>(20 * layered, (3 + written) * layered * 2 * sizeof(Real)));
   millrace::detail::parallel_for_lanes<Real>(
       label, stream, harmonics(), order.layers,
       FillStack<Real>{factors.data(), order, inputs, as_stack(state), as_stack(surface_geopotential), stack});
+}
+
+template <class Real>
+void SpectralSpace<Real>::copy_to_stack(Stream& stream, const SpectralFields<Real>& fields, int first, int count,
+                                        SpectralStack<Real> stack, int place) const {
+  const char* label = "millrace::atmosphere::copy_to_stack";
+  const Region region(label, stream, Work::flops<Real>(0, 4.0 * harmonics() * count * sizeof(Real)));
+  parallel_for(label, stream, harmonics(), count,
+               CopyFields<Real, true>{factors.data(), as_stack(fields), first, stack, place});
+}
+
+template <class Real>
+void SpectralSpace<Real>::copy_from_stack(Stream& stream, SpectralStack<Real> stack, int count,
+                                          const SpectralFields<Real>& fields) const {
+  const char* label = "millrace::atmosphere::copy_from_stack";
+  const Region region(label, stream, Work::flops<Real>(0, 4.0 * harmonics() * count * sizeof(Real)));
+  parallel_for(label, stream, harmonics(), count,
+               CopyFields<Real, false>{factors.data(), as_stack(fields), 0, stack, 0});
 }
 
 template struct SpectralSpace<float>;

@@ -23,6 +23,9 @@ struct Columns {
   KOKKOS_FORCEINLINE_FUNCTION void output(int field, Pack<Real> value) const {
     store_pack(outputs + field * field_stride, value);
   }
+  /// An output that has been set.
+  KOKKOS_FORCEINLINE_FUNCTION Pack<Real> so_far(int field) const { return load_pack(outputs + field * field_stride); }
+  KOKKOS_FORCEINLINE_FUNCTION void add(int field, Pack<Real> value) const { output(field, so_far(field) + value); }
   KOKKOS_FORCEINLINE_FUNCTION Pack<Real> sin_latitude() const {
     const int first = pack_width<Real> > 1 ? 0 : point;  // Wider packs start in the south.
     return northern_sin_latitude * make_pack<Real>([first](int lane) { return Real((first + lane) % 2 * 2 - 1); });

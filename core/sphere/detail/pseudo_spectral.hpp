@@ -37,12 +37,12 @@ class PseudoSpectral {
   /// Collective. Enqueues; `body` takes a `const Columns<Real>&` and sets every output.
   template <class Body>
   void apply(const char* label, const Body& body) {
-    run(ColumnKernelOf<Real, Body>(label, body));
+    run(ColumnKernelOf<Real, Body>(label, body), 0);
   }
+  /// The same for any kernel, whose operations in one column count towards the declared work.
+  void run(const ColumnKernel<Real>& kernel, double column_operations);
 
  private:
-  void run(const ColumnKernel<Real>& kernel);
-
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };

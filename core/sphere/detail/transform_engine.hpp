@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <stdexcept>
 #include <vector>
 
 #include "core/sphere/detail/fourier.hpp"
@@ -41,8 +42,10 @@ class TransformEngine {
   virtual void legendre_synthesis() = 0;
   virtual void fourier_synthesis(int chunk) = 0;
   virtual void fourier_analysis(int chunk) = 0;
-  /// Fourier synthesis, the kernel and Fourier analysis, for when this rank has all fields.
-  virtual void through_grid(int chunk, const ColumnKernel<Real>& kernel) = 0;
+  /// Fourier synthesis, the kernel and Fourier analysis in one, for an engine that was given no grid to store.
+  virtual void through_grid(int /*chunk*/, const ColumnKernel<Real>& /*kernel*/) {
+    throw std::logic_error("this transform goes through a stored grid");
+  }
   virtual void legendre_analysis() = 0;
 };
 

@@ -34,6 +34,24 @@ struct GridInputs {
       order.log_pressure = order.take(1);
       order.pressure_gradient = order.take(2);
     }
+    if (settings.users_forcings) order.surface_geopotential = order.take(1);
+    if (const auto tracers = static_cast<int>(settings.tracers.size()); tracers > 0) {
+      if (settings.shallow_water) order.divergence = order.take(1);
+      order.tracer_means = order.take(tracers);
+      order.tracers = order.take(tracers * order.layers);
+    }
+    return order;
+  }
+
+  /// Without the energy fixer, only the field that gives a column's mass precedes the non-negative tracers.
+  static GridInputs for_fixers(const Settings& settings) {
+    GridInputs order = for_diagnostics(settings);
+    if (!settings.fix_energy) {
+      order.u = order.v = order.scalar = order.surface_geopotential = absent;
+      (settings.shallow_water ? order.scalar : order.log_pressure) = 0;
+      order.count = 1;
+    }
+    order.tracers = order.take(settings.non_negative_tracers() * order.layers);
     return order;
   }
 
@@ -54,7 +72,9 @@ struct GridInputs {
   int log_pressure = absent;
   int pressure_gradient = absent;  ///< c times the gradient of log_pressure: east, then north
   int surface_geopotential = absent;
-  bool clip_winds = false;  ///< drop their degree T + 1
+  int tracers = absent;
+  int tracer_means = absent;  ///< one constant field for each tracer
+  bool clip_winds = false;    ///< drop their degree T + 1
 
  private:
   explicit GridInputs(int layer_count) : layers(layer_count) {}
@@ -68,7 +88,12 @@ struct GridTerms {
       scalar_source = take(layers);
       pressure_tendency = take(1);
     }
-    if (settings.held_suarez) heating = take(layers);
+    if (settings.held_suarez || settings.users_forcings) heating = take(layers);
+    dynamics_count = count;
+    const int tracer_layers = static_cast<int>(settings.tracers.size()) * layers;
+    tracer_sources = take(tracer_layers);
+    tracer_fluxes_east = take(tracer_layers);
+    tracer_fluxes_north = take(tracer_layers);
   }
 
   int layers;
@@ -81,6 +106,10 @@ struct GridTerms {
   int scalar_source = absent;
   int pressure_tendency = absent;
   int heating = absent;  ///< apart from scalar_source because it keeps its degree T + 1
+  int dynamics_count = 0;
+  int tracer_sources = absent;
+  int tracer_fluxes_east = absent;
+  int tracer_fluxes_north = absent;
 
  private:
   int take(int places) { return (count += places) - places; }

@@ -4,14 +4,48 @@
 #include <cmath>
 #include <vector>
 
-#include "physics/atmosphere/detail/sigma_layers.hpp"
-#include "physics/atmosphere/detail/spectral_space.hpp"
+#include "physics/atmosphere/forcing_setup.hpp"
 
 namespace millrace::atmosphere::detail {
 
 /// Held and Suarez (1994): relaxation to a zonal equilibrium temperature, and friction near the surface.
 template <class Real>
-struct HeldSuarez {
+class HeldSuarez {
+ public:
+  static constexpr double operations_in_a_layer = 12;
+
+  explicit HeldSuarez(ForcingSetup& setup)
+      : layers_(setup.table(layer_table(setup))),
+        kappa_(static_cast<Real>(setup.config().real("planet.kappa"))),
+        free_rate_(static_cast<Real>(setup.config().real("forcing.k_a"))),
+        t_min_(static_cast<Real>(setup.config().real("forcing.t_min"))),
+        t_max_(static_cast<Real>(setup.config().real("forcing.t_max"))),
+        delta_t_y_(static_cast<Real>(setup.config().real("forcing.delta_t_y"))),
+        delta_theta_z_(static_cast<Real>(setup.config().real("forcing.delta_theta_z"))) {}
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(ColumnPack<Real>& column) const {
+    using Number = typename ColumnPack<Real>::Number;
+    const Real cos_squared = column.cos_latitude() * column.cos_latitude();
+    const Number mu = column.sin_latitude();
+    const Number surface_temperature = t_max_ - delta_t_y_ * mu * mu;
+    const Real stability = delta_theta_z_ * cos_squared;
+    // Pressure is sigma times that at the surface, so one exp serves all layers.
+    const Number log_pressure = column.log_surface_pressure();
+    const Number exner = column.map(kappa_ * log_pressure, [](Real x) { return millrace::detail::exp_of(x); });
+
+    for (int k = 0; k < column.layers(); ++k) {
+      const Layer layer = layers_[k];
+      const Number radiative =
+          layer.exner * exner * (surface_temperature - stability * (layer.log_pressure + log_pressure));
+      const Number equilibrium = radiative > t_min_ ? radiative : t_min_;
+      const Real rate = free_rate_ + layer.tropical_rate * cos_squared * cos_squared;
+      column.add_temperature(k, rate * (equilibrium - column.temperature(k)));
+      if (layer.friction_rate == 0) continue;
+      column.add_u(k, -layer.friction_rate * column.u(k));
+      column.add_v(k, -layer.friction_rate * column.v(k));
+    }
+  }
+
   struct Layer {
     Real log_pressure;  ///< ln(p / p0) where the surface is at standard_pressure
     Real exner;         ///< (p / p0)^kappa, likewise
@@ -19,50 +53,29 @@ struct HeldSuarez {
     Real tropical_rate;  ///< of relaxation, on top of that of the free atmosphere
   };
 
-  /// What all layers of a column share. Pressure is sigma times that at the surface, so one exp serves them all.
-  struct Column {
-    Pack<Real> log_pressure;
-    Pack<Real> exner;
-    Pack<Real> surface_temperature;
-    Real stability;
-    Real cos_fourth;
-  };
-
-  static std::vector<Layer> layer_table(const SigmaLayers& sigma, const HeldSuarezSettings& settings, double kappa) {
+ private:
+  static std::vector<Layer> layer_table(const ForcingSetup& setup) {
+    const Config& config = setup.config();
+    const double sigma_b = config.real("forcing.sigma_b");
     std::vector<Layer> table;
-    for (const double centre : sigma.centres()) {
-      const double pressure = centre * standard_pressure / settings.p0;
-      const double depth = std::max(0.0, (centre - settings.sigma_b) / (1 - settings.sigma_b));
-      table.push_back({static_cast<Real>(std::log(pressure)), static_cast<Real>(std::pow(pressure, kappa)),
-                       static_cast<Real>(settings.k_f * depth),
-                       static_cast<Real>((settings.k_s - settings.k_a) * depth)});
+    for (const double sigma : setup.sigma()) {
+      const double pressure = sigma * standard_pressure / config.real("forcing.p0");
+      const double depth = std::max(0.0, (sigma - sigma_b) / (1 - sigma_b));
+      table.push_back({static_cast<Real>(std::log(pressure)),
+                       static_cast<Real>(std::pow(pressure, config.real("planet.kappa"))),
+                       static_cast<Real>(config.real("forcing.k_f") * depth),
+                       static_cast<Real>((config.real("forcing.k_s") - config.real("forcing.k_a")) * depth)});
     }
     return table;
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION Column column(const Columns<Real>& at, Pack<Real> log_pressure) const {
-    const Pack<Real> mu = at.sin_latitude();
-    return {log_pressure, millrace::detail::exp_pack<Real>(kappa * log_pressure), t_max - delta_t_y * mu * mu,
-            delta_theta_z * at.cos_squared, at.cos_squared * at.cos_squared};
-  }
-
-  /// In K/s.
-  KOKKOS_FORCEINLINE_FUNCTION Pack<Real> heating(const Column& column, int k, Pack<Real> temperature) const {
-    const Layer& layer = layers[k];
-    const Pack<Real> radiative =
-        layer.exner * column.exner *
-        (column.surface_temperature - column.stability * (layer.log_pressure + column.log_pressure));
-    const Pack<Real> equilibrium = radiative > t_min ? radiative : t_min;
-    return (free_rate + layer.tropical_rate * column.cos_fourth) * (equilibrium - temperature);
-  }
-
-  const Layer* layers;
-  Real kappa;
-  Real free_rate;
-  Real t_min;
-  Real t_max;
-  Real delta_t_y;
-  Real delta_theta_z;
+  const Layer* layers_;
+  Real kappa_;
+  Real free_rate_;
+  Real t_min_;
+  Real t_max_;
+  Real delta_t_y_;
+  Real delta_theta_z_;
 };
 
 }  // namespace millrace::atmosphere::detail

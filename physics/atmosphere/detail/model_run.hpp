@@ -1,27 +1,35 @@
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "core/driver/module.hpp"
+#include "physics/atmosphere/detail/finite_check.hpp"
+#include "physics/atmosphere/detail/forcing_kinds.hpp"
 #include "physics/atmosphere/detail/initial_state.hpp"
 #include "physics/atmosphere/detail/offered_fields.hpp"
-#include "physics/atmosphere/detail/time_stepper.hpp"
+#include "physics/atmosphere/detail/spectral_space.hpp"
 
 namespace millrace::atmosphere::detail {
+
+template <class Real>
+class TimeStepper;
 
 /// One integration of the model: what an ensemble has several of. All its work goes to its own stream.
 template <class Real>
 class ModelRun {
  public:
   /// Collective. The configuration has this run's own seed and forcing values. It and the stream outlive the run.
-  ModelRun(Stream& stream, const Config& config, const Sphere& sphere);
+  ModelRun(Stream& stream, const Config& config, const Sphere& sphere, const ForcingKinds<Real>& forcings = {});
+  ~ModelRun();
 
   /// Bytes of device memory on this rank.
   static double memory_needed(const Config& config, const millrace::detail::SphereSize& size);
 
   const Settings& settings() const { return settings_; }
   const SpectralSpace<Real>& space() const { return space_; }
-  const SpectralFields<Real>& state() const { return stepper_.state(); }
+  const SpectralFields<Real>& state() const;
 
   /// Everything that a step depends on.
   void declare(CheckpointFields& checkpoint) const;
@@ -32,16 +40,25 @@ class ModelRun {
 
   /// Collective; may wait. A restart fills the declared fields instead.
   void initialize(const PackedStart& start);
+  /// Collective; may wait. Follows a restart.
+  void resume(const Clock& clock);
   /// Collective; enqueues, as one graph if possible, and does not wait.
   void step(const Clock& clock);
+  /// Collective; may wait. Throws RunError if a tracer or a forcing's surface field is no longer finite.
+  void check(const Clock& clock);
 
  private:
   Stream& stream_;
   const Config& config_;
   Settings settings_;
   SpectralSpace<Real> space_;
-  TimeStepper<Real> stepper_;
+  std::unique_ptr<TimeStepper<Real>> stepper_;
+  FiniteCheck<Real> tracer_check_;
+  FiniteCheck<Real> surface_check_;
 };
+
+/// In the name of a field that a checkpoint lacks if the restart switches a fixer on.
+inline constexpr const char* fixer_targets_name = "fixer_targets";
 
 inline TransformMethod transform_method(const Config& config) {
   return config.text("transform.method") == "staged" ? TransformMethod::staged : millrace::detail::fastest_transform;

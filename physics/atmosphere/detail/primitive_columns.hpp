@@ -2,13 +2,15 @@
 
 #include <vector>
 
-#include "physics/atmosphere/detail/held_suarez.hpp"
+#include "physics/atmosphere/detail/column_context.hpp"
+#include "physics/atmosphere/detail/sigma_layers.hpp"
 
 namespace millrace::atmosphere::detail {
 
 /// The explicit terms of the primitive equations in a column, in one sweep from the top down.
 template <class Real>
 struct PrimitiveColumns {
+  static constexpr double operations_in_a_layer = 74;
   using P = Pack<Real>;
 
   struct Layer {
@@ -46,11 +48,12 @@ struct PrimitiveColumns {
     P t;
   };
 
-  KOKKOS_FORCEINLINE_FUNCTION Advected advected(const Columns<Real>& at, int k) const {
+  KOKKOS_FORCEINLINE_FUNCTION static Advected advected(const Columns<Real>& at, const GridInputs& in, int k) {
     return {at.input(in.u + k), at.input(in.v + k), at.input(in.scalar + k)};
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION Outflow column_outflow(const Columns<Real>& at, P east, P north) const {
+  KOKKOS_FORCEINLINE_FUNCTION Outflow column_outflow(const Columns<Real>& at, const GridInputs& in, P east,
+                                                     P north) const {
     P u{};
     P v{};
     P divergence{};
@@ -63,32 +66,23 @@ struct PrimitiveColumns {
     return {advective, advective + divergence};
   }
 
-  KOKKOS_FUNCTION void operator()(const Columns<Real>& columns) const {
-    if (out.heating == absent) {
-      sweep<false>(columns);
-    } else {
-      sweep<true>(columns);
-    }
-  }
-
   // By value, since the compiler cannot tell that the stores leave a reference's target alone.
-  template <bool Forced>
-  KOKKOS_FORCEINLINE_FUNCTION void sweep(const Columns<Real> at) const {
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Columns<Real> at, const ColumnContext<Real>& context) const {
+    const GridInputs& in = context.in;
+    const GridTerms& out = context.out;
     const Real secant_squared = 1 / at.cos_squared;
     const P coriolis = twice_rotation_rate * at.sin_latitude();
     const P east = at.input(in.pressure_gradient) * secant_squared;
     const P north = at.input(in.pressure_gradient + 1) * secant_squared;
-    const Outflow whole = column_outflow(at, east, north);
+    const Outflow whole = column_outflow(at, in, east, north);
     at.output(out.pressure_tendency, -whole.advective);
-    typename HeldSuarez<Real>::Column forced{};
-    if constexpr (Forced) forced = forcing.column(at, at.input(in.log_pressure));
 
     Outflow above{};
     Advected upper_edge{};
-    Advected here = advected(at, 0);
+    Advected here = advected(at, in, 0);
     for (int k = 0; k < in.layers; ++k) {
       const Layer layer = layers[k];
-      const Advected next = advected(at, k + 1 < in.layers ? k + 1 : k);
+      const Advected next = advected(at, in, k + 1 < in.layers ? k + 1 : k);
       const P divergence = at.input(in.divergence + k);
       const P pressure_advection = here.u * east + here.v * north;
       const Outflow through{above.advective + layer.thickness * pressure_advection,
@@ -106,13 +100,9 @@ struct PrimitiveColumns {
                                            kappa * (layer.reference * reference_omega + here.t * omega));
 
       const P absolute_vorticity = at.input(in.vorticity + k) + coriolis;
-      P force_east = -absolute_vorticity * here.v - lower_edge.u - upper_edge.u;
-      P force_north = absolute_vorticity * here.u - lower_edge.v - upper_edge.v;
-      if constexpr (Forced) {
-        force_east += forcing.layers[k].friction_rate * here.u;
-        force_north += forcing.layers[k].friction_rate * here.v;
-        at.output(out.heating + k, forcing.heating(forced, k, layer.reference + here.t));
-      }
+      const P force_east = -absolute_vorticity * here.v - lower_edge.u - upper_edge.u;
+      const P force_north = absolute_vorticity * here.u - lower_edge.v - upper_edge.v;
+      if (out.heating != absent) at.output(out.heating + k, P{});
       at.output(out.force_east + k, force_east * secant_squared + gas_constant * here.t * east);
       at.output(out.force_north + k, force_north * secant_squared + gas_constant * here.t * north);
       at.output(out.kinetic_energy + k, (here.u * here.u + here.v * here.v) * (secant_squared / 2));
@@ -125,13 +115,10 @@ struct PrimitiveColumns {
     }
   }
 
-  GridInputs in;
-  GridTerms out;
   const Layer* layers;
   Real twice_rotation_rate;
   Real gas_constant;
   Real kappa;
-  HeldSuarez<Real> forcing;
 };
 
 }  // namespace millrace::atmosphere::detail

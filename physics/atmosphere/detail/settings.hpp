@@ -8,6 +8,7 @@
 #include "core/comm/communicator.hpp"
 #include "core/config/config.hpp"
 #include "physics/atmosphere/input/orography_file.hpp"
+#include "physics/atmosphere/tracers/settings.hpp"
 
 // SI units throughout. docs/atmosphere.md has the equations.
 
@@ -24,6 +25,8 @@ struct Planet {
   double gravity;
   double gas_constant;
   double kappa;
+
+  double heat_capacity() const { return gas_constant / kappa; }
 };
 
 enum class FilterKind { exponential, hyperdiffusion, none };
@@ -36,18 +39,6 @@ struct Filter {
 
   /// What one step multiplies the harmonics of that degree by.
   double factor(int degree, int truncation, double dt) const;
-};
-
-struct HeldSuarezSettings {
-  double p0;
-  double sigma_b;
-  double k_f;
-  double k_a;
-  double k_s;
-  double t_min;
-  double t_max;
-  double delta_t_y;
-  double delta_theta_z;
 };
 
 struct LeapfrogSettings {
@@ -67,7 +58,11 @@ struct Settings {
   double dt;
   std::optional<LeapfrogSettings> leapfrog;  ///< SIL3 without
   Filter filter;
-  std::optional<HeldSuarezSettings> held_suarez;
+  bool held_suarez;
+  bool users_forcings;  ///< Set by the model run, since no key says so.
+  std::vector<TracerSettings> tracers;
+  bool fix_mass;
+  bool fix_energy;
   InitialState initial_state;
   std::filesystem::path initial_file;
   std::int64_t initial_record;
@@ -76,7 +71,11 @@ struct Settings {
   std::uint64_t seed;
 
   int layers() const { return static_cast<int>(sigma_interfaces.size()) - 1; }
+  int non_negative_tracers() const;
 };
+
+/// In kg/m2: the column of air under standard_pressure, or of water with the geopotential 1 m2/s2.
+double column_mass_unit(const Settings& settings);
 
 void describe_keys(Schema& schema);
 /// Fills in the defaults that depend on other keys or on the initial file, and rejects what does not fit together.

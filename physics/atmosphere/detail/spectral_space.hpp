@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "core/exec/detail/parallel_lanes.hpp"
 #include "core/sphere/detail/pseudo_spectral.hpp"
 #include "physics/atmosphere/detail/field_order.hpp"
@@ -55,19 +57,32 @@ SpectralStack<Real> as_stack(const SpectralFields<Real>& fields) {
   return {fields.data(), fields.extent_int(2)};
 }
 
+/// Rounds the values into device memory, and waits.
+template <class Real>
+void upload(Stream& stream, Real* target, const std::vector<double>& values) {
+  if (values.empty()) return;
+  const std::vector<Real> rounded(values.begin(), values.end());
+  stream.copy_bytes(target, rounded.data(), rounded.size() * sizeof(Real));
+  stream.fence();
+}
+
 /// What the time stepper and the diagnostics share. Copies share the memory.
 template <class Real>
 struct SpectralSpace {
   SpectralSpace(Stream& stream, const Sphere& sphere, const Settings& settings, TransformMethod transform_method);
 
   int harmonics() const { return factors.extent_int(0); }
-  SpectralFields<Real> make_state(const std::string& label) const {
-    return zeros<Real***>(label, harmonics(), 2, order.padded_count);
-  }
+  /// Whether this rank has the harmonic (0, 0), which then is its first, in the first row of a stack too.
+  bool has_global_mean() const { return harmonics() > 0 && tables.sphere.harmonics().front().n == 0; }
 
   /// Enqueues the spectra of the fields that `inputs` names, from a state.
   void fill_stack(Stream& stream, const SpectralFields<Real>& state, const GridInputs& inputs,
                   SpectralStack<Real> stack) const;
+  /// Enqueues a copy of `count` fields from `first` on, to a stack from `place` on.
+  void copy_to_stack(Stream& stream, const SpectralFields<Real>& fields, int first, int count,
+                     SpectralStack<Real> stack, int place) const;
+  /// Enqueues a copy of the first `count` fields, without their degree T + 1.
+  void copy_from_stack(Stream& stream, SpectralStack<Real> stack, int count, const SpectralFields<Real>& fields) const;
 
   StateOrder order;
   TransformMethod method;

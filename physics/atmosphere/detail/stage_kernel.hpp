@@ -1,11 +1,9 @@
 #pragma once
 
 #include "physics/atmosphere/detail/spectral_space.hpp"
+#include "physics/atmosphere/detail/time_levels.hpp"
 
 namespace millrace::atmosphere::detail {
-
-/// What a stage does with the sum of earlier stages' tendencies.
-enum class Memory { none, start, subtract, read };
 
 /// One stage of a semi-implicit scheme for dx/dt = F(x) + L x. It solves
 ///
@@ -14,14 +12,10 @@ enum class Memory { none, start, subtract, read };
 /// where w is base, plus the previous stage if `adds_previous`. L is never applied on its own: target + beta w
 /// satisfies the plain implicit equation.
 template <class Real>
-struct StageWeights {
-  Real new_weight;
-  Real memory_weight;
-  Memory memory;
+struct StageWeights : ExplicitStage<Real> {
   Real eta;
   Real beta;
   bool adds_previous;
-  bool filtered;
 };
 
 /// Matrices over layers are stored by columns, each padded to `stride`.
@@ -83,7 +77,7 @@ struct StageKernel {
 
   KOKKOS_FORCEINLINE_FUNCTION void prefetch_spectra(int harmonic, Lanes<Real> k) const {
     if (harmonic + 1 == harmonics) return;
-    for (int field = 0; field < terms.count; field += order.layers)
+    for (int field = 0; field < terms.dynamics_count; field += order.layers)
       prefetch(spectra, factors[harmonic + 1].row_above, field, k);
   }
 

@@ -6,6 +6,7 @@ add_library(millrace_atmosphere_input STATIC
   gridded_file.cpp
   initial_file.cpp
   orography_file.cpp
+  named_field.cpp
   quantities.cpp
   regrid.cpp
   source.cpp)

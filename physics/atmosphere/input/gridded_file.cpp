@@ -38,6 +38,31 @@ GriddedFile::GriddedFile(const std::filesystem::path& path, std::int64_t record)
   }
 }
 
+GriddedFile::GriddedFile(const std::filesystem::path& path, const std::string& variable) : reader_(path), record_(0) {
+  const NetcdfVariable& field = *named_field(variable).variable;
+  const NetcdfDimension* latitude = dimension(field, Role::latitude);
+  const NetcdfDimension* longitude = dimension(field, Role::longitude);
+  if (latitude == nullptr || longitude == nullptr) {
+    reader_.refuse(fmt::format("{} is not on a latitude-longitude grid", signature(field)));
+  }
+  latitudes_ = read_latitudes(reader_, *latitude);
+  longitudes_ = read_longitudes(reader_, *longitude);
+  const NetcdfDimension* vertical = dimension(field, Role::level);
+  if (vertical != nullptr && vertical->size > 1) levels_ = read_levels(reader_, *vertical);
+}
+
+GriddedField GriddedFile::named_field(const std::string& name) const {
+  const std::vector<NetcdfVariable>& all = reader_.variables();
+  auto found = std::ranges::find(all, name, &NetcdfVariable::name);
+  if (found == all.end()) {
+    found = std::ranges::find(all, lower_case(name), [](const NetcdfVariable& one) { return lower_case(one.name); });
+  }
+  if (found == all.end()) {
+    reader_.refuse(fmt::format("there is no variable {}. The file has: {}", cite(name), listed_fields()));
+  }
+  return {&*found, Measure::length, {}, false};
+}
+
 std::optional<GriddedField> GriddedFile::find(const Quantity& quantity, Extent extent) const {
   for (const NetcdfVariable* variable : candidates(quantity)) {
     if (!fits(*variable, extent)) continue;
@@ -173,22 +198,25 @@ std::size_t GriddedFile::selected_index(const NetcdfVariable& variable, std::siz
   return filled == corner.end() ? 0 : static_cast<std::size_t>(filled - corner.begin());
 }
 
+std::string GriddedFile::listed_fields() const {
+  constexpr std::size_t most_listed = 30;
+  std::vector<std::string> present;
+  for (const NetcdfVariable& variable : reader_.variables()) {
+    if (variable.dimensions.size() > 1 && present.size() < most_listed) present.push_back(variable.name);
+  }
+  return present.empty() ? "no fields" : fmt::format("{}", fmt::join(present, ", "));
+}
+
 void GriddedFile::refuse_missing(const Quantity& quantity) const {
   if (const auto misshapen = candidates(quantity); !misshapen.empty()) {
     reader_.refuse(
         fmt::format("{} cannot serve as {}: all fields must share one latitude-longitude grid and its levels",
                     signature(*misshapen.front()), quantity.description));
   }
-  constexpr std::size_t most_listed = 30;
-  std::vector<std::string> present;
-  for (const NetcdfVariable& variable : reader_.variables()) {
-    if (variable.dimensions.size() > 1 && present.size() < most_listed) present.push_back(variable.name);
-  }
   reader_.refuse(fmt::format("no variable holds the {}; tried the names {}{}{}. The file has: {}", quantity.description,
                              fmt::join(quantity.names, ", "),
                              quantity.standard_names.empty() ? "" : " and the standard_name ",
-                             fmt::join(quantity.standard_names, " or "),
-                             present.empty() ? "no fields" : fmt::format("{}", fmt::join(present, ", "))));
+                             fmt::join(quantity.standard_names, " or "), listed_fields()));
 }
 
 }  // namespace millrace::atmosphere::detail

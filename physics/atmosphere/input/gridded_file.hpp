@@ -29,6 +29,8 @@ class GriddedFile {
  public:
   /// `record` is the time to read, from 0; a negative one counts from the end.
   explicit GriddedFile(const std::filesystem::path& path, std::int64_t record = 0);
+  /// The variable of that name defines them instead.
+  GriddedFile(const std::filesystem::path& path, const std::string& variable);
 
   [[nodiscard]] const NetcdfReader& reader() const { return reader_; }
   [[nodiscard]] LatLonGrid grid() const { return {latitudes_.values, longitudes_.values}; }
@@ -38,6 +40,9 @@ class GriddedFile {
   [[nodiscard]] std::optional<GriddedField> find(const Quantity& quantity, Extent extent) const;
   /// As find, but refuses the file, listing the names tried.
   [[nodiscard]] GriddedField require(const Quantity& quantity, Extent extent) const;
+
+  /// A variable as it is stored, without a conversion of units.
+  [[nodiscard]] GriddedField named_field(const std::string& name) const;
 
   /// One level (0 is the top) at that time: [latitude][longitude] of grid(), in SI units, NaN where missing.
   [[nodiscard]] std::vector<double> read(const GriddedField& field, std::size_t level = 0) const;
@@ -53,6 +58,7 @@ class GriddedFile {
   [[nodiscard]] const NetcdfVariable& defining_wind() const;
   [[nodiscard]] std::size_t record_index(const NetcdfDimension& time) const;
   [[nodiscard]] std::size_t selected_index(const NetcdfVariable& variable, std::size_t axis) const;
+  [[nodiscard]] std::string listed_fields() const;
   [[noreturn]] void refuse_missing(const Quantity& quantity) const;
 
   NetcdfReader reader_;

@@ -70,13 +70,6 @@ void broadcast(const Communicator& comm, std::optional<T>& value) {
   if (!list.empty()) value = list.front();
 }
 
-LatLonGrid model_grid(const ColumnRequest& request) {
-  LatLonGrid grid;
-  for (const double sine : request.sin_latitudes) grid.latitudes.push_back(std::asin(sine) * 180 / std::numbers::pi);
-  for (int i = 0; i < request.longitudes; ++i) grid.longitudes.push_back(360.0 * i / request.longitudes);
-  return grid;
-}
-
 /// Brings fields from the source, which only rank 0 has, to this rank's columns. All members are collective.
 class Distributor {
  public:
@@ -99,13 +92,7 @@ class Distributor {
     std::vector<double> whole;
     on_root([&] { whole = (*regridder_)(read(*source_), kind); });
     comm_.broadcast(whole, 0, waiting_for);
-    std::vector<double> part;
-    part.reserve(request_.rows.size() * static_cast<std::size_t>(request_.longitude_count));
-    for (const std::ptrdiff_t row : request_.rows) {
-      const auto first = whole.begin() + row * request_.longitudes + request_.first_longitude;
-      part.insert(part.end(), first, first + request_.longitude_count);
-    }
-    return part;
+    return own_part(whole, request_);
   }
 
   std::vector<double> layers(Prognostic which, const std::vector<double>& surface_pressure) {
@@ -144,6 +131,23 @@ class Distributor {
 };
 
 }  // namespace
+
+LatLonGrid model_grid(const ColumnRequest& request) {
+  LatLonGrid grid;
+  for (const double sine : request.sin_latitudes) grid.latitudes.push_back(std::asin(sine) * 180 / std::numbers::pi);
+  for (int i = 0; i < request.longitudes; ++i) grid.longitudes.push_back(360.0 * i / request.longitudes);
+  return grid;
+}
+
+std::vector<double> own_part(const std::vector<double>& whole, const ColumnRequest& request) {
+  std::vector<double> part;
+  part.reserve(request.rows.size() * static_cast<std::size_t>(request.longitude_count));
+  for (const std::ptrdiff_t row : request.rows) {
+    const auto first = whole.begin() + row * request.longitudes + request.first_longitude;
+    part.insert(part.end(), first, first + request.longitude_count);
+  }
+  return part;
+}
 
 FileSettings inspect_initial_file(const std::filesystem::path& path, const Communicator& comm) {
   FileSettings settings;

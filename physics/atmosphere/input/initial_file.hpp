@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/comm/communicator.hpp"
+#include "physics/atmosphere/input/regrid.hpp"
 
 namespace millrace::atmosphere::detail {
 
@@ -34,6 +35,10 @@ struct ColumnRequest {
   double gravity = 0;
   std::int64_t record = 0;  ///< From 0; a negative one counts from the end.
 };
+
+LatLonGrid model_grid(const ColumnRequest& request);
+/// This rank's part of a map on the model's grid.
+std::vector<double> own_part(const std::vector<double>& whole, const ColumnRequest& request);
 
 /// Grid-point values in SI units, indexed [layer][row][longitude] or [row][longitude], rows in the request's order.
 struct InitialColumns {

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "physics/atmosphere/detail/explicit_terms.hpp"
+#include "physics/atmosphere/detail/forcing_kinds.hpp"
+#include "physics/atmosphere/detail/host_spectra.hpp"
+#include "physics/atmosphere/detail/offered_fields.hpp"
+#include "physics/atmosphere/detail/time_levels.hpp"
+
+namespace millrace::atmosphere::detail {
+
+/// The users' forcings of one model run, with their surface fields and diagnostics.
+template <class Real>
+class ForcingSet {
+ public:
+  /// Builds them, and adds them to the terms.
+  ForcingSet(Stream& stream, const Sphere& sphere, const Settings& settings, const Config& config,
+             const ForcingKinds<Real>& kinds, ExplicitTerms<Real>& terms);
+
+  /// [field][row][longitude]
+  const TimeLevels<Real>& surface() const { return surface_; }
+  const std::vector<ForcingDeclarations::Surface>& surface_fields() const { return declared_.surface; }
+  Real* surface_rates() const { return rates_.data(); }
+  Real* diagnostics() const { return diagnostics_.data(); }
+
+  /// Collective; waits.
+  void initialize(const HostSpectra& spectra);
+  /// Enqueues. Uses up the rates that the evaluation has left.
+  void take_stage(const ExplicitStage<Real>& stage);
+
+  void declare(CheckpointFields& checkpoint) const;
+  /// `diagnose` enqueues the filling of diagnostics().
+  std::vector<GridVariable<Real>> variables(const std::function<void()>& diagnose) const;
+
+ private:
+  Stream& stream_;
+  int layers_;
+  bool leapfrog_;
+  ForcingDeclarations declared_;
+  TimeLevels<Real> surface_;
+  DeviceView<Real***> rates_;
+  DeviceView<Real***> diagnostics_;
+};
+
+}  // namespace millrace::atmosphere::detail

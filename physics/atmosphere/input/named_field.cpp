@@ -1,0 +1,84 @@
+#include "physics/atmosphere/input/named_field.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "physics/atmosphere/input/columns.hpp"
+#include "physics/atmosphere/input/gridded_file.hpp"
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+constexpr std::string_view waiting_for = "rank 0 to read a field";
+
+/// Gives rank 0 the levels of a variable on the model's grid, from the top down.
+class LevelReader {
+ public:
+  LevelReader(const std::filesystem::path& path, const std::string& variable, const ColumnRequest& request)
+      : file_(path, variable), field_(file_.named_field(variable)), regridder_(file_.grid(), model_grid(request)) {
+    if (file_.levels() && request.sigma.empty()) {
+      file_.reader().refuse(fmt::format("{} has levels, where one map is needed", variable));
+    }
+  }
+
+  const std::optional<Levels>& levels() const { return file_.levels(); }
+
+  /// Gaps, as pressure levels have below the ground, are filled from the level above.
+  std::vector<double> read(std::size_t level) {
+    std::vector<double> values = file_.read(field_, level);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (std::isfinite(values[i])) continue;
+      if (above_.empty() || !std::isnan(values[i])) {
+        file_.reader().refuse(file_.locate(field_, level, i) + " is missing or not finite");
+      }
+      values[i] = above_[i];
+    }
+    above_ = std::move(values);
+    return regridder_(above_, FieldKind::scalar);
+  }
+
+ private:
+  GriddedFile file_;
+  GriddedField field_;
+  Regridder regridder_;
+  std::vector<double> above_;
+};
+
+}  // namespace
+
+std::vector<double> read_named_field(const std::filesystem::path& path, const std::string& variable,
+                                     const ColumnRequest& request, const std::vector<double>& surface_pressure,
+                                     const Communicator& comm) {
+  std::optional<LevelReader> reader;
+  std::vector<double> levels;
+  int on_pressure = 0;
+  comm.on_root(
+      [&] {
+        const std::optional<Levels>& found = reader.emplace(path, variable, request).levels();
+        if (found) levels = found->values;
+        on_pressure = found && !found->sigma ? 1 : 0;
+      },
+      waiting_for);
+  comm.broadcast(levels, 0, waiting_for);
+  on_pressure = comm.all_reduce(on_pressure, ReduceOp::max, waiting_for);
+  const auto level = [&](std::size_t index) {
+    std::vector<double> whole;
+    comm.on_root([&] { whole = reader ? reader->read(index) : whole; }, waiting_for);
+    comm.broadcast(whole, 0, waiting_for);
+    return own_part(whole, request);
+  };
+  if (request.sigma.empty()) return level(0);
+
+  const std::size_t points = request.rows.size() * static_cast<std::size_t>(request.longitude_count);
+  const std::vector<double> surface = on_pressure == 1 ? surface_pressure : std::vector<double>(points, 1);
+  if (levels.empty()) levels.push_back(1);  // The interpolator holds a single level throughout.
+  ColumnInterpolator columns(request.sigma, surface);
+  for (std::size_t k = 0; k < levels.size(); ++k) columns.add_level(levels[k], level(k));
+  return std::move(columns).finish();
+}
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "physics/atmosphere/detail/explicit_terms.hpp"
+#include "physics/atmosphere/detail/host_spectra.hpp"
+#include "physics/atmosphere/detail/offered_fields.hpp"
+#include "physics/atmosphere/detail/time_levels.hpp"
+#include "physics/atmosphere/tracers/tracer_columns.hpp"
+
+namespace millrace::atmosphere::detail {
+
+/// The passive tracers of one model run. All are carried as spectra. The non-negative ones also have values on the
+/// grid, from which the fixers remake their spectra after every step.
+template <class Real>
+class Tracers {
+ public:
+  /// Adds their sources to the terms. The settings outlive this.
+  Tracers(Stream& stream, const SpectralSpace<Real>& space, const Settings& settings, ExplicitTerms<Real>& terms);
+  /// Adds their advection, which comes after all that makes sources.
+  void add_advection();
+
+  /// [harmonic][real, imaginary][tracer and layer]
+  const TimeLevels<Real>& spectra() const { return spectra_; }
+  /// [non-negative tracer and layer][row][longitude]
+  const DeviceView<Real***>& grid() const { return grid_; }
+
+  /// Collective; waits. The surface pressure is in Pa.
+  void initialize(HostSpectra& host, const GridValues& surface_pressure);
+
+  // These enqueue, before and after an evaluation of the terms.
+  void fill_stack(Level level);
+  void take_stage(const ExplicitStage<Real>& stage, const Real* filter);
+
+  void declare(CheckpointFields& checkpoint) const;
+  std::vector<GridVariable<Real>> variables();
+
+ private:
+  int count() const { return static_cast<int>(settings_.tracers.size()); }
+  void write_on_grid(int tracer, Real* target);
+
+  Stream& stream_;
+  SpectralSpace<Real> space_;
+  const Settings& settings_;
+  ExplicitTerms<Real>& terms_;
+  TimeLevels<Real> spectra_;
+  DeviceView<Real***> grid_;
+  DeviceView<Real***> emissions_;
+  DeviceView<typename TracerSources<Real>::Entry*> sources_;
+  DeviceView<typename TracerAdvection<Real>::Edge*> edges_;
+  std::optional<PseudoSpectral<Real>> output_transform_;
+};
+
+}  // namespace millrace::atmosphere::detail
