@@ -106,6 +106,9 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Keys{"grid.truncation=10", "grid.levels=5", "forcing.kind=held_suarez", "output.file=unused.nc"},
                     Keys{"grid.truncation=10", "dynamics.integrator=leapfrog", "transform.method=staged",
                          "output.file=unused.nc"},
+                    Keys{"grid.truncation=10", "grid.levels=5", "forcing.kind=held_suarez", "fixer.mass=true",
+                         "fixer.energy=true", "tracers.a.initial.shape=gaussian", "tracers.b.initial.shape=cylinder",
+                         "tracers.b.non_negative=true", "output.file=unused.nc"},
                     Keys{"grid.truncation=21", "equations=shallow_water", "output.file=unused.nc"}));
 
 }  // namespace

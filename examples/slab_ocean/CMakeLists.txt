@@ -1,0 +1,10 @@
+# Part of Millrace's build, or a project of its own against an installed Millrace.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.22)
+  project(SlabOcean LANGUAGES C CXX)
+  find_package(Millrace REQUIRED COMPONENTS atmosphere)
+  add_executable(millrace-slab-ocean main.cpp)
+  target_link_libraries(millrace-slab-ocean PRIVATE millrace::atmosphere)
+else()
+  millrace_add_app(millrace-slab-ocean SOURCES main.cpp LIBRARIES millrace::atmosphere)
+endif()
