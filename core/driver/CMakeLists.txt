@@ -3,6 +3,9 @@ target_sources(millrace_host PRIVATE
   detail/console.cpp
   detail/keys.cpp
   detail/memory.cpp
+  detail/output_contents.cpp
+  detail/output_file.cpp
+  detail/output_store.cpp
   detail/profiling.cpp
   detail/progress.cpp
   detail/result_path.cpp

@@ -120,6 +120,8 @@ int run_program(int argc, char** argv, const AppInfo& app, const std::vector<Ver
   detail::wall_seconds();
   // Where flock fails, as on some cluster file systems, HDF5 would refuse to read netCDF-4 input.
   setenv("HDF5_USE_FILE_LOCKING", "FALSE", 0);  // NOLINT(concurrency-mt-unsafe): no thread has been started
+  // With its default of 8 hardware queues, CUDA would make the streams of an ensemble wait for one another.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);  // NOLINT(concurrency-mt-unsafe): likewise
   std::optional<detail::MpiSession> session;
   try {
     session.emplace(argc, argv);

@@ -1,10 +1,8 @@
-# Part of Millrace's build, or a project of its own against an installed Millrace.
-if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+# Copy this folder to start a forcing of your own: cmake -S . -B build -DCMAKE_PREFIX_PATH=/where/millrace/is
+if(NOT TARGET millrace::atmosphere)
   cmake_minimum_required(VERSION 3.22)
-  project(SlabOcean LANGUAGES C CXX)
-  find_package(Millrace REQUIRED COMPONENTS atmosphere)
-  add_executable(millrace-slab-ocean main.cpp)
-  target_link_libraries(millrace-slab-ocean PRIVATE millrace::atmosphere)
-else()
-  millrace_add_app(millrace-slab-ocean SOURCES main.cpp LIBRARIES millrace::atmosphere)
+  project(SlabOcean LANGUAGES CXX)
+  find_package(Millrace 0.1 REQUIRED COMPONENTS atmosphere)
 endif()
+
+millrace_add_app(millrace-slab-ocean SOURCES main.cpp LIBRARIES millrace::atmosphere)

@@ -88,8 +88,7 @@ struct MaximaOverPairs {
 };
 
 template <class Real>
-Diagnostics<Real>::Diagnostics(Stream& stream, const SpectralSpace<Real>& space, const Settings& settings,
-                               bool with_fields)
+Diagnostics<Real>::Diagnostics(Stream& stream, const SpectralSpace<Real>& space, const Settings& settings)
     : stream_(stream),
       space_(space),
       inputs_(GridInputs::for_diagnostics(settings)),
@@ -100,8 +99,6 @@ Diagnostics<Real>::Diagnostics(Stream& stream, const SpectralSpace<Real>& space,
   const Sphere& sphere = space.tables.sphere;
   const std::size_t rows = sphere.rows().size();
   const int points = rows > 0 ? 2 * sphere.longitude_count() : 0;
-  if (with_fields)
-    fields_ = zeros<Real***>("millrace::atmosphere::output_fields", inputs_.count, rows, sphere.longitude_count());
   column_extremes_ = zeros<Real***>("millrace::atmosphere::column_extremes", quantities, rows / 2, points);
   point_extremes_ = zeros<Real**>("millrace::atmosphere::point_extremes", quantities, points);
   host_extremes_ =
@@ -110,17 +107,19 @@ Diagnostics<Real>::Diagnostics(Stream& stream, const SpectralSpace<Real>& space,
 }
 
 template <class Real>
-void Diagnostics<Real>::fill_fields(const SpectralFields<Real>& state) {
+void Diagnostics<Real>::fill_fields(const SpectralFields<Real>& state, Real* target) {
+  const Sphere& sphere = space_.tables.sphere;
   const char* label = "millrace::atmosphere::output_fields";
   const Region region(label, stream_);
   space_.fill_stack(stream_, state, inputs_, transform_.inputs());
-  transform_.apply(label, OutputColumns<Real>{inputs_,
-                                              {reference_.data(), scalar_unit_},
-                                              {fields_.data(), fields_.extent_int(1), fields_.extent_int(2)}});
+  transform_.apply(label,
+                   OutputColumns<Real>{inputs_,
+                                       {reference_.data(), scalar_unit_},
+                                       {target, static_cast<int>(sphere.rows().size()), sphere.longitude_count()}});
 }
 
 template <class Real>
-Extremes Diagnostics<Real>::extremes(const SpectralFields<Real>& state) {
+void Diagnostics<Real>::start_extremes(const SpectralFields<Real>& state) {
   const char* label = "millrace::atmosphere::extremes";
   const Region region(label, stream_);
   const int points = point_extremes_.extent_int(1);
@@ -128,8 +127,12 @@ Extremes Diagnostics<Real>::extremes(const SpectralFields<Real>& state) {
   transform_.apply(label, ColumnExtremes<Real>{inputs_, {reference_.data(), scalar_unit_}, column_extremes_});
   parallel_for(label, stream_, quantities, points, MaximaOverPairs<Real>{column_extremes_, point_extremes_});
   deep_copy(stream_, host_extremes_, point_extremes_);
-  stream_.fence();
+}
 
+template <class Real>
+Extremes Diagnostics<Real>::extremes() {
+  stream_.fence();
+  const int points = point_extremes_.extent_int(1);
   std::array<double, quantities> largest{0, -std::numeric_limits<double>::infinity(), 0};
   for (int quantity = 0; quantity < quantities; ++quantity) {
     for (int point = 0; point < points; ++point)

@@ -52,8 +52,9 @@ Fixers<Real>::Fixers(Stream& stream, const SpectralSpace<Real>& space, const Set
               .targets = targets_.data(),
               .tracer_scales = scales_.data(),
               .global_means = nullptr},
-      synthesis_(stream, space.tables, context_.in.count, 0, space.method),
-      analysis_(stream, space.tables, 0, order_.tracers * settings.layers(), space.method) {}
+      synthesis_(stream, space.tables, context_.in.count, 0, space.method) {
+  if (order_.tracers > 0) analysis_.emplace(stream, space.tables, 0, order_.tracers * settings.layers(), space.method);
+}
 
 template <class Real>
 void Fixers<Real>::ask_for_inputs(Evaluation<Real>& evaluation) const {
@@ -77,7 +78,7 @@ void Fixers<Real>::apply(const SpectralFields<Real>& state, const SpectralFields
   settle_.kind = kind;
   settle_.global_means = space_.has_global_mean() ? state.data() : nullptr;
   parallel_for("millrace::atmosphere::settle_budgets", stream_, 1, settle_);
-  if (clips) clip_tracers(tracers);
+  if (clips && analysis_) clip_tracers(*analysis_, tracers);
 }
 
 template <class Real>
@@ -110,12 +111,12 @@ void Fixers<Real>::measure_tracers(const double* thresholds) {
 }
 
 template <class Real>
-void Fixers<Real>::clip_tracers(const SpectralFields<Real>& tracers) {
+void Fixers<Real>::clip_tracers(PseudoSpectral<Real>& analysis, const SpectralFields<Real>& tracers) {
   const int layers = context_.in.layers;
-  analysis_.apply("millrace::atmosphere::clip_tracers",
-                  ClipTracers<Real>{context_.grid(tracer_grid_.data()), thresholds_.data(), scales_.data(),
-                                    order_.tracers, layers});
-  space_.copy_from_stack(stream_, analysis_.outputs(), order_.tracers * layers, tracers);
+  analysis.apply("millrace::atmosphere::clip_tracers",
+                 ClipTracers<Real>{context_.grid(tracer_grid_.data()), thresholds_.data(), scales_.data(),
+                                   order_.tracers, layers});
+  space_.copy_from_stack(stream_, analysis.outputs(), order_.tracers * layers, tracers);
 }
 
 template <class Real>

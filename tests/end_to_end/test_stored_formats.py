@@ -45,3 +45,21 @@ def test_output_of_version_1_is_an_initial_state(apps, sample):
     apps.run("atmos", "run", *CASE, *start)
     found = xr.load_dataset(apps.folder / "start.nc")
     np.testing.assert_allclose(found.temperature[0], sample.temperature[0], rtol=0, atol=TOLERANCES["temperature"])
+
+
+def test_a_job_chain_of_the_first_release_finds_its_checkpoint_by_the_hash_of_its_settings(apps, sample):
+    keys = ("grid.truncation=10", "grid.levels=2", "forcing.kind=held_suarez", "--restart", "auto")
+    assert "at step 2 of 4" in apps.run("atmos", "run", *keys, "time.steps=4").stderr
+    assert "at step 4 of 6" in apps.run("atmos", "run", *keys, "time.steps=6").stderr
+
+
+def test_the_means_of_an_ensemble_go_on_from_version_1(apps, sample):
+    """The sample was made with these keys, time.steps=3 and statistics.file=means.nc."""
+    keys = (*CASE, "ensemble.members=2", "statistics.every=2400", "statistics.maps=surface_pressure")
+    apps.run("atmos", "run", *keys, "time.steps=8", "statistics.file=new_means.nc")
+    apps.run("atmos", "run", "--restart", "means.checkpoint.h5", "time.steps=8")
+    found, expected = (xr.load_dataset(apps.folder / name) for name in ("means.nc", "new_means.nc"))
+    np.testing.assert_array_equal(found.time_bnds, expected.time_bnds)
+    np.testing.assert_allclose(found.u, expected.u, rtol=0, atol=TOLERANCES["u"])
+    maps = found.time_mean_surface_pressure, expected.time_mean_surface_pressure
+    np.testing.assert_allclose(*maps, rtol=0, atol=TOLERANCES["surface_pressure"])

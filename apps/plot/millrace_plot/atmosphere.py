@@ -14,6 +14,21 @@ from .picture import new_figure
 from .source import Source
 
 JET_SIGMA = 0.25
+CLIMATE_PANELS = {
+    "u": "Eastward wind",
+    "temperature": "Temperature",
+    "eddy_temperature_variance": "Eddy temperature variance",
+    "eddy_momentum_flux": "Eddy momentum flux",
+}
+
+
+def climate_overview(source: Source, record: int) -> Figure | None:
+    if not set(CLIMATE_PANELS) <= set(source.drawable()):
+        return None
+    figure, all_axes = new_figure([_model(source), _truncation(source), source.when("u", [record])], 2, 2)
+    for axes, (name, title) in zip(all_axes, CLIMATE_PANELS.items()):
+        panels.draw_section(axes, replace(source.section(name, [record]), name=title))
+    return figure
 
 
 def primitive_overview(source: Source, record: int) -> Figure | None:
@@ -25,12 +40,13 @@ def primitive_overview(source: Source, record: int) -> Figure | None:
         pressure = pressure.derived(pressure.name, "hPa", pressure.values / 100)
     zonal_wind = replace(source.section("u", [record]), name="Eastward wind")
 
-    name = "Held-Suarez" if source.attribute("forcing") == "held_suarez" else "Primitive equations"
-    figure, (surface, aloft, wind, warmth) = new_figure([name, _truncation(source), source.when("u", [record])], 2, 2)
+    heading = [_model(source), _truncation(source), source.when("u", [record])]
+    figure, (surface, aloft, wind, warmth) = new_figure(heading, 2, 2)
     panels.draw_map(surface, temperature, projected=True)
     if spacing := panels.add_map_contours(surface, pressure, projected=True):
         panels.set_title(surface, f"{temperature.title}; surface pressure every {spacing}")
-    _draw_speed(aloft, source.map("u", record, JET_SIGMA), source.map("v", record, JET_SIGMA))
+    jet = JET_SIGMA if temperature.where.startswith("sigma") else JET_SIGMA * 1e5
+    _draw_speed(aloft, source.map("u", record, jet), source.map("v", record, jet))
     panels.draw_section(wind, zonal_wind)
     panels.draw_section(warmth, replace(source.section("temperature", [record]), name="Temperature"))
     return figure
@@ -52,6 +68,10 @@ def shallow_water_overview(source: Source, record: int) -> Figure | None:
 def _draw_speed(axes: Axes, u: Field, v: Field) -> None:
     speed = u.derived("Wind speed", u.units, np.hypot(u.values, v.values))
     panels.draw_map(axes, speed, panels.scale_for(speed.values, speed.units, "magma"), projected=True)
+
+
+def _model(source: Source) -> str:
+    return "Held-Suarez" if source.attribute("forcing") == "held_suarez" else "Primitive equations"
 
 
 def _truncation(source: Source) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from . import dynamics, panels, picture, training
+from .atmosphere import climate_overview
 from .errors import InputError, RunError
 from .fit import draw_fit
 from .overview import overview
@@ -40,6 +41,13 @@ def draw_overview(source: Source, arguments: Namespace) -> Figure:
     return overview(source, source.record(arguments.time))
 
 
+def draw_climate(source: Source, arguments: Namespace) -> Figure:
+    figure = climate_overview(source, source.record(arguments.time))
+    if figure is None:
+        raise source.error("it lacks the zonal means of a climate; name a run's statistics.file")
+    return figure
+
+
 def make_parser(version: str) -> ArgumentParser:
     parser = ArgumentParser(prog="millrace-plot", description="Draws pictures of Millrace's output files.")
     parser.add_argument("--version", action="version", version=f"millrace-plot {version}")
@@ -55,10 +63,12 @@ def make_parser(version: str) -> ArgumentParser:
 
     def add_verb(name: str, draw: Callable[[Source, Namespace], Figure], description: str) -> ArgumentParser:
         def open_and_draw(arguments: Namespace) -> Figure:
-            with closing(Source(arguments.file)) as source:
+            with closing(Source(arguments.file, arguments.member)) as source:
                 return draw(source, arguments)
 
-        return add_file_verb(name, open_and_draw, description, "a netCDF file")
+        verb = add_file_verb(name, open_and_draw, description, "a netCDF file")
+        verb.add_argument("--member", type=int, default=0, metavar="K", help="of an ensemble, from 0 (default: 0)")
+        return verb
 
     verb = add_verb("map", draw_map, "one variable at one time and level")
     verb.add_argument("variable", metavar="VARIABLE")
@@ -72,6 +82,9 @@ def make_parser(version: str) -> ArgumentParser:
     when.add_argument("--mean-from", type=float, metavar="DAY", help="average the records from this day on")
 
     verb = add_verb("overview", draw_overview, "several panels that sum up a run")
+    verb.add_argument("--time", type=int, metavar="I", help=time_help)
+
+    verb = add_verb("climate", draw_climate, "the classic four panels of a statistics file")
     verb.add_argument("--time", type=int, metavar="I", help=time_help)
 
     verb = add_file_verb("loss", training.draw_loss, "the course of a training run", "a .loss.csv file or a loss.out")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-_SHORT_UNITS = {"m s-1": "m/s", "m2 s-2": "m²/s²", "K2": "K²", "s-1": "1/s", "1": ""}
+_SHORT_UNITS = {"m s-1": "m/s", "m2 s-2": "m²/s²", "K2": "K²", "K m s-1": "K m/s", "s-1": "1/s", "1": ""}
 
 
 def with_units(name: str, units: str) -> str:

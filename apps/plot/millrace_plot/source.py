@@ -20,10 +20,14 @@ _SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 360
 
 
 class Source:
-    """A file whose variables have the dimensions ([time], [level], y, x), or ([time], level, lat) if zonal means."""
+    """A file whose variables have the dimensions ([time], [level], y, x), or ([time], level, lat) if zonal means.
 
-    def __init__(self, path: Path) -> None:
+    Of a file with the dimension `member`, it shows one member.
+    """
+
+    def __init__(self, path: Path, member: int = 0) -> None:
         self.path = path
+        self.member = member
         if not path.is_file():
             raise self.error("it is not a file" if path.exists() else "no such file")
         try:
@@ -31,6 +35,10 @@ class Source:
         except (OSError, RuntimeError, UnicodeError) as error:
             reason = getattr(error, "strerror", error)
             raise self.error(f"it is unreadable, truncated or not netCDF ({reason})") from error
+        members = len(self._file.dimensions.get("member", [0]))
+        if not 0 <= member < members:
+            self.close()
+            raise self.error(f"it has no member {member}: they run from 0 to {members - 1}")
 
     def close(self) -> None:
         self._file.close()
@@ -79,11 +87,20 @@ class Source:
         return records
 
     def when(self, name: str, records: Sequence[int]) -> str:
+        """Words for a heading, which also name the member."""
+        member = f"member {self.member}" if "member" in self._variable(name).dimensions else ""
+        return ", ".join(part for part in (member, self._time_text(name, records)) if part)
+
+    def _time_text(self, name: str, records: Sequence[int]) -> str:
         if not self.has_records(name):
             return ""
         days = self._days()
         if days is None:
             return f"record {records[0]}"
+        if "time_bnds" in self._file.variables and self._file["time_bnds"].shape == (len(days), 2) and days[-1] > 0:
+            scale = days[-1] / self._axis("time").values[-1]
+            bounds = self._read(self._file["time_bnds"], ()) * scale
+            return f"mean of days {bounds[records[0], 0]:g} to {bounds[records[-1], 1]:g}"
         if len(records) > 1:
             return f"mean of {len(records)} records, days {days[records[0]]:g} to {days[records[-1]]:g}"
         return f"day {days[records[0]]:.5g}" if days.max() >= 0.1 else f"{days[records[0]] * 86400:.5g} s"
@@ -123,7 +140,8 @@ class Source:
     @staticmethod
     def _space(variable: netCDF4.Variable[Any]) -> list[str]:
         names = list(variable.dimensions)
-        return names[1:] if names[:1] == ["time"] else names
+        names = names[1:] if names[:1] == ["time"] else names
+        return names[1:] if names[:1] == ["member"] else names
 
     def _variable(self, name: str) -> netCDF4.Variable[Any]:
         names = self.drawable()
@@ -172,7 +190,9 @@ class Source:
         return values
 
     def _plane(self, name: str, record: int, level: int | None = None) -> Array:
-        index = (record,) if self.has_records(name) else ()
+        index: tuple[int, ...] = (record,) if self.has_records(name) else ()
+        if "member" in self._variable(name).dimensions[len(index) : len(index) + 1]:
+            index = (*index, self.member)
         return self._read(self._variable(name), index if level is None else (*index, level))
 
     def _field(self, name: str, y: Axis, x: Axis, values: Array, where: str) -> Field:

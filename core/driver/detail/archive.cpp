@@ -11,14 +11,13 @@
 namespace millrace::detail {
 namespace {
 
-constexpr std::size_t writer_jobs = 32;            // More than the gathers can have queued, so submit never waits.
+constexpr std::size_t writer_jobs_per_file = 16;   // More than the gathers can have queued, so submit never waits.
 constexpr double assumed_bytes_per_second = 50e6;  // Until a write has been timed.
 
-std::vector<const StoredField*> output_fields(const State& state, const RunFiles& files, Output kind) {
+std::vector<const StoredField*> output_fields(const OutputContents& contents, Output kind) {
   std::vector<const StoredField*> fields;
-  const bool needed = files.plan.has_output && (kind == Output::every_record || !files.plan.appends);
-  for (const StoredField& field : state.fields()) {
-    if (needed && field.info.output == kind) fields.push_back(&field);
+  for (const StoredField& field : contents.fields) {
+    if (field.info.output == kind) fields.push_back(&field);
   }
   return fields;
 }
@@ -31,16 +30,17 @@ std::vector<const StoredField*> checkpoint_fields(const State& state) {
   return fields;
 }
 
-std::optional<BackgroundWriter> writer_for(const Invocation& call) {
+std::optional<BackgroundWriter> writer_for(const Invocation& call, const RunFiles& files) {
   if (!call.is_root()) return std::nullopt;
-  return std::optional<BackgroundWriter>(std::in_place, writer_jobs);
+  return std::optional<BackgroundWriter>(std::in_place, writer_jobs_per_file * (files.outputs.size() + 2));
 }
 
-const State& with_room_for_snapshots(const Invocation& call, const State& state, const RunFiles& files) {
+const State& with_room_for_snapshots(const Invocation& call, const State& state,
+                                     const std::vector<OutputContents>& contents) {
   double bytes = 0;
-  for (const StoredField& field : state.fields()) {
-    const bool recorded = files.plan.has_output && field.info.output != Output::none;
-    bytes += static_cast<double>(field.bytes()) * ((field.info.checkpoint ? 1 : 0) + (recorded ? 1 : 0));
+  for (const StoredField* field : checkpoint_fields(state)) bytes += static_cast<double>(field->bytes());
+  for (const OutputContents& file : contents) {
+    for (const StoredField& field : file.fields) bytes += static_cast<double>(field.bytes());
   }
   require_host_memory(call.comm, bytes, "staging the output and checkpoints");
   return state;
@@ -53,39 +53,59 @@ void Sleeper::pause() {
   microseconds_ = std::min(microseconds_ + microseconds_ / 4, 2000);
 }
 
-Archive::Archive(const Invocation& call, const State& state, const RunFiles& files, Stream& compute)
+Archive::Archive(const Invocation& call, const State& state, std::vector<OutputContents> contents,
+                 const RunFiles& files, Stream& compute)
     : call_(call),
-      state_(with_room_for_snapshots(call, state, files)),
+      state_(with_room_for_snapshots(call, state, contents)),
+      contents_(std::move(contents)),
       files_(files),
       compute_(compute),
-      writer_(writer_for(call)),
-      constants_(call.comm, output_fields(state, files, Output::once), writer()),
-      records_(call.comm, output_fields(state, files, Output::every_record), writer()),
-      checkpoints_(call.comm, checkpoint_fields(state), writer()) {}
+      writer_(writer_for(call, files)),
+      checkpoints_(call.comm, checkpoint_fields(state), writer()) {
+  for (std::size_t file = 0; file < contents_.size(); ++file) {
+    std::vector<const StoredField*> constants = output_fields(contents_[file], Output::once);
+    if (files.outputs[file].plan.appends) constants.clear();
+    constants_.emplace_back(call.comm, constants, writer());
+    records_.emplace_back(call.comm, output_fields(contents_[file], Output::every_record), writer());
+  }
+}
 
 Archive::~Archive() {
   writer_.reset();
   if (store_) store_->abandon();
 }
 
-void Archive::restore(const CheckpointReader* checkpoint) {
-  checkpoints_.snapshot.restore(call_.comm, checkpoint, compute_);
+void Archive::restore(const CheckpointReader* checkpoint, const IsOptional& is_optional) {
+  checkpoints_.snapshot.restore(call_.comm, checkpoint, compute_, is_optional);
 }
 
 void Archive::open(std::int64_t first_step) {
-  call_.comm.on_root([&] { store_.emplace(call_, state_, files_, first_step); }, "rank 0 to open the output");
+  call_.comm.on_root([&] { store_.emplace(call_, state_, contents_, files_, first_step); },
+                     "rank 0 to open the output");
   // A new file must not be committed before its constant fields are in it.
-  if (!constants_.snapshot.entries().empty()) start(constants_, output_sink([] {}));
+  for (std::size_t file = 0; file < constants_.size(); ++file) {
+    if (!constants_[file].snapshot.entries().empty()) start(constants_[file], output_sink(file, [] {}, [] {}));
+  }
+  poll();
 }
 
-SlabSink Archive::output_sink(std::function<void()> end) {
-  return {[] {},
-          [this](const StoredField& field, Slab slab, const void* data) { store_->write_output(field, slab, data); },
-          std::move(end)};
+SlabSink Archive::output_sink(std::size_t file, std::function<void()> begin, std::function<void()> end) {
+  const auto write = [this, file](const StoredField& field, Slab slab, const void* data) {
+    store_->output(file).write(field, slab, data);
+  };
+  return {std::move(begin), write, std::move(end)};
 }
 
-void Archive::start_record(const Clock& clock) {
-  start(records_, output_sink([this, clock] { store_->end_record(clock); }));
+void Archive::release_output_fields() {
+  for (const Channel& channel : constants_) compute_.wait(channel.snapshot.captured());
+  for (const Channel& channel : records_) compute_.wait(channel.snapshot.captured());
+}
+
+void Archive::start_record(std::size_t file, const RecordStamp& stamp) {
+  const auto begin = [this, file] { store_->output(file).begin_record(); };
+  const auto end = [this, file, stamp] { store_->output(file).end_record(stamp); };
+  start(records_[file], output_sink(file, begin, end));
+  poll();
 }
 
 void Archive::start_checkpoint(const Position& position) {
@@ -93,13 +113,13 @@ void Archive::start_checkpoint(const Position& position) {
         {[this, position] { store_->begin_checkpoint(position); },
          [this](const StoredField& field, Slab slab, const void* data) { store_->write_checkpoint(field, slab, data); },
          [this, position] { store_->end_checkpoint(position.step); }});
+  poll();
 }
 
 void Archive::start(Channel& channel, SlabSink sink) {
   channel.snapshot.capture(compute_, copy_);
   channel.gather.start(std::move(sink));
   under_way_.push_back(&channel.gather);
-  poll();
 }
 
 void Archive::poll() {
@@ -109,7 +129,7 @@ void Archive::poll() {
     under_way_.erase(under_way_.begin());
   }
   // A record that came too soon after a commit must not wait for the next record.
-  if (writer_ && files_.plan.has_output && wall_seconds() >= next_commit_ && commit_.done()) {
+  if (writer_ && !records_.empty() && wall_seconds() >= next_commit_ && commit_.done()) {
     commit_ = submit_unless_failed(*writer_, [this] { store_->commit_when_due(); });
     next_commit_ = wall_seconds() + 0.5;
   }
@@ -125,16 +145,24 @@ bool Archive::failed() const {
 }
 
 double Archive::seconds_to_stop() const {
-  const double record = records_.gather.seconds_writing();
-  const double record_bytes = records_.snapshot.global_bytes();
-  const double rate = record > 0 && record_bytes > 0 ? record_bytes / record : assumed_bytes_per_second;
+  double record = 0;
+  double timed_bytes = 0;
+  double record_bytes = 0;
+  for (const Channel& channel : records_) {
+    record += channel.gather.seconds_writing();
+    if (channel.gather.seconds_writing() > 0) timed_bytes += channel.snapshot.global_bytes();
+    record_bytes += channel.snapshot.global_bytes();
+  }
+  const double rate = record > 0 && timed_bytes > 0 ? timed_bytes / record : assumed_bytes_per_second;
   const double checkpoint = checkpoints_.gather.seconds_writing();
   return 2 * record_bytes / rate + (checkpoint > 0 ? checkpoint : checkpoints_.snapshot.global_bytes() / rate);
 }
 
 void Archive::finish_gathers() {
   Sleeper sleeper;
-  for (poll(); constants_.gather.busy() || record_busy() || checkpoint_busy(); poll()) sleeper.pause();
+  const auto busy = [](Channel& channel) { return channel.gather.busy(); };
+  for (poll(); std::ranges::any_of(constants_, busy) || std::ranges::any_of(records_, busy) || checkpoint_busy(); poll())
+    sleeper.pause();
 }
 
 std::string Archive::writer_failure() {

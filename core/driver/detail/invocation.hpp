@@ -7,6 +7,7 @@
 
 #include "core/comm/communicator.hpp"
 #include "core/config/config.hpp"
+#include "core/driver/detail/module_hooks.hpp"
 
 namespace millrace::detail {
 
@@ -20,6 +21,7 @@ struct Invocation {
   bool profile = false;
   const char* result_key = nullptr;          ///< See IterativeModule.
   std::span<const char* const> file_keys{};  ///< See RecordingModule.
+  ModuleHooks hooks{};
 
   [[nodiscard]] bool iterates() const { return result_key != nullptr; }
   [[nodiscard]] bool is_root() const { return comm.rank() == 0; }

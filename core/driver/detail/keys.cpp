@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/driver/detail/output_file.hpp"
 #include "core/driver/detail/schedule.hpp"
 
 namespace millrace::detail {
@@ -17,19 +18,6 @@ void describe_time_keys(Schema& schema) {
       .operational();
   schema.integer("time.steps", std::nullopt, "length of the run in steps").range(0, max_steps).operational();
   schema.alternatives("time.duration", "time.steps");
-}
-
-void describe_output_keys(Schema& schema) {
-  schema.path("output.file", std::nullopt, "netCDF file for the records").default_note("no output").operational();
-  schema.duration("output.every", std::nullopt, "simulated time between records")
-      .positive()
-      .default_note("the first and last state")
-      .operational();
-  schema.integer("output.every_steps", std::nullopt, "steps between records").positive().operational();
-  schema.alternatives("output.every", "output.every_steps");
-  schema.choice("output.precision", std::nullopt, {"single", "double"}, "precision of the records")
-      .default_note("that of the run")
-      .operational();
 }
 
 void describe_checkpoint_keys(Schema& schema, bool iterates) {
@@ -70,11 +58,12 @@ void describe_run_keys(Schema& schema, bool iterates) {
   describe_checkpoint_keys(schema, iterates);
 }
 
-std::string settings_hash(const Config& config) {
+std::string settings_hash(const Config& config, const ModuleHooks& hooks) {
   // FNV-1a, because the hash names files and std::hash may differ between builds.
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const Config::Setting& setting : config.settings()) {
     if (config.schema().find(setting.key)->operational) continue;
+    if (!setting.given && hooks.hashes_default != nullptr && !hooks.hashes_default(setting.key)) continue;
     for (const char letter : setting.key + "=" + setting.value + "\n") {
       hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
     }

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/config/config.hpp"
+#include "core/driver/detail/module_hooks.hpp"
 
 namespace millrace::detail {
 
@@ -12,6 +13,6 @@ void describe_common_keys(Schema& schema, const std::string& default_precision =
 void describe_run_keys(Schema& schema, bool iterates = false);
 
 /// Sixteen hex digits that stand for the settings which decide a run's results.
-std::string settings_hash(const Config& config);
+std::string settings_hash(const Config& config, const ModuleHooks& hooks = {});
 
 }  // namespace millrace::detail

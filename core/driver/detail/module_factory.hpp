@@ -12,8 +12,11 @@ class State;
 
 namespace millrace::detail {
 
+struct ModuleHooks;
+
 /// The static interface of a module at one precision, without its type.
 struct ModuleFactory {
+  ModuleHooks (*hooks)() = nullptr;
   void (*resolve)(Config&, const Communicator&) = nullptr;
   double (*memory_needed)(const Config&, const Communicator&) = nullptr;
   std::unique_ptr<Module> (*create)(const Context&, State&) = nullptr;
@@ -34,6 +37,9 @@ ModuleFactory factory_of() {
   }
   if constexpr (requires { &M::memory_needed; }) {
     factory.memory_needed = &M::memory_needed;
+  }
+  if constexpr (requires { &M::driver_hooks; }) {
+    factory.hooks = &M::driver_hooks;
   }
   factory.create = [](const Context& context, State& state) -> std::unique_ptr<Module> {
     return std::make_unique<M>(context, state);

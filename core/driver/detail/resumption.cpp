@@ -47,11 +47,12 @@ Resumption open_newest_sound(const fs::path& file, const std::string& app) {
 }
 
 std::optional<Resumption> open_automatically(const Invocation& call, Claims& claims) {
-  const std::string hash = settings_hash(call.config);
+  const std::string hash = settings_hash(call.config, call.hooks);
   const fs::path file = checkpoint_path(call, hash);
-  const fs::path output = file_setting(call.config, "output.file");
+  const std::vector<OutputFile> outputs = output_files(call);
+  const fs::path output = call.iterates() ? file_setting(call.config, "output.file") : main_output(call);
   // The claim comes before the look, as the chain's last job may still be writing its checkpoint.
-  if (!output.empty()) require_writable({"output.file", output});
+  if (!output.empty()) require_writable({outputs.empty() ? "output.file" : outputs.front().key, output});
   require_writable({"checkpoint.file", file});
   claims.add(file);
 
@@ -74,6 +75,11 @@ void require_no_changes(const std::vector<Config::Change>& changes, const Invoca
   if (changes.empty()) return;
   std::string list;
   for (const Config::Change& change : changes) {
+    const std::string obstacle = call.hooks.restart_obstacle != nullptr ? call.hooks.restart_obstacle(change) : "";
+    if (!obstacle.empty()) {
+      throw InputError(fmt::format("{}: a restart cannot change {} from {} to {}; {}", file.string(), change.key,
+                                   change.stored, change.requested, obstacle));
+    }
     list += fmt::format("{}{} from {} to {}", list.empty() ? "" : ", ", change.key, change.stored, change.requested);
   }
   if (!call.config.boolean("restart.allow_changes")) {
@@ -83,25 +89,39 @@ void require_no_changes(const std::vector<Config::Change>& changes, const Invoca
   if (call.is_root()) notice("this restart changes " + list);
 }
 
+/// Where this run's output is now, if not at `output`. Empty otherwise.
+fs::path moved_output(const fs::path& output, const fs::path& former_folder, const Resumption& found) {
+  const fs::path folder = resolved(found.file).parent_path();
+  for (const fs::path& place : {folder / output.filename(), folder / output.lexically_relative(former_folder)}) {
+    if (same_file(place, output)) return {};
+    const std::optional<OutputFacts> facts = inspect_output(place);
+    if (!facts || facts->run_id != found.run_id) continue;
+    notice(fmt::format("continuing {}, beside the checkpoint, in place of {}", place.string(), output.string()));
+    return resolved(place);
+  }
+  return {};
+}
+
 /// If the run's folder has been moved or copied, the files beside the checkpoint are meant, not those it names.
-void follow_moved_files(Invocation& call, const Resumption& found, bool checkpoint_inherited) {
-  std::string folder;
-  call.comm.on_root([&] {
-    const fs::path output = file_setting(call.config, "output.file");
-    const fs::path neighbour = resolved(found.file).parent_path() / output.filename();
-    if (output.empty() || same_file(neighbour, output)) return;
-    const std::optional<OutputFacts> facts = inspect_output(neighbour);
-    if (!facts || facts->run_id != found.run_id) return;
-    notice(fmt::format("continuing {}, beside the checkpoint, in place of {}", neighbour.string(), output.string()));
-    folder = neighbour.parent_path().string();
-  });
-  call.comm.broadcast(folder);
-  const auto relocate = [&](const std::string& key) {
-    if (folder.empty() || !call.config.has(key)) return;
-    call.config.read_assignments({key + "=" + format_value((folder / call.config.path(key).filename()).string())});
+void follow_moved_files(Invocation& call, const Resumption& found, const Config& asked) {
+  const auto inherited = [&](const std::string& key) { return asked.schema().find(key) == nullptr || !asked.given(key); };
+  const auto assign = [&](const std::string& key, const std::string& file) {
+    call.config.read_assignments({key + "=" + format_value(file)});
   };
-  relocate("output.file");
-  if (checkpoint_inherited) relocate("checkpoint.file");
+  const fs::path former_folder = checkpoint_path(call, "").parent_path();
+  bool any_moved = false;
+  for (const OutputFile& file : output_files(call)) {
+    if (!inherited(file.key)) continue;
+    std::string moved;
+    call.comm.on_root([&] { moved = moved_output(file_setting(call.config, file.key), former_folder, found); });
+    call.comm.broadcast(moved);
+    if (!moved.empty()) assign(file.key, moved);
+    any_moved = any_moved || !moved.empty();
+  }
+  if (!any_moved || !inherited("checkpoint.file") || !call.config.has("checkpoint.file")) return;
+  std::string checkpoint = resolved(found.file).parent_path() / call.config.path("checkpoint.file").filename();
+  call.comm.broadcast(checkpoint);
+  assign("checkpoint.file", checkpoint);
 }
 
 /// Likewise for the files of a RecordingModule that only the checkpoint names.
@@ -158,14 +178,13 @@ std::optional<Resumption> find_resumption(Invocation& call, Claims& claims) {
   call.comm.broadcast(settings);
   call.comm.broadcast(found->run_id);
   call.comm.broadcast(std::as_writable_bytes(std::span(&found->position, 1)));
-  const bool output_inherited = !call.iterates() && !call.config.given("output.file");
-  const bool checkpoint_inherited = !call.config.given("checkpoint.file");
+  const Config asked = call.config;
   std::vector<std::string> inherited_files(call.file_keys.begin(), call.file_keys.end());
   if (!inherited_files.empty()) inherited_files.emplace_back("checkpoint.file");
   std::erase_if(inherited_files, [&](const std::string& key) { return call.config.given(key); });
   require_no_changes(call.config.inherit(settings, found->file), call, found->file);
   follow_files_of_module(call, *found, inherited_files);
-  if (output_inherited) follow_moved_files(call, *found, checkpoint_inherited);
+  follow_moved_files(call, *found, asked);
   return found;
 }
 

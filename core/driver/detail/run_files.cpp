@@ -50,11 +50,12 @@ class Planner {
           const std::optional<Resumption>& resumption)
       : call_(call), hash_(hash), schedule_(schedule), resumption_(resumption) {
     files_.run_id = resumption ? resumption->run_id : new_run_id(hash);
-    files_.output = file_setting(call.config, "output.file");
-    files_.records = files_.output;
+    for (const OutputFile& file : output_files(call)) {
+      const fs::path name = file_setting(call.config, file.key);
+      files_.outputs.push_back({file, {}, name, name});
+    }
     files_.checkpoint = checkpoint_path(call, hash_in(files_.run_id));
-    files_.plan.has_output = !files_.output.empty();
-    files_.plan.final_checkpoint = files_.plan.has_output || !result_of(call).empty() || asks_for_checkpoints(call);
+    files_.plan.final_checkpoint = !files_.outputs.empty() || !result_of(call).empty() || asks_for_checkpoints(call);
   }
 
   RunFiles plan(Claims& claims) {
@@ -62,11 +63,13 @@ class Planner {
     for (const char* key : call_.file_keys) claim_file_of_module({key, file_setting(call_.config, key)}, claims);
     if (call_.file_keys.empty() && !result_of(call_).empty()) check_result({call_.result_key, result_of(call_)});
     claim_files(claims);
-    if (files_.plan.has_output) plan_output();
+    for (OutputTarget& output : files_.outputs) plan_output(output);
     plan_checkpoint();
     StoragePlan& plan = files_.plan;
-    plan.done = resumption_ && !call_.iterates() && schedule_.first_step >= schedule_.last_step && !plan.first_record &&
-                files_.records == files_.output && (plan.first_checkpointed || !call_.config.has("checkpoint.file"));
+    const auto lacks_record = [](const OutputTarget& output) { return output.plan.first_record; };
+    plan.done = resumption_ && !call_.iterates() && schedule_.first_step >= schedule_.last_step &&
+                std::ranges::none_of(files_.outputs, lacks_record) && !files_.replaces_output() &&
+                (plan.first_checkpointed || !call_.config.has("checkpoint.file"));
     return files_;
   }
 
@@ -74,18 +77,25 @@ class Planner {
   void require_distinct_files() const {
     std::vector<NamedFile> inputs = files_of_verb(call_.config);
     inputs.push_back({"the case file", call_.case_file});
-    const NamedFile output{"output.file", files_.output};
+    std::vector<NamedFile> targets;
+    for (const OutputTarget& output : files_.outputs) {
+      std::erase_if(inputs, [&](const NamedFile& input) { return input.role == output.file.key; });
+      targets.push_back({output.file.key, output.name});
+    }
     const NamedFile summary{"summary", file_setting(call_.config, "summary")};
-    require_distinct({output,
-                      {"checkpoint.file", files_.checkpoint},
-                      summary,
-                      {"the unfinished output", beside(files_.output, ".partial")},
-                      {"the output's draft", beside(files_.output, ".draft")},
-                      {"the checkpoint's draft", beside(files_.checkpoint, ".draft")},
-                      {"the replaced checkpoint", beside(files_.checkpoint, ".replaced")},
-                      {"the previous checkpoint", previous_checkpoint(files_.checkpoint)}},
-                     inputs);
-    if (resumption_) require_distinct({output, summary}, {{"--restart", resumption_->file}});
+    if (resumption_) {
+      for (const NamedFile& target : targets) require_distinct({target}, {{"--restart", resumption_->file}});
+      require_distinct({summary}, {{"--restart", resumption_->file}});
+    }
+    targets.insert(targets.end(), {{"checkpoint.file", files_.checkpoint}, summary});
+    for (const OutputTarget& output : files_.outputs) {
+      targets.push_back({"the unfinished output", beside(output.name, ".partial")});
+      targets.push_back({"the output's draft", beside(output.name, ".draft")});
+    }
+    targets.insert(targets.end(), {{"the checkpoint's draft", beside(files_.checkpoint, ".draft")},
+                                   {"the replaced checkpoint", beside(files_.checkpoint, ".replaced")},
+                                   {"the previous checkpoint", previous_checkpoint(files_.checkpoint)}});
+    require_distinct(targets, inputs);
   }
 
   void check_result(const NamedFile& result) const {
@@ -106,7 +116,7 @@ class Planner {
   }
 
   void claim_files(Claims& claims) const {
-    if (files_.plan.has_output) require_writable({"output.file", files_.output});
+    for (const OutputTarget& output : files_.outputs) require_writable({output.file.key, output.name});
     try {
       require_writable({"checkpoint.file", files_.checkpoint});
     } catch (const InputError& error) {
@@ -115,38 +125,44 @@ class Planner {
     }
     // A run that may never write a file, such as a benchmark, is in nobody's way.
     if (files_.plan.final_checkpoint) claims.add(files_.checkpoint);
-    if (files_.plan.has_output) claims.add(files_.output);
+    for (const OutputTarget& output : files_.outputs) claims.add(output.name);
   }
 
-  void plan_output() {
-    files_.plan.first_record = true;
-    const fs::path partial = beside(files_.output, ".partial");
-    if (resumption_ && (continues(partial) || continues(files_.output))) return;
-    if (!is_present(files_.output)) {
-      if (resumption_) notice(fmt::format("starting {} with step {}", files_.output.string(), schedule_.first_step));
+  void plan_output(OutputTarget& output) const {
+    output.plan.first_record = true;
+    const fs::path partial = beside(output.name, ".partial");
+    if (resumption_ && (continues(output, partial) || continues(output, output.name))) return;
+    if (!is_present(output.name)) {
+      if (resumption_) notice(fmt::format("starting {} with step {}", output.name.string(), schedule_.first_step));
       return;
     }
     if (!resumption_ && call_.restarts_automatically()) {
-      const std::optional<OutputFacts> facts = inspect_output(files_.output);
+      const std::optional<OutputFacts> facts = inspect_output(output.name);
       if (facts && facts->is_false_start_of(hash_)) {
-        notice("an earlier attempt ended before its first checkpoint; starting again");
+        if (&output == &files_.outputs.front())
+          notice("an earlier attempt ended before its first checkpoint; starting again");
         return;
       }
     }
-    require_permission_to_replace(files_.output, "output.file");
-    files_.records = partial;
+    require_permission_to_replace(output.name, output.file.key.c_str());
+    output.records = partial;
   }
 
-  bool continues(const fs::path& file) {
+  bool continues(OutputTarget& output, const fs::path& file) const {
     const std::optional<OutputFacts> facts = inspect_output(file);
     if (!facts || facts->run_id != files_.run_id) return false;
     const std::int64_t step = schedule_.first_step;
     Schedule past = schedule_;
     past.timeline = resumption_->position.timeline;
-    const bool keeps_none = facts->steps.empty() || facts->steps.front() > step;
-    files_.plan.first_record = keeps_none || (past.record_due(step) && std::ranges::count(facts->steps, step) == 0);
-    files_.plan.appends = true;
-    files_.records = file;
+    const bool lacks_step = std::ranges::count(facts->steps, step) == 0;
+    if (output.file.means) {
+      output.plan.first_record = lacks_step && step >= past.timeline.step_reaching(output.file.first_sample);
+    } else {
+      const bool keeps_none = facts->steps.empty() || facts->steps.front() > step;
+      output.plan.first_record = keeps_none || (lacks_step && output.file.record_due(step, past));
+    }
+    output.plan.appends = true;
+    output.records = file;
     return true;
   }
 
@@ -161,8 +177,9 @@ class Planner {
       require_permission_to_replace(files_.checkpoint, "checkpoint.file");
       files_.replaces_checkpoint = true;
     } else {
-      files_.plan.first_checkpoint = files_.plan.appends;
-      files_.replaces_checkpoint = owner == Owner::finished_run && files_.records != files_.output;
+      files_.plan.first_checkpoint =
+          std::ranges::any_of(files_.outputs, [](const OutputTarget& output) { return output.plan.appends; });
+      files_.replaces_checkpoint = owner == Owner::finished_run && files_.replaces_output();
     }
   }
 
@@ -212,9 +229,24 @@ std::optional<OutputFacts> inspect_output(const fs::path& file) {
   }
 }
 
+bool RunFiles::replaces_output() const { return std::ranges::any_of(outputs, &OutputTarget::replaces); }
+
+std::vector<OutputFile> output_files(const Invocation& call) {
+  if (call.iterates()) return {};
+  std::vector<OutputFile> files = chosen_outputs(call.config);
+  if (call.hooks.output_files == nullptr) return files;
+  for (const OutputFile& file : call.hooks.output_files(call.config)) files.push_back(file);
+  return files;
+}
+
+fs::path main_output(const Invocation& call) {
+  const std::vector<OutputFile> files = output_files(call);
+  return files.empty() ? fs::path() : file_setting(call.config, files.front().key);
+}
+
 fs::path checkpoint_path(const Invocation& call, const std::string& hash) {
   if (call.config.has("checkpoint.file")) return file_setting(call.config, "checkpoint.file");
-  fs::path output = call.iterates() ? result_of(call) : file_setting(call.config, "output.file");
+  fs::path output = call.iterates() ? result_of(call) : main_output(call);
   if (output.empty()) return fs::current_path() / fmt::format("{}-{}.checkpoint.h5", call.app, hash);
   // Other endings may be all that tells two runs apart, as in run.1 and run.2.
   if (output.extension() == ".nc") output.replace_extension();
@@ -224,9 +256,11 @@ fs::path checkpoint_path(const Invocation& call, const std::string& hash) {
 RunFiles plan_files(const Invocation& call, const std::string& hash, const Schedule& schedule,
                     const std::optional<Resumption>& resumption, Claims& claims) {
   RunFiles files;
+  for (const OutputFile& file : output_files(call)) files.outputs.push_back({file});
   call.comm.on_root([&] { files = Planner(call, hash, schedule, resumption).plan(claims); },
                     "rank 0 to check the files");
   call.comm.broadcast(std::as_writable_bytes(std::span(&files.plan, 1)));
+  for (OutputTarget& output : files.outputs) call.comm.broadcast(std::as_writable_bytes(std::span(&output.plan, 1)));
   return files;
 }
 

@@ -2,58 +2,17 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <set>
 #include <utility>
 
 #include "core/build_config.hpp"
-#include "core/driver/detail/console.hpp"
 #include "core/driver/detail/targets.hpp"
-#include "core/driver/detail/wall_clock.hpp"
 
 namespace millrace::detail {
-namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double seconds_between_commits = 1;
-
-RecordVariable variable_of(const StoredField& field, ElementType real_type) {
-  const FieldInfo& info = field.info;
-  const bool is_real = field.array.type == ElementType::float32 || field.array.type == ElementType::float64;
-  RecordVariable variable{.name = info.name,
-                          .type = is_real ? real_type : field.array.type,
-                          .per_record = info.output == Output::every_record};
-  for (const Axis& axis : info.axes) variable.dimensions.push_back(axis.dimension);
-  if (!info.units.empty()) variable.attributes.push_back({"units", info.units});
-  if (!info.long_name.empty()) variable.attributes.push_back({"long_name", info.long_name});
-  if (!info.standard_name.empty()) variable.attributes.push_back({"standard_name", info.standard_name});
-  variable.attributes.insert(variable.attributes.end(), info.attributes.begin(), info.attributes.end());
-  return variable;
-}
-
-RecordLayout layout_of(const Invocation& call, const State& state) {
-  const bool single = call.config.text("output.precision") == "single";
-  RecordLayout layout;
-  std::set<std::string> used;
-  for (const StoredField& field : state.fields()) {
-    if (field.info.output == Output::none) continue;
-    layout.variables.push_back(variable_of(field, single ? ElementType::float32 : ElementType::float64));
-    for (const Axis& axis : field.info.axes) used.insert(axis.dimension);
-  }
-  for (const Dimension& dimension : state.dimensions()) {
-    if (used.contains(dimension.name) || !dimension.coordinates.empty()) layout.dimensions.push_back(dimension);
-  }
-  layout.attributes = {{"source", call.app + " " MILLRACE_VERSION},
-                       {"millrace_version", std::string(MILLRACE_VERSION)},
-                       {"millrace_settings", call.config.to_toml()}};
-  layout.attributes.insert(layout.attributes.end(), state.attributes().begin(), state.attributes().end());
-  return layout;
-}
-
-}  // namespace
-
-RunStore::RunStore(const Invocation& call, const State& state, RunFiles files, std::int64_t first_step)
+RunStore::RunStore(const Invocation& call, const State& state, const std::vector<OutputContents>& contents,
+                   RunFiles files, std::int64_t first_step)
     : files_(std::move(files)),
       replaced_checkpoint_(resolved(files_.checkpoint).string() + ".replaced"),
       header_{call.app, MILLRACE_VERSION, files_.run_id, call.config.to_toml()} {
@@ -61,52 +20,21 @@ RunStore::RunStore(const Invocation& call, const State& state, RunFiles files, s
     if (field.info.checkpoint) checkpoint_fields_.push_back(checkpoint_field(field));
   }
   if (files_.plan.first_checkpointed) checkpoint_step_ = first_step;
-  if (!files_.plan.has_output) return;
   // The job that set it aside was killed.
   old_checkpoint_aside_ =
-      files_.plan.first_checkpointed && files_.records != files_.output && is_present(replaced_checkpoint_);
-
-  const RecordLayout layout = layout_of(call, state);
-  output_ = files_.plan.appends ? RecordFile::reopen(files_.records, layout)
-                                : RecordFile::create(files_.records, layout, files_.run_id);
-  if (files_.plan.appends) {
-    const std::size_t before = output_->contents().steps.size();
-    output_->keep_through(first_step);
-    committed_records_ = std::ssize(output_->contents().steps);
-    if (output_->contents().steps.size() < before) {
-      notice(fmt::format("dropped the records after step {} from {}", first_step, files_.records.string()));
-    }
-    output_->set_attributes(layout.attributes);
-    uncommitted_ = true;
+      files_.plan.first_checkpointed && files_.replaces_output() && is_present(replaced_checkpoint_);
+  for (std::size_t file = 0; file < files_.outputs.size(); ++file) {
+    const OutputTarget& target = files_.outputs[file];
+    outputs_.emplace_back(target, layout_of(call, target.file, contents[file]), files_.run_id, first_step);
   }
-  if (first_step > 0) output_->set_attributes({{checkpointed_attribute, std::int64_t{1}}});
-  marked_checkpointed_ = first_step > 0;
-}
-
-void RunStore::write_output(const StoredField& field, Slab slab, const void* data) {
-  output_->write(field.info.name, slab, field.array.type, data);
-}
-
-void RunStore::end_record(const Clock& clock) {
-  output_->end_record(clock.step, clock.time);
-  uncommitted_ = true;
-  commit_when_due();
 }
 
 void RunStore::commit_when_due() {
-  if (wall_seconds() >= next_commit_) commit();
-}
-
-void RunStore::commit() {
-  if (!uncommitted_) return;
-  output_->commit();
-  uncommitted_ = false;
-  committed_records_ = std::ssize(output_->contents().steps);
-  next_commit_ = wall_seconds() + seconds_between_commits;
+  for (OutputStore& output : outputs_) output.commit_when_due();
 }
 
 void RunStore::begin_checkpoint(const Position& position) {
-  commit();
+  for (OutputStore& output : outputs_) output.commit();
   header_.values = values_of(position);
   checkpoint_.emplace(files_.checkpoint, header_, checkpoint_fields_);
 }
@@ -120,10 +48,7 @@ void RunStore::end_checkpoint(std::int64_t step) {
   checkpoint_.reset();
   checkpoint_step_ = step;
   if (std::exchange(files_.replaces_checkpoint, false)) set_old_checkpoint_aside();
-  if (!output_ || marked_checkpointed_) return;
-  output_->set_attributes({{checkpointed_attribute, std::int64_t{1}}});
-  marked_checkpointed_ = true;
-  uncommitted_ = true;
+  for (OutputStore& output : outputs_) output.mark_checkpointed();
 }
 
 void RunStore::set_old_checkpoint_aside() {
@@ -148,9 +73,9 @@ std::string RunStore::bring_old_checkpoint_back() {
 }
 
 void RunStore::close() {
-  commit();
-  output_.reset();
-  if (files_.records != files_.output) move_file(files_.records, files_.output);
+  // No file replaces an earlier run's until all are safe.
+  for (OutputStore& output : outputs_) output.commit();
+  for (OutputStore& output : outputs_) output.close();
   old_checkpoint_aside_ = false;
   std::error_code ignored;
   if (checkpoint_step_) fs::remove(replaced_checkpoint_, ignored);
@@ -158,17 +83,8 @@ void RunStore::close() {
 
 std::string RunStore::abandon() {
   checkpoint_.reset();
-  try {
-    if (output_) commit();
-  } catch (const std::exception&) {
-    uncommitted_ = false;  // The output itself has failed, and stays as of its last commit.
-  }
-  output_.reset();
   std::string kept;
-  if (committed_records_ > 0) {
-    kept += fmt::format("\nThe records so far ({}) are in {}", committed_records_, files_.records.string());
-    kept += files_.records == files_.output ? "." : fmt::format("; {} is unchanged.", files_.output.string());
-  }
+  for (OutputStore& output : outputs_) kept += output.abandon();
   if (std::exchange(old_checkpoint_aside_, false)) kept += bring_old_checkpoint_back();
   if (checkpoint_step_) {
     kept += fmt::format("\nThe last good checkpoint is {}, of step {}.", files_.checkpoint.string(), *checkpoint_step_);

@@ -7,10 +7,11 @@
 #include <vector>
 
 #include "core/driver/detail/invocation.hpp"
+#include "core/driver/detail/output_contents.hpp"
+#include "core/driver/detail/output_store.hpp"
 #include "core/driver/detail/resumption.hpp"
 #include "core/driver/detail/run_files.hpp"
 #include "core/io/detail/checkpoint_file.hpp"
-#include "core/io/detail/record_file.hpp"
 #include "core/state/state.hpp"
 
 namespace millrace::detail {
@@ -23,12 +24,11 @@ inline CheckpointField checkpoint_field(const StoredField& field) {
 /// thread at a time uses it.
 class RunStore {
  public:
-  /// Opens the output, and drops its records after `first_step`.
-  RunStore(const Invocation& call, const State& state, RunFiles files, std::int64_t first_step);
+  /// Opens the outputs, and drops their records after `first_step`.
+  RunStore(const Invocation& call, const State& state, const std::vector<OutputContents>& contents, RunFiles files,
+           std::int64_t first_step);
 
-  void write_output(const StoredField& field, Slab slab, const void* data);
-  void end_record(const Clock& clock);
-  /// Commits waiting records, unless the last commit was a moment ago.
+  OutputStore& output(std::size_t file) { return outputs_[file]; }
   void commit_when_due();
 
   /// Commits the records first, since a restart counts on them.
@@ -36,15 +36,12 @@ class RunStore {
   void write_checkpoint(const StoredField& field, Slab slab, const void* data);
   void end_checkpoint(std::int64_t step);
 
-  /// For a run that ends or stops cleanly: the output takes its name.
+  /// For a run that ends or stops cleanly: the outputs take their names.
   void close();
   /// For a run that has failed: saves what can be saved, and returns lines that say what there is.
   std::string abandon();
 
-  [[nodiscard]] std::int64_t records() const { return committed_records_; }
-
  private:
-  void commit();
   void set_old_checkpoint_aside();
   /// Renames this run's checkpoints to make way. Returns a line that says where the old one is.
   std::string bring_old_checkpoint_back();
@@ -53,14 +50,10 @@ class RunStore {
   std::filesystem::path replaced_checkpoint_;
   CheckpointHeader header_;
   std::vector<CheckpointField> checkpoint_fields_;
-  std::optional<RecordFile> output_;
+  std::vector<OutputStore> outputs_;
   std::optional<CheckpointWriter> checkpoint_;
   std::optional<std::int64_t> checkpoint_step_;
-  std::int64_t committed_records_ = 0;
-  bool uncommitted_ = false;
-  bool marked_checkpointed_ = false;
   bool old_checkpoint_aside_ = false;
-  double next_commit_ = 0;
 };
 
 }  // namespace millrace::detail

@@ -12,13 +12,6 @@ namespace {
 /// How far a step may fall short of a time, in steps, and still count as having reached it.
 double slack(double steps) { return 1e-6 + 1e-15 * std::abs(steps); }
 
-Cadence read_cadence(const Config& config, const std::string& table) {
-  Cadence cadence;
-  if (config.has(table + ".every")) cadence.every = config.duration(table + ".every");
-  if (config.has(table + ".every_steps")) cadence.every_steps = config.integer(table + ".every_steps");
-  return cadence;
-}
-
 std::int64_t read_last_step(const Config& config, const Timeline& timeline) {
   if (config.has("time.steps")) return config.integer("time.steps");
   if (!config.has("time.duration")) throw InputError("the run has no length: set time.duration or time.steps");
@@ -43,15 +36,21 @@ Timeline Timeline::with_dt_from(std::int64_t step, double new_dt) const {
 
 bool Cadence::due(std::int64_t step, const Timeline& timeline) const {
   if (every_steps > 0) return step % every_steps == 0;
-  if (every <= timeline.dt) return every > 0;
-  const auto periods_by = [&](std::int64_t end) {
-    return std::floor((timeline.time_at(end) + slack(static_cast<double>(end)) * timeline.dt) / every);
-  };
-  return periods_by(step) > periods_by(step - 1);
+  if (every <= 0) return false;
+  if (every <= timeline.dt && timeline.time_at(step - 1) >= start) return true;
+  return periods_by(step, timeline) > periods_by(step - 1, timeline);
 }
 
-bool Schedule::record_due(std::int64_t step) const {
-  return step == 0 || (records.is_set() ? records.due(step, timeline) : step == last_step);
+double Cadence::periods_by(std::int64_t step, const Timeline& timeline) const {
+  const double time = timeline.time_at(step) + slack(static_cast<double>(step)) * timeline.dt;
+  return std::max(std::floor((time - start) / every), 0.0);
+}
+
+Cadence read_cadence(const Config& config, const std::string& table) {
+  Cadence cadence;
+  if (config.has(table + ".every")) cadence.every = config.duration(table + ".every");
+  if (config.has(table + ".every_steps")) cadence.every_steps = config.integer(table + ".every_steps");
+  return cadence;
 }
 
 Schedule read_schedule(const Config& config, std::int64_t first_step, const Timeline& past) {
@@ -59,7 +58,6 @@ Schedule read_schedule(const Config& config, std::int64_t first_step, const Time
   schedule.timeline = past.with_dt_from(first_step, config.duration("time.dt"));
   schedule.first_step = first_step;
   schedule.last_step = read_last_step(config, schedule.timeline);
-  schedule.records = read_cadence(config, "output");
   schedule.checkpoints = read_cadence(config, "checkpoint");
   return schedule;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "core/config/config.hpp"
 #include "core/driver/module.hpp"
@@ -29,20 +30,23 @@ struct Timeline {
 struct Cadence {
   double every = 0;
   std::int64_t every_steps = 0;
+  double start = 0;  ///< The time from which `every` counts.
 
   [[nodiscard]] bool is_set() const { return every > 0 || every_steps > 0; }
   /// Whether `step` is the first at or past a multiple of the period.
   [[nodiscard]] bool due(std::int64_t step, const Timeline& timeline) const;
+  /// How many periods of `every` have ended by that step.
+  [[nodiscard]] double periods_by(std::int64_t step, const Timeline& timeline) const;
 };
+
+/// From the keys `every` and `every_steps` of a table.
+Cadence read_cadence(const Config& config, const std::string& table);
 
 struct Schedule {
   Timeline timeline;
   std::int64_t first_step = 0;  ///< Of this job.
   std::int64_t last_step = 0;
-  Cadence records;
   Cadence checkpoints;
-
-  [[nodiscard]] bool record_due(std::int64_t step) const;
 };
 
 /// For a job that starts at `first_step`, which was reached along `past`. The last step may lie before the first.

@@ -26,9 +26,18 @@ struct Run {
   std::optional<Resumption> resumption;
 };
 
-void note_settings(const Config& config, const Schedule& schedule) {
-  if (schedule.records.is_set() && !config.has("output.file"))
+void note_outputs(const Invocation& call, const Schedule& schedule) {
+  const Config& config = call.config;
+  if (!config.has("output.file") && (read_cadence(config, "output").is_set() || config.has("output.variables")))
     notice("there is no output.file, so no records are written");
+  for (const OutputFile& file : output_files(call)) {
+    if (!file.means || file.first_sample <= schedule.timeline.time_at(schedule.last_step) + schedule.timeline.dt / 2)
+      continue;
+    notice(concat("the run ends before the first sample for ", file.key, ", at ", duration_text(file.first_sample)));
+  }
+}
+
+void note_settings(const Config& config, const Schedule& schedule) {
   if (!config.has("time.duration") || schedule.last_step == schedule.first_step) return;
   const double end = schedule.timeline.time_at(schedule.last_step);
   if (end - config.duration("time.duration") > 1e-3 * schedule.timeline.dt) {
@@ -43,7 +52,7 @@ Schedule schedule_of(const Invocation& call, const std::optional<Resumption>& re
     const bool periodic = call.config.has("checkpoint.every_steps");
     const Cadence checkpoints{.every_steps = periodic ? call.config.integer("checkpoint.every_steps") : 0};
     return {
-        .timeline = {}, .first_step = start.step, .last_step = start.step, .records = {}, .checkpoints = checkpoints};
+        .timeline = {}, .first_step = start.step, .last_step = start.step, .checkpoints = checkpoints};
   }
   Schedule schedule = read_schedule(call.config, start.step, start.timeline);
   if (schedule.last_step < start.step && !call.restarts_automatically()) {
@@ -53,11 +62,16 @@ Schedule schedule_of(const Invocation& call, const std::optional<Resumption>& re
                duration_text(start.timeline.time_at(start.step)), "); a run's length counts from its original start"));
   }
   schedule.last_step = std::max(schedule.last_step, start.step);
+  for (const std::string& name : call.config.tables("output")) {
+    const std::string key = concat("output.", name, ".file");
+    if (!call.config.given(key)) call.config.reject(key, concat("the table output.", name, " needs a file"));
+  }
+  if (call.is_root()) note_outputs(call, schedule);
   if (call.is_root()) note_settings(call.config, schedule);
   return schedule;
 }
 
-Summary summary_of(const Invocation& call, const Schedule& schedule, const Outcome& outcome) {
+Summary summary_of(const Invocation& call, const Schedule& schedule, const Outcome& outcome, int members = 1) {
   const double seconds = outcome.seconds_per_step.value_or(std::numeric_limits<double>::quiet_NaN());
   Summary summary;
   summary.set("finished", outcome.stopped_by.empty());
@@ -68,6 +82,7 @@ Summary summary_of(const Invocation& call, const Schedule& schedule, const Outco
   summary.set("dt", schedule.timeline.dt);
   summary.set("simulated_seconds", schedule.timeline.time_at(outcome.step));
   summary.set("simulated_years_per_day", schedule.timeline.dt / seconds / days_per_year);
+  if (members > 1) summary.set("ensemble_years_per_day", members * schedule.timeline.dt / seconds / days_per_year);
   return summary;
 }
 
@@ -76,13 +91,15 @@ std::string place_in_run(const Invocation& call, const Schedule& schedule, std::
   return call.iterates() ? place : concat(place, " (", duration_text(schedule.timeline.time_at(step)), ")");
 }
 
-void print_outcome(const Invocation& call, const Run& run, const Outcome& outcome, std::int64_t records) {
+void print_outcome(const Invocation& call, const Run& run, const Outcome& outcome, Archive& archive) {
   std::string text = outcome.stopped_by.empty() ? "Finished" : "Stopped by " + outcome.stopped_by;
   text += concat(" at ", place_in_run(call, run.schedule, outcome.step), " after ", duration_text(wall_seconds()));
   if (outcome.seconds_per_step) text += concat(", ", duration_text(*outcome.seconds_per_step), " per step");
   text += "\n";
-  if (run.files.plan.has_output) {
-    text += concat("Output: ", run.files.output.string(), " (", records, records == 1 ? " record)\n" : " records)\n");
+  for (std::size_t file = 0; file < run.files.outputs.size(); ++file) {
+    const std::int64_t records = archive.records(file);
+    text += concat("Output: ", run.files.outputs[file].name.string(), " (", records,
+                   records == 1 ? " record)\n" : " records)\n");
   }
   if (outcome.checkpointed) text += concat("Checkpoint: ", run.files.checkpoint.string(), "\n");
   if (!outcome.stopped_by.empty()) {
@@ -129,6 +146,25 @@ void take_length(const Invocation& call, const IterativeModule& module, Schedule
   schedule.last_step = std::max(module.last_step(), schedule.first_step);
 }
 
+std::vector<OutputContents> contents_of(const Invocation& call, const RunFiles& files, const Module& module,
+                                        const State& state) {
+  const auto* const composing = dynamic_cast<const OutputModule*>(&module);
+  std::vector<OutputContents> contents;
+  for (const OutputTarget& output : files.outputs) {
+    contents.push_back(composing != nullptr ? composing->contents(contents.size())
+                                            : chosen_contents(state, call.config, output.file));
+  }
+  return contents;
+}
+
+void restore(Run& run, Module& module, Stream& stream, Archive& archive) {
+  auto* const composing = dynamic_cast<OutputModule*>(&module);
+  archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr,
+                  [&](const std::string& field) { return composing != nullptr && composing->is_optional(field); });
+  run.resumption->reader.reset();
+  if (composing != nullptr) composing->resume(stream, run.schedule.timeline.clock_at(run.schedule.first_step));
+}
+
 void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream, Archive& archive) {
   const Region region("millrace::driver::initial_state", stream);
   auto* const iterative = dynamic_cast<IterativeModule*>(&module);
@@ -137,8 +173,7 @@ void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream
     recording->attach({archive.writer(), run.files.checkpoint, hash, call.restarts_automatically()});
   }
   if (run.resumption) {
-    archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr);
-    run.resumption->reader.reset();
+    restore(run, module, stream, archive);
     if (iterative != nullptr) iterative->resume(stream);
   } else {
     module.initialize(stream);
@@ -148,7 +183,11 @@ void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream
     print_message(concat("Resuming from ", run.resumption->file.string(), " at ",
                          place_in_run(call, run.schedule, run.schedule.first_step), "\n"));
   }
-  if (run.files.plan.has_output && !run.files.plan.appends) module.prepare_output(stream);
+  std::vector<std::size_t> new_files;  // They take their constant fields now.
+  for (std::size_t file = 0; file < run.files.outputs.size(); ++file) {
+    if (!run.files.outputs[file].plan.appends) new_files.push_back(file);
+  }
+  if (!new_files.empty()) prepare_records(module, stream, new_files);
   archive.open(run.schedule.first_step);
 }
 
@@ -161,12 +200,13 @@ int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
     const Region region("millrace::driver::set_up");
     return factory.create(context, state);
   }();
-  Archive archive(call, state, run.files, context.stream);
+  Archive archive(call, state, contents_of(call, run.files, *module, state), run.files, context.stream);
   const FenceAtExit fence(context.stream);
   fill_state(call, run, *module, context.stream, archive);
 
-  const Outcome outcome = StepLoop(call, run.schedule, run.files.plan, *module, context.stream, archive).run();
-  Summary summary = summary_of(call, run.schedule, outcome);
+  const Outcome outcome = StepLoop(call, run.schedule, run.files, *module, context.stream, archive).run();
+  const auto* const composing = dynamic_cast<const OutputModule*>(module.get());
+  Summary summary = summary_of(call, run.schedule, outcome, composing != nullptr ? composing->members() : 1);
   if (auto* const iterative = dynamic_cast<IterativeModule*>(module.get())) {
     take_length(call, *iterative, run.schedule);
     iterative->finish(context.stream, !outcome.stopped_by.empty(), summary);
@@ -175,7 +215,7 @@ int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
       return exit_done;
     }
   }
-  if (call.is_root()) print_outcome(call, run, outcome, archive.records());
+  if (call.is_root()) print_outcome(call, run, outcome, archive);
   job.report(summary);
   return outcome.stopped_by.empty() ? exit_done : exit_stopped;
 }
@@ -183,7 +223,8 @@ int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
 }  // namespace
 
 int simulate(Invocation& call, const ModuleFactories& factories) {
-  const std::string hash = settings_hash(call.config);
+  if (factories.double_precision.hooks != nullptr) call.hooks = factories.double_precision.hooks();
+  const std::string hash = settings_hash(call.config, call.hooks);
   Claims claims;
   Run run;
   run.resumption = find_resumption(call, claims);

@@ -1,5 +1,7 @@
 #include "core/driver/detail/snapshot.hpp"
 
+#include <algorithm>
+
 #include "core/comm/detail/strided_array.hpp"
 #include "core/driver/detail/run_store.hpp"
 
@@ -32,6 +34,12 @@ void send_parts(const Communicator& comm, const Snapshot::Entry& entry, const Sl
     comm.send(packed, rank, restore_tag, requests);
     requests.wait("a rank to take its part of the checkpoint");
   }
+}
+
+bool lacks(const Communicator& comm, const CheckpointReader* checkpoint, const StoredField& field) {
+  const bool absent =
+      checkpoint != nullptr && std::ranges::count(checkpoint->fields(), field.info.name, &CheckpointField::name) == 0;
+  return comm.all_reduce(absent ? 1 : 0, ReduceOp::max, "the fields of the checkpoint") != 0;
 }
 
 void read_parts(const Communicator& comm, const CheckpointReader* checkpoint, const Snapshot::Entry& entry) {
@@ -102,8 +110,10 @@ void Snapshot::capture(Stream& compute, Stream& copy) {
   copy.record(captured_);
 }
 
-void Snapshot::restore(const Communicator& comm, const CheckpointReader* checkpoint, Stream& compute) {
+void Snapshot::restore(const Communicator& comm, const CheckpointReader* checkpoint, Stream& compute,
+                       const IsOptional& is_optional) {
   for (const Entry& entry : entries_) {
+    if (is_optional && is_optional(entry.field->info.name) && lacks(comm, checkpoint, *entry.field)) continue;
     read_parts(comm, checkpoint, entry);
     const StoredField& field = *entry.field;
     if (!field.is_packed()) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "core/comm/communicator.hpp"
@@ -13,6 +15,9 @@ namespace millrace::detail {
 
 /// Bounds the memory that rank 0 needs for other ranks' data.
 inline constexpr std::size_t slab_bytes = std::size_t{4} << 20;
+
+/// Whether a checkpoint may lack the field of that name. None may if it is empty.
+using IsOptional = std::function<bool(const std::string&)>;
 
 /// This rank's parts of some fields, packed in pinned memory.
 class Snapshot {
@@ -38,7 +43,8 @@ class Snapshot {
   [[nodiscard]] const Event& captured() const { return captured_; }
 
   /// Collective. Fills the fields from a checkpoint, which only rank 0 passes, and waits.
-  void restore(const Communicator& comm, const CheckpointReader* checkpoint, Stream& compute);
+  void restore(const Communicator& comm, const CheckpointReader* checkpoint, Stream& compute,
+               const IsOptional& is_optional);
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Of all ranks together.

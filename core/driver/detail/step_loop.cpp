@@ -15,14 +15,21 @@ constexpr double most_steps_between_agreements = 50;
 
 }  // namespace
 
-StepLoop::StepLoop(const Invocation& call, const Schedule& schedule, const StoragePlan& plan, Module& module,
+void prepare_records(Module& module, Stream& stream, std::span<const std::size_t> files) {
+  if (auto* const composing = dynamic_cast<OutputModule*>(&module)) return composing->prepare_records(stream, files);
+  module.prepare_output(stream);
+}
+
+StepLoop::StepLoop(const Invocation& call, const Schedule& schedule, const RunFiles& files, Module& module,
                    Stream& stream, Archive& archive)
     : call_(call),
       schedule_(schedule),
-      plan_(plan),
+      plan_(files.plan),
+      outputs_(files.outputs),
       module_(module),
       iterative_(dynamic_cast<const IterativeModule*>(&module)),
       recording_(dynamic_cast<RecordingModule*>(&module)),
+      composing_(dynamic_cast<const OutputModule*>(&module)),
       stream_(stream),
       archive_(archive),
       step_(schedule.first_step),
@@ -34,7 +41,8 @@ StepLoop::StepLoop(const Invocation& call, const Schedule& schedule, const Stora
       last_checkpoint_wall_(wall_seconds()),
       timed_from_step_(step_),
       timed_from_wall_(wall_seconds()) {
-  if (plan.first_checkpointed) checkpointed_step_ = step_;
+  wanted_files_.reserve(outputs_.size());
+  if (plan_.first_checkpointed) checkpointed_step_ = step_;
 }
 
 Outcome StepLoop::run() {
@@ -78,13 +86,31 @@ void StepLoop::advance() {
 void StepLoop::attend() {
   archive_.poll();
   if (step_ >= next_agreement_) agree();
-  const bool first = step_ == schedule_.first_step;
-  const bool record_wanted = plan_.has_output && (first ? plan_.first_record : schedule_.record_due(step_));
-  if (record_wanted || checkpoint_wanted()) {
+  list_wanted_records();
+  if (!wanted_files_.empty() || checkpoint_wanted()) {
     check();
-    store(record_wanted);
+    store();
   } else if (at_end() || step_ % std::max(module_.steps_between_checks(), std::int64_t{1}) == 0) {
     check();
+  }
+}
+
+std::optional<RecordStamp> StepLoop::wanted_record(std::size_t file) const {
+  const OutputTarget& output = outputs_[file];
+  const bool first = step_ == schedule_.first_step;
+  if (first && !output.plan.first_record) return std::nullopt;
+  const bool due = output.file.record_due(step_, schedule_);
+  const Clock clock = schedule_.timeline.clock_at(step_);
+  if (!output.file.means) return first || due ? std::optional(RecordStamp{clock}) : std::nullopt;
+  if (!due && !at_end() && !stopping()) return std::nullopt;
+  const std::optional<TimeSpan> span = composing_->averaged_span(clock);
+  return span ? std::optional(RecordStamp{clock, span, !due}) : std::nullopt;
+}
+
+void StepLoop::list_wanted_records() {
+  wanted_files_.clear();
+  for (std::size_t file = 0; file < outputs_.size(); ++file) {
+    if (wanted_record(file)) wanted_files_.push_back(file);
   }
 }
 
@@ -93,7 +119,10 @@ StepLoop::Busy StepLoop::agree() {
   enum Item : std::size_t { signal, out_of_time, overdue, failed, record_busy, checkpoint_busy, interval, items };
   std::array<std::int64_t, items> votes{};
   votes[signal] = stop_signal();
-  votes[record_busy] = archive_.record_busy() ? 1 : 0;
+  for (std::size_t file = 0; file < outputs_.size(); ++file) {
+    // This very vote may stop the job, and so call for a mean.
+    if ((outputs_[file].file.means || wanted_record(file)) && archive_.record_busy(file)) votes[record_busy] = 1;
+  }
   votes[checkpoint_busy] = archive_.checkpoint_busy() ? 1 : 0;
   if (call_.is_root()) {
     votes[failed] = archive_.failed() ? 1 : 0;
@@ -130,7 +159,7 @@ bool StepLoop::checkpoint_wanted() const {
 }
 
 /// The checkpoint goes first, also if the reason for it arises while the record waits for the writer.
-void StepLoop::store(bool record_wanted) {
+void StepLoop::store() {
   const Region region("millrace::driver::snapshot", Work::output());
   for (Sleeper sleeper;; sleeper.pause()) {
     archive_.poll();
@@ -143,10 +172,14 @@ void StepLoop::store(bool record_wanted) {
       checkpoint_overdue_ = false;
       last_checkpoint_wall_ = wall_seconds();
     }
-    if (!record_wanted) return;
+    list_wanted_records();
+    if (wanted_files_.empty()) return;
     if (busy.record) continue;
-    module_.prepare_output(stream_);
-    archive_.start_record(schedule_.timeline.clock_at(step_));
+    archive_.release_output_fields();
+    prepare_records(module_, stream_, wanted_files_);
+    for (const std::size_t file : wanted_files_) {
+      if (const std::optional<RecordStamp> stamp = wanted_record(file)) archive_.start_record(file, *stamp);
+    }
     return;
   }
 }

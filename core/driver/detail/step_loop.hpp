@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "core/driver/detail/archive.hpp"
 #include "core/driver/detail/progress.hpp"
@@ -21,10 +23,13 @@ struct Outcome {
   std::optional<double> seconds_per_step{};  ///< In the steady state. Nothing if there was no step.
 };
 
+/// Has the module fill the fields of these output files.
+void prepare_records(Module& module, Stream& stream, std::span<const std::size_t> files);
+
 /// Steps a module from the schedule's first step, and stores its state when that is due.
 class StepLoop {
  public:
-  StepLoop(const Invocation& call, const Schedule& schedule, const StoragePlan& plan, Module& module, Stream& stream,
+  StepLoop(const Invocation& call, const Schedule& schedule, const RunFiles& files, Module& module, Stream& stream,
            Archive& archive);
 
   /// Collective. Returns when the run is finished or must stop, and all is committed.
@@ -41,7 +46,10 @@ class StepLoop {
   Busy agree();
   [[nodiscard]] std::int64_t steps_until_next_agreement() const;
   [[nodiscard]] bool checkpoint_wanted() const;
-  void store(bool record_wanted);
+  /// What the present step adds to that file, if anything.
+  [[nodiscard]] std::optional<RecordStamp> wanted_record(std::size_t file) const;
+  void list_wanted_records();
+  void store();
   void check();
   void report_progress();
   [[nodiscard]] double seconds_per_step() const;
@@ -51,9 +59,11 @@ class StepLoop {
   const Invocation& call_;
   Schedule schedule_;  // An IterativeModule may move its last step.
   const StoragePlan& plan_;
+  const std::vector<OutputTarget>& outputs_;
   Module& module_;
   const IterativeModule* iterative_;  // The same, or null.
   RecordingModule* recording_;        // Likewise.
+  const OutputModule* composing_;  // Likewise.
   Stream& stream_;
   Archive& archive_;
 
@@ -61,6 +71,7 @@ class StepLoop {
   std::int64_t step_;
   std::int64_t next_agreement_;
   std::optional<std::int64_t> checkpointed_step_;
+  std::vector<std::size_t> wanted_files_;
   int signal_ = 0;
   bool out_of_time_ = false;
   bool checkpoint_overdue_ = false;

@@ -82,10 +82,14 @@ Dataset Dataset::create(hid_t group, const std::string& name, const DatasetPlan&
   if (!plan.chunk.empty()) {
     checked(H5Pset_chunk(creation.id(), static_cast<int>(plan.chunk.size()), sizes_of(plan.chunk).data()));
   }
+  if (plan.compression > 0) {
+    checked(H5Pset_shuffle(creation.id()));
+    checked(H5Pset_deflate(creation.id(), static_cast<unsigned>(plan.compression)));
+  }
   if (plan.checksums) checked(H5Pset_fletcher32(creation.id()));
   return Dataset(
       Handle(H5Dcreate2(group, name.c_str(), native_type(plan.type), make_space(plan.shape, plan.growing).id(),
-                        H5P_DEFAULT, creation.id(), access_with_cache(plan.checksums).id())));
+                        H5P_DEFAULT, creation.id(), access_with_cache(plan.checksums || plan.compression > 0).id())));
 }
 
 Dataset Dataset::open(hid_t group, const std::string& name) {
@@ -98,6 +102,12 @@ Dataset Dataset::open(hid_t group, const std::string& name) {
     handle = open_with_cache(true);
   }
   return Dataset(std::move(handle));
+}
+
+void Dataset::mark_missing(double value) const {
+  const Handle attribute(
+      H5Acreate2(id(), "_FillValue", native_type(type_), make_space({1}).id(), H5P_DEFAULT, H5P_DEFAULT));
+  checked(H5Awrite(attribute.id(), H5T_NATIVE_DOUBLE, &value));
 }
 
 void Dataset::set_length(std::int64_t length) {

@@ -14,9 +14,10 @@ struct DatasetPlan {
   Shape chunk{};           ///< None: contiguous.
   bool growing = false;    ///< Whether the first axis is unlimited. Needs chunks.
   bool checksums = false;  ///< Needs chunks.
+  int compression = 0;     ///< The level of deflate, after shuffling. Needs chunks.
 };
 
-/// An array in a file. It has no fill values, and without checksums data go from the caller's memory straight to disk.
+/// An array in a file. It has no fill values, and without filters data go from the caller's memory straight to disk.
 class Dataset {
  public:
   static Dataset create(hid_t group, const std::string& name, const DatasetPlan& plan);
@@ -25,6 +26,9 @@ class Dataset {
   [[nodiscard]] hid_t id() const { return handle_.id(); }
   [[nodiscard]] ElementType type() const { return type_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
+
+  /// Sets netCDF's _FillValue, which has the type of the array.
+  void mark_missing(double value) const;
 
   /// Sets the length of the first axis.
   void set_length(std::int64_t length);

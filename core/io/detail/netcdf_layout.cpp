@@ -22,11 +22,13 @@ using Scales = std::map<std::string, Dataset>;
 constexpr std::int64_t chunk_bytes = 1 << 20;  // What a reader's default chunk cache holds.
 constexpr std::int64_t scalars_per_chunk = 512;
 
-hdf5::DatasetPlan record_plan(ElementType type, Shape shape) {
+hdf5::DatasetPlan record_plan(ElementType type, Shape shape, int compression = 0) {
+  // Scalars share a chunk, which would be compressed and stored anew with each commit.
+  if (shape.empty()) compression = 0;
   Shape chunk = contiguous_chunks(shape, chunk_bytes / static_cast<std::int64_t>(element_size(type)));
   chunk.insert(chunk.begin(), shape.empty() ? scalars_per_chunk : 1);
   shape.insert(shape.begin(), 0);
-  return {.type = type, .shape = shape, .chunk = chunk, .growing = true};
+  return {.type = type, .shape = shape, .chunk = chunk, .growing = true, .compression = compression};
 }
 
 void add_scale(Scales& scales, const std::string& name, Dataset dataset, const std::string& label) {
@@ -44,6 +46,7 @@ void define_time(hid_t file, const RecordLayout& layout, Scales& scales) {
   Attributes attributes{{"standard_name", "time"}, {"long_name", "time"}, {"units", layout.time_units}, {"axis", "T"}};
   if (!layout.calendar.empty()) attributes.push_back({"calendar", layout.calendar});
   hdf5::write_attributes(scales.at("time").id(), attributes);
+  hdf5::write_attributes(scales.at("time").id(), layout.time_attributes);
 }
 
 void define_dimension(hid_t file, const Dimension& dimension, Scales& scales) {
@@ -62,25 +65,55 @@ void define_dimension(hid_t file, const Dimension& dimension, Scales& scales) {
   hdf5::write_attributes(scale.id(), dimension.attributes);
 }
 
-void define_variable(hid_t file, const RecordVariable& variable, const Shape& shape, const Scales& scales) {
-  const Dataset dataset =
-      Dataset::create(file, variable.name,
-                      variable.per_record ? record_plan(variable.type, shape)
-                                          : hdf5::DatasetPlan{.type = variable.type, .shape = shape});
+Dataset define_variable(hid_t file, const RecordVariable& variable, const RecordLayout& layout, const Scales& scales) {
+  const Shape shape = shape_in(layout, variable);
+  Dataset dataset = Dataset::create(file, variable.name,
+                                    variable.per_record ? record_plan(variable.type, shape, layout.compression)
+                                                        : hdf5::DatasetPlan{.type = variable.type, .shape = shape});
   unsigned axis = 0;
   if (variable.per_record) checked(H5DSattach_scale(dataset.id(), scales.at("time").id(), axis++));
   for (const std::string& name : variable.dimensions) {
     checked(H5DSattach_scale(dataset.id(), scales.at(name).id(), axis++));
   }
-  hdf5::write_attributes(dataset.id(), variable.attributes);
+  for (const Attribute& attribute : variable.attributes) {
+    if (attribute.name == "_FillValue") {
+      dataset.mark_missing(std::get<double>(attribute.value));
+    } else {
+      hdf5::write_attributes(dataset.id(), {attribute});
+    }
+  }
+  return dataset;
+}
+
+void define_constant(hid_t file, const RecordConstant& constant, const RecordLayout& layout, const Scales& scales) {
+  const Dataset dataset = define_variable(
+      file, {constant.name, constant.dimensions, ElementType::float64, false, constant.attributes}, layout, scales);
+  if (element_count(dataset.shape()) != std::ssize(constant.values))
+    throw std::invalid_argument(fmt::format(R"("{}" does not have the size of its dimensions)", constant.name));
+  dataset.write({}, dataset.shape(), ElementType::float64, constant.values.data());
+}
+
+/// The constants, and the dimensions that only they use.
+std::set<std::string> optional_names(const RecordLayout& layout) {
+  std::set<std::string> names;
+  for (const RecordConstant& constant : layout.constants) {
+    names.insert(constant.name);
+    names.insert(constant.dimensions.begin(), constant.dimensions.end());
+  }
+  for (const RecordVariable& variable : layout.variables) {
+    for (const std::string& dimension : variable.dimensions) names.erase(dimension);
+  }
+  return names;
 }
 
 void verify_names(hid_t file, const RecordLayout& layout) {
   std::set<std::string> wanted{"time", "step"};
   for (const Dimension& dimension : layout.dimensions) wanted.insert(dimension.name);
   for (const RecordVariable& variable : layout.variables) wanted.insert(variable.name);
+  const std::set<std::string> optional = optional_names(layout);
+  for (const std::string& name : optional) wanted.erase(name);
   for (const std::string& name : hdf5::member_names(file)) {
-    if (wanted.erase(name) == 0) throw StorageFault(fmt::format(R"(it has "{}", which this run does not write)", name));
+    if (wanted.erase(name) == 0 && !optional.contains(name)) throw StorageFault(fmt::format(R"(it has "{}", which this run does not write)", name));
   }
   if (!wanted.empty()) throw StorageFault(fmt::format(R"(it lacks "{}", which this run writes)", *wanted.begin()));
 }
@@ -125,10 +158,9 @@ void define_netcdf_layout(hid_t file, const RecordLayout& layout) {
   define_time(file, layout, scales);
   for (const Dimension& dimension : layout.dimensions) define_dimension(file, dimension, scales);
   const Attributes step_attributes{{"long_name", "number of time steps taken"}, {"units", "1"}};
-  define_variable(file, {.name = "step", .type = ElementType::int64, .attributes = step_attributes}, {}, scales);
-  for (const RecordVariable& variable : layout.variables) {
-    define_variable(file, variable, shape_in(layout, variable), scales);
-  }
+  define_variable(file, {.name = "step", .type = ElementType::int64, .attributes = step_attributes}, layout, scales);
+  for (const RecordVariable& variable : layout.variables) define_variable(file, variable, layout, scales);
+  for (const RecordConstant& constant : layout.constants) define_constant(file, constant, layout, scales);
 }
 
 void verify_netcdf_layout(hid_t file, const RecordLayout& layout, std::int64_t records) {
@@ -137,7 +169,10 @@ void verify_netcdf_layout(hid_t file, const RecordLayout& layout, std::int64_t r
   if (const auto units = hdf5::required_attribute<std::string>(time.id(), "units"); units != layout.time_units) {
     throw StorageFault(fmt::format(R"(its time is in "{}", but this run's is in "{}")", units, layout.time_units));
   }
-  for (const Dimension& dimension : layout.dimensions) verify_dimension(file, dimension);
+  const std::set<std::string> optional = optional_names(layout);
+  for (const Dimension& dimension : layout.dimensions) {
+    if (!optional.contains(dimension.name)) verify_dimension(file, dimension);
+  }
   for (const RecordVariable& variable : layout.variables) {
     Shape shape = shape_in(layout, variable);
     if (variable.per_record) shape.insert(shape.begin(), records);

@@ -18,6 +18,15 @@ struct RecordVariable {
   std::vector<std::string> dimensions{};  ///< Without time.
   ElementType type = ElementType::float32;
   bool per_record = true;  ///< Otherwise it has no time axis and is written once, before the first commit.
+  Attributes attributes{};  ///< A _FillValue is given as a double, and stored in the variable's type.
+};
+
+/// A small array of doubles that explains the others, such as a term of a coordinate's formula. A file that an earlier
+/// release made without it, and without its dimensions, can still be continued.
+struct RecordConstant {
+  std::string name;
+  std::vector<std::string> dimensions{};
+  std::vector<double> values{};
   Attributes attributes{};
 };
 
@@ -28,6 +37,9 @@ struct RecordLayout {
   Attributes attributes{};  ///< Global. Conventions, millrace_format_version and millrace_run_id are added.
   std::string time_units = "seconds since 2000-01-01 00:00:00";
   std::string calendar = "proleptic_gregorian";  ///< Left out when empty.
+  Attributes time_attributes{};
+  std::vector<RecordConstant> constants{};
+  int compression = 0;  ///< The level of deflate for the records of a new file.
 };
 
 struct RecordContents {

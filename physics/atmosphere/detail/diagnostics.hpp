@@ -9,19 +9,18 @@ namespace millrace::atmosphere::detail {
 template <class Real>
 class Diagnostics {
  public:
-  /// Without `with_fields`, only extremes() may be used.
-  Diagnostics(Stream& stream, const SpectralSpace<Real>& space, const Settings& settings, bool with_fields);
+  Diagnostics(Stream& stream, const SpectralSpace<Real>& space, const Settings& settings);
 
-  /// The places in fields() of u, v, temperature or depth (scalar), surface pressure (log_pressure) and surface
+  /// The places among the fields of u, v, temperature or depth (scalar), surface pressure (log_pressure) and surface
   /// geopotential.
   const GridInputs& order() const { return inputs_; }
-  /// [field][row][longitude] in SI units.
-  const DeviceView<Real***>& fields() const { return fields_; }
 
+  /// Collective; enqueues. The target is [field][row][longitude], in SI units.
+  void fill_fields(const SpectralFields<Real>& state, Real* target);
   /// Collective; enqueues.
-  void fill_fields(const SpectralFields<Real>& state);
-  /// Collective, over the whole globe; waits.
-  Extremes extremes(const SpectralFields<Real>& state);
+  void start_extremes(const SpectralFields<Real>& state);
+  /// Collective; waits. Those of the state at start_extremes(), over the whole globe.
+  Extremes extremes();
 
  private:
   Stream& stream_;
@@ -30,7 +29,6 @@ class Diagnostics {
   PseudoSpectral<Real> transform_;
   DeviceView<Real*> reference_;
   Real scalar_unit_;
-  DeviceView<Real***> fields_;
   DeviceView<Real***> column_extremes_;  // [quantity][pair][point]
   DeviceView<Real**> point_extremes_;
   PinnedView<Real**> host_extremes_;

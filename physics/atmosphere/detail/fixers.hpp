@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "physics/atmosphere/detail/area_means.hpp"
@@ -37,7 +38,7 @@ class Fixers {
  private:
   void measure(const SpectralFields<Real>& state, const SpectralFields<Real>& tracers, bool adopt);
   void measure_tracers(const double* thresholds);
-  void clip_tracers(const SpectralFields<Real>& tracers);
+  void clip_tracers(PseudoSpectral<Real>& analysis, const SpectralFields<Real>& tracers);
 
   Stream& stream_;
   SpectralSpace<Real> space_;
@@ -51,7 +52,7 @@ class Fixers {
   AreaMeans<Real> means_;
   SettleBudgets<Real> settle_;
   PseudoSpectral<Real> synthesis_;
-  PseudoSpectral<Real> analysis_;
+  std::optional<PseudoSpectral<Real>> analysis_;  // of the non-negative tracers
 };
 
 }  // namespace millrace::atmosphere::detail

@@ -183,7 +183,8 @@ Levels read_levels(const NetcdfReader& file, const NetcdfDimension& dimension) {
   const Labels labels = labels_of(file, dimension);
   const std::string description = fmt::format("{} {} {}", labels.name, labels.standard_name, labels.long_name);
   Levels levels{sorted(dimension, read_values(file, dimension, max_file_levels), 0), false};
-  if (mentions(description, {"hybrid", "modellevel"}) || counts_up(levels.values)) {
+  // For the sake of cdo, Millrace describes its own sigma levels as hybrid ones.
+  if ((labels.name != "sigma" && mentions(description, {"hybrid", "modellevel"})) || counts_up(levels.values)) {
     file.refuse(
         fmt::format("{} holds model levels, which are not read; use the product on pressure levels", dimension.name));
   }

@@ -66,7 +66,11 @@ void resolve_start(Config& config, const std::string& table) {
   if (shape == "file" && !from_file) config.reject(table + "initial.shape", "needs " + table + "initial.file");
   if (shape != "file" && from_file) config.reject(table + "initial.file", "is read only with the shape file");
   if (!from_file) refuse_without(config, table, {"initial.variable"}, "initial.file");
-  if (shape == "file" || shape == "uniform") refuse_without(config, table, {"initial.radius"}, "initial.shape");
+  for (const char* key : {"initial.radius", "initial.longitude", "initial.latitude"}) {
+    if ((shape == "file" || shape == "uniform") && config.has(table + key) && config.real(table + key) != 0) {
+      config.reject(table + key, "has no effect with the shape " + shape + "; set " + table + "initial.shape");
+    }
+  }
   const std::vector<double> range = config.reals(table + "initial.sigma_range");
   if (range.size() != 2 || range[0] >= range[1]) {
     config.reject(table + "initial.sigma_range", "must be [top, bottom], such as [0.2, 0.5]");

@@ -102,9 +102,9 @@ class ArchiveTest : public testing::Test {
   }
 
   void write_record_and_checkpoint(Fields& fields) {
-    Archive archive(call, fields.state, files, stream);
+    Archive archive(call, fields.state, {OutputContents::of(fields.state)}, files, stream);
     archive.open(0);
-    archive.start_record({0, 0, 1});
+    archive.start_record(0, {{0, 0, 1}});
     archive.start_checkpoint({});
     // What a step does to the fields from here on must not reach the files.
     fields.fill(-1);
@@ -114,7 +114,8 @@ class ArchiveTest : public testing::Test {
   test::TemporaryFolder folder;
   Stream stream{"test"};
   Invocation call{"test", Communicator::world().duplicate(), config()};
-  RunFiles files{{.has_output = true}, "id", folder / "out.nc", folder / "out.nc", folder / "state.h5"};
+  std::filesystem::path output = folder / "out.nc";
+  RunFiles files{{}, "id", {{{"output.file", "output"}, {}, output, output}}, folder / "state.h5"};
 };
 
 TEST_F(ArchiveTest, StoresEveryKindOfFieldInGlobalOrderAndRestoresIt) {
@@ -124,7 +125,7 @@ TEST_F(ArchiveTest, StoresEveryKindOfFieldInGlobalOrderAndRestoresIt) {
 
   std::optional<CheckpointReader> reader;
   if (call.is_root()) {
-    EXPECT_EQ(RecordFile::inspect(files.output).steps, Indices{0});
+    EXPECT_EQ(RecordFile::inspect(output).steps, Indices{0});
     reader.emplace(files.checkpoint, "test");
     for (const StoredField& field : fields.state.fields()) {
       std::vector<double> stored(static_cast<std::size_t>(whole_part(field.shape).size()));
@@ -134,7 +135,7 @@ TEST_F(ArchiveTest, StoresEveryKindOfFieldInGlobalOrderAndRestoresIt) {
       EXPECT_TRUE(stored == expected) << field.info.name;
     }
   }
-  Archive(call, fields.state, files, stream).restore(reader ? &*reader : nullptr);
+  Archive(call, fields.state, {OutputContents::of(fields.state)}, files, stream).restore(reader ? &*reader : nullptr);
   for (std::size_t index = 0; index < fields.state.fields().size(); ++index) {
     EXPECT_TRUE(fields.holds_right_values(index)) << fields.state.fields()[index].info.name;
   }
@@ -146,7 +147,7 @@ TEST_F(ArchiveTest, FailsOnAllRanksAndKeepsTheRecordWhenTheCheckpointCannotBeWri
   files.checkpoint = folder / "missing/state.h5";
   EXPECT_THROW(write_record_and_checkpoint(fields), RunError);
   if (call.is_root()) {
-    EXPECT_EQ(RecordFile::inspect(files.output).steps, Indices{0});
+    EXPECT_EQ(RecordFile::inspect(output).steps, Indices{0});
   }
 }
 
@@ -156,7 +157,7 @@ TEST_F(ArchiveTest, RefusesAFieldWithEntriesThatNoRankHolds) {
   state.add_dimension({"x", 100});
   state.add({.name = "f", .axes = {Axis::block("x", call.comm.rank(), 1)}},
             test::PlainView<float, 1>{buffer.as<float>(), {1}});
-  EXPECT_ANY_THROW(Archive(call, state, files, stream));
+  EXPECT_ANY_THROW(Archive(call, state, {OutputContents::of(state)}, files, stream));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "core/driver/detail/keys.hpp"
+#include "core/driver/detail/output_file.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "tests/support/refusal.hpp"
 
@@ -22,12 +23,20 @@ Config config_of(const std::vector<std::string>& settings) {
 
 Schedule schedule_of(const std::vector<std::string>& settings) { return read_schedule(config_of(settings), 0, {}); }
 
-Steps recorded(const Schedule& schedule) {
+OutputFile output_of(const std::vector<std::string>& settings) {
+  return {"output.file", "output", read_cadence(config_of(settings), "output")};
+}
+
+Steps recorded(const Schedule& schedule, const OutputFile& file) {
   Steps steps;
   for (std::int64_t step = schedule.first_step; step <= schedule.last_step; ++step) {
-    if (schedule.record_due(step)) steps.push_back(step);
+    if (file.record_due(step, schedule)) steps.push_back(step);
   }
   return steps;
+}
+
+Steps recorded(const std::vector<std::string>& settings) {
+  return recorded(schedule_of(settings), output_of(settings));
 }
 
 TEST(Schedule, RoundsADurationUpButNotForRoundOff) {
@@ -40,27 +49,36 @@ TEST(Schedule, RoundsADurationUpButNotForRoundOff) {
 }
 
 TEST(Schedule, RecordsTheFirstStepAtOrPastEachMultiple) {
-  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=11", "output.every=10"})), (Steps{0, 3, 5, 8, 10}));
-  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=2", "output.every=1e-300"})), (Steps{0, 1, 2}));
-  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=11", "output.every_steps=4"})), (Steps{0, 4, 8}));
-  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=11"})), (Steps{0, 11}));
-  EXPECT_EQ(recorded(schedule_of({"time.dt=4", "time.steps=0"})), (Steps{0}));
+  EXPECT_EQ(recorded({"time.dt=4", "time.steps=11", "output.every=10"}), (Steps{0, 3, 5, 8, 10}));
+  EXPECT_EQ(recorded({"time.dt=4", "time.steps=2", "output.every=1e-300"}), (Steps{0, 1, 2}));
+  EXPECT_EQ(recorded({"time.dt=4", "time.steps=11", "output.every_steps=4"}), (Steps{0, 4, 8}));
+  EXPECT_EQ(recorded({"time.dt=4", "time.steps=11"}), (Steps{0, 11}));
+  EXPECT_EQ(recorded({"time.dt=4", "time.steps=0"}), (Steps{0}));
 }
 
 TEST(Schedule, KeepsItsPeriodOverLongRuns) {
-  const Schedule schedule = schedule_of({"time.dt=0.1", "time.steps=0", "output.every=0.7"});
+  const Schedule schedule = schedule_of({"time.dt=0.1", "time.steps=0"});
+  const OutputFile file = output_of({"output.every=0.7"});
   for (const std::int64_t start : {std::int64_t{1}, std::int64_t{500'000'000'000}}) {
     for (std::int64_t step = start; step < start + 10'000; ++step) {
-      ASSERT_EQ(schedule.record_due(step), step % 7 == 0) << step;
+      ASSERT_EQ(file.record_due(step, schedule), step % 7 == 0) << step;
     }
   }
 }
 
 TEST(Schedule, KeepsTheTimeWhenTheStepChanges) {
-  const Schedule schedule = read_schedule(config_of({"time.dt=5", "time.duration=100", "output.every=20"}), 3, {10});
+  const Schedule schedule = read_schedule(config_of({"time.dt=5", "time.duration=100"}), 3, {10});
   EXPECT_EQ(schedule.timeline.time_at(4), 35);
   EXPECT_EQ(schedule.last_step, 17);
-  EXPECT_EQ(recorded(schedule), (Steps{5, 9, 13, 17}));
+  EXPECT_EQ(recorded(schedule, output_of({"output.every=20"})), (Steps{5, 9, 13, 17}));
+}
+
+TEST(Schedule, EndsMeansAtMultiplesFromTheirStartOnly) {
+  const Schedule schedule = schedule_of({"time.dt=4", "time.steps=11"});
+  const auto ends = [&](Cadence window) { return recorded(schedule, {.key = "", .table = "", .cadence = window, .means = true}); };
+  EXPECT_EQ(ends({.every = 10, .start = 14}), (Steps{6, 9, 11}));
+  EXPECT_EQ(ends({.every = 1, .start = 34}), (Steps{9, 10, 11}));
+  EXPECT_EQ(ends({}), Steps{});
 }
 
 TEST(SettingsHash, FollowsOnlyWhatDecidesTheResults) {

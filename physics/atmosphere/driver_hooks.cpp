@@ -1,0 +1,59 @@
+#include "physics/atmosphere/detail/driver_hooks.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "physics/atmosphere/statistics/sampling.hpp"
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+/// Those of the first release that have a default. The list must never change.
+bool hashes_default(std::string_view key) {
+  static constexpr std::array<std::string_view, 24> keys{"precision",
+                                                         "seed",
+                                                         "equations",
+                                                         "grid.truncation",
+                                                         "planet.radius",
+                                                         "planet.rotation_rate",
+                                                         "planet.gravity",
+                                                         "planet.gas_constant",
+                                                         "planet.kappa",
+                                                         "initial.noise",
+                                                         "dynamics.integrator",
+                                                         "dynamics.implicit_weight",
+                                                         "dynamics.robert_asselin",
+                                                         "filter.kind",
+                                                         "forcing.kind",
+                                                         "forcing.p0",
+                                                         "forcing.sigma_b",
+                                                         "forcing.k_f",
+                                                         "forcing.k_a",
+                                                         "forcing.k_s",
+                                                         "forcing.t_min",
+                                                         "forcing.t_max",
+                                                         "forcing.delta_t_y",
+                                                         "forcing.delta_theta_z"};
+  return std::ranges::count(keys, key) != 0;
+}
+
+std::string restart_obstacle(const Config::Change& change) {
+  const std::string new_run =
+      "start a new run from the checkpoint instead, with initial.state=file initial.file=CHECKPOINT and no --restart";
+  if (change.key == "grid.truncation" || (change.key == "grid.levels" && change.stored != "unset"))
+    return new_run + ", which takes any resolution";
+  if (change.key == "dynamics.integrator" && change.requested == R"("leapfrog")")
+    return "leapfrog needs the state of the step before, so " + new_run;
+  if (change.key == "ensemble.members" && std::stoi(change.requested) > std::stoi(change.stored))
+    return "it has no state for the new members, so " + new_run;
+  if (change.key.starts_with("tracers.") && change.key.ends_with(".non_negative") && change.requested == "true")
+    return "it has no grid values for that tracer, so " + new_run;
+  if (change.key == "equations") return "their states have nothing in common";
+  return {};
+}
+
+}  // namespace
+
+millrace::detail::ModuleHooks driver_hooks() { return {statistics_files, hashes_default, restart_obstacle}; }
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/comm/device_collectives.hpp"
+#include "physics/atmosphere/output/field_source.hpp"
+#include "physics/atmosphere/statistics/sample_kernels.hpp"
+#include "physics/atmosphere/statistics/sampling.hpp"
+#include "physics/atmosphere/statistics/statistic.hpp"
+
+namespace millrace::atmosphere::detail {
+
+/// The checkpointed fields of the statistics have this in their names.
+inline constexpr const char* statistics_prefix = "statistics.";
+
+/// Running sums of one model run's statistics, in double precision on the device. Every rank has all zonal means and
+/// spectra, and its own part of the maps.
+template <class Real>
+class Climate {
+ public:
+  /// Collective.
+  Climate(Stream& stream, const Config& config, const ModelRun<Real>& run, FieldSource<Real>& fields);
+
+  const std::vector<Statistic>& statistics() const { return statistics_; }
+  const Sampling& sampling() const { return sampling_; }
+
+  void declare(CheckpointFields& checkpoint) const;
+  /// Waits.
+  void resume(const Clock& clock);
+  /// Collective; enqueues. The clock is that of the present state.
+  void sample_if_due(const Clock& clock);
+  /// Enqueues the writing of a statistic's mean so far.
+  void write_mean(const Statistic& statistic, double* target) const;
+
+ private:
+  void add_chosen_statistics(const Config& config);
+  void allocate_sums();
+  void upload_tables();
+  void store_sampling();
+  void take_sample();
+  void add_to_sums(bool first);
+  DeviceView<double*> sums_of(const Statistic& statistic) const;
+
+  Stream& stream_;
+  const ModelRun<Real>& run_;
+  Sphere sphere_;
+  FieldSource<Real>& fields_;
+  Sampling sampling_;
+  std::vector<Statistic> statistics_;
+  int u_;
+  int v_;
+  int scalar_;
+  int surface_pressure_;
+  std::unique_ptr<DeviceCollectives> collectives_;  // None on one rank.
+  DeviceView<int*> row_of_latitude_;
+  DeviceView<WavenumberStart*> wavenumber_starts_;
+  DeviceView<double*> thickness_;
+  DeviceView<double*> circle_over_gravity_;
+  DeviceView<double*> sample_;
+  DeviceView<double*> sums_;
+  DeviceView<double*> map_sums_;
+  DeviceView<double*> stored_sampling_;
+};
+
+}  // namespace millrace::atmosphere::detail

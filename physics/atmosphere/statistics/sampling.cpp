@@ -1,0 +1,133 @@
+#include "physics/atmosphere/statistics/sampling.hpp"
+
+#include <algorithm>
+#include <set>
+#include <string>
+
+#include "core/driver/detail/console.hpp"
+#include "core/error.hpp"
+#include "core/random.hpp"
+#include "core/text.hpp"
+#include "physics/atmosphere/output/output_keys.hpp"
+
+namespace millrace::atmosphere::detail {
+namespace {
+
+using millrace::detail::Cadence;
+using millrace::detail::OutputFile;
+using millrace::detail::Timeline;
+using millrace::detail::TimeSpan;
+
+enum Slot : std::size_t { sample_count, window_index, begin, end, start, every, window_length, variables_hash };
+
+Cadence read_windows(const Config& config) {
+  return {.every = config.has("statistics.window") ? config.duration("statistics.window") : 0,
+          .start = config.duration("statistics.start")};
+}
+
+/// Of 52 bits, which a double holds.
+double hash_of_variables(const Config& config) {
+  std::uint64_t hash = 0;
+  for (const char* key : {"statistics.variables", "statistics.maps"}) {
+    const std::vector<std::string> names = config.has(key) ? config.texts(key) : std::vector<std::string>();
+    for (const std::string& name : std::set(names.begin(), names.end())) {
+      for (const char letter : key + name) hash = millrace::detail::mix_bits(hash ^ static_cast<unsigned char>(letter));
+    }
+  }
+  return static_cast<double>(hash >> 12);
+}
+
+Timeline timeline_through(const Clock& clock) { return {clock.dt, clock.step, clock.time}; }
+
+}  // namespace
+
+void describe_statistics_keys(Schema& s) {
+  using std::nullopt;
+  s.path("statistics.file", nullopt, "netCDF file for time means of zonal means, eddy fluxes and spectra")
+      .default_note("none")
+      .operational();
+  s.duration("statistics.start", 0, "the spin-up; samples come after it").at_least(0).operational();
+  s.duration("statistics.every", 6 * 3600, "simulated time between samples").positive().operational();
+  s.duration("statistics.window", nullopt, "length of each mean").positive().default_note("all the run").operational();
+  s.texts("statistics.variables", {}, "further variables to take the zonal mean of")
+      .default_note("the tracers and the forcings' fields")
+      .operational();
+  s.texts("statistics.maps", {}, "variables to keep the time mean of at every point").operational();
+  s.path(std::string(series_key), nullopt, "netCDF file for global mass, energy, angular momentum and Courant number")
+      .default_note("none")
+      .operational();
+  s.choice("statistics.precision", "double", {"single", "double"}, "precision of both files").operational();
+  s.integer("statistics.compression", 0, "level of lossless compression; 0 is none").range(0, 9).operational();
+  describe_ensemble_output(s, "statistics");
+}
+
+void check_statistics_keys(const Config& config, bool is_root) {
+  if (config.has("statistics.window") && config.duration("statistics.window") < config.duration("statistics.every"))
+    config.reject("statistics.window", "is shorter than statistics.every, the time between samples");
+  const bool wanted = config.duration("statistics.start") > 0 || config.has("statistics.window") ||
+                      config.has("statistics.variables") || config.has("statistics.maps");
+  if (wanted && !config.given("statistics.file") && is_root)
+    millrace::detail::notice("there is no statistics.file, so no means are taken");
+}
+
+std::vector<OutputFile> statistics_files(const Config& config) {
+  std::vector<OutputFile> files;
+  const double interval = config.duration("statistics.every");
+  if (config.has("statistics.file")) {
+    const Cadence windows = read_windows(config);
+    files.push_back({"statistics.file", "statistics", windows, true, windows.start + interval});
+  }
+  if (config.has(series_key)) files.push_back({std::string(series_key), "statistics", {.every = interval}});
+  return files;
+}
+
+Sampling::Sampling(const Config& config)
+    : config_(config),
+      sampling_{.every = config.duration("statistics.every"), .start = config.duration("statistics.start")},
+      windows_(read_windows(config)),
+      variables_(hash_of_variables(config)) {}
+
+bool Sampling::due(const Clock& clock) const { return sampling_.due(clock.step, timeline_through(clock)); }
+
+/// The step that ends a window belongs to it.
+double Sampling::window_at(const Clock& clock) const {
+  return windows_.is_set() ? windows_.periods_by(clock.step - 1, timeline_through(clock)) : 0;
+}
+
+bool Sampling::count(const Clock& clock) {
+  const double window = window_at(clock);
+  if (samples_ == 0 || window != window_) {
+    samples_ = 0;
+    window_ = window;
+    span_.begin = std::max(span_.begin, windows_.start + window * windows_.every);
+  }
+  span_.end = clock.time;
+  return ++samples_ == 1;
+}
+
+std::optional<TimeSpan> Sampling::span(const Clock& clock) const {
+  return samples_ > 0 && window_at(clock) == window_ ? std::optional(span_) : std::nullopt;
+}
+
+Sampling::Stored Sampling::stored() const {
+  return {samples_, window_, span_.begin, span_.end, sampling_.start, sampling_.every, windows_.every, variables_};
+}
+
+void Sampling::resume(const Stored& stored, const Clock& clock) {
+  const Stored wanted = this->stored();
+  if (std::equal(wanted.begin() + start, wanted.end(), stored.begin() + start)) {
+    samples_ = stored[sample_count];
+    window_ = stored[window_index];
+    span_ = {stored[begin], stored[end]};
+    return;
+  }
+  if (stored[sample_count] > 0 && !config_.boolean("restart.allow_changes")) {
+    throw InputError(concat("the checkpoint holds a mean of ", stored[sample_count],
+                            " samples with another statistics.start, .every, .window, .variables or .maps; set "
+                            "restart.allow_changes=true to drop it and sample afresh"));
+  }
+  // No sample has been missed unless one was due by now.
+  if (sampling_.periods_by(clock.step, timeline_through(clock)) > 0) span_.begin = clock.time;
+}
+
+}  // namespace millrace::atmosphere::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "core/driver/detail/output_file.hpp"
+#include "core/driver/detail/output_module.hpp"
+
+namespace millrace::atmosphere::detail {
+
+inline constexpr std::string_view series_key = "statistics.series";
+
+void describe_statistics_keys(Schema& schema);
+void check_statistics_keys(const Config& config, bool is_root);
+/// The file of means and that of the global series, where they are named.
+std::vector<millrace::detail::OutputFile> statistics_files(const Config& config);
+
+/// When samples are taken, and which of them the sums hold. It is equal on all ranks.
+class Sampling {
+ public:
+  /// As a checkpoint stores it (docs/formats.md).
+  using Stored = std::array<double, 8>;
+
+  explicit Sampling(const Config& config);
+
+  [[nodiscard]] bool due(const Clock& clock) const;
+  /// Counts a sample. Returns whether it is the first of its window, and so replaces the sums.
+  bool count(const Clock& clock);
+  [[nodiscard]] double samples() const { return samples_; }
+  /// What the sums cover; nothing if they have no sample of the window that this step ends or lies in.
+  [[nodiscard]] std::optional<millrace::detail::TimeSpan> span(const Clock& clock) const;
+
+  [[nodiscard]] Stored stored() const;
+  /// Takes what the checkpoint held, or zeros. Throws InputError if that would lose a mean without leave.
+  void resume(const Stored& stored, const Clock& clock);
+
+ private:
+  [[nodiscard]] double window_at(const Clock& clock) const;
+
+  const Config& config_;
+  millrace::detail::Cadence sampling_;
+  millrace::detail::Cadence windows_;
+  double variables_;  // A hash of their names.
+  double samples_ = 0;
+  double window_ = 0;
+  millrace::detail::TimeSpan span_;  // Without samples, it begins where sampling did.
+};
+
+}  // namespace millrace::atmosphere::detail
