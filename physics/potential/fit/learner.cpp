@@ -14,6 +14,7 @@
 #include "core/profile/profile.hpp"
 #include "core/random.hpp"
 #include "physics/potential/fit/batches.hpp"
+#include "physics/potential/mlp/mlp_work.hpp"
 #include "physics/potential/optimize/gradient_descent.hpp"
 #include "physics/potential/optimize/levenberg_marquardt.hpp"
 
@@ -57,7 +58,8 @@ class DeviceLearner : public Learner {
         training_{inputs_.data(), targets_.data(), plan.shape.widths[0], plan.split.train},
         parameters_(
             upload<Real>(stream_, "millrace::potential::fit_parameters", initial_parameters(plan.shape, plan.seed))),
-        passes_(make_passes<Real>(stream_, plan.shape, plan.fused, plan.batch)) {}
+        passes_(make_passes<Real>(stream_, plan.shape, plan.fused, plan.batch)),
+        work_(plan.shape) {}
 
   double rms_error(int first_row, int rows) override {
     return std::sqrt(sum_of_squares(parameters_.data(), training_.part(first_row, rows)) / rows);
@@ -85,7 +87,10 @@ class DeviceLearner : public Learner {
     const Region region("millrace::potential::fit_errors", stream_);
     double sum = 0;
     for_my_rows(samples, rows_evaluated_at_once, [&](const Samples<Real>& part) {
-      passes_->residuals(parameters, part, residuals_.data());
+      {
+        const Region pass("millrace::potential::mlp_residuals", stream_, work_.residuals(part.rows));
+        passes_->residuals(parameters, part, residuals_.data());
+      }
       stream_.copy_bytes(host_residuals_.data(), residuals_.data(), part.rows * sizeof(Real));
       stream_.fence();
       for (const double residual : std::span(host_residuals_.as<Real>(), part.rows)) sum += residual * residual;
@@ -101,6 +106,7 @@ class DeviceLearner : public Learner {
   Samples<Real> training_;
   DeviceView<Real*> parameters_;
   std::unique_ptr<MlpPasses<Real>> passes_;
+  MlpWork<Real> work_;
   DeviceView<Real*> residuals_ = zeros<Real*>("millrace::potential::fit_residuals", rows_evaluated_at_once);
   Buffer host_residuals_ = Buffer::pinned("millrace::potential::fit_host_residuals", residuals_.size() * sizeof(Real));
 };
@@ -128,7 +134,10 @@ class DescentLearner final : public DeviceLearner<Real> {
     Stream& stream = this->stream_;
     const Region region("millrace::potential::fit_step", stream);
     graph_.run(stream, [&] {
-      this->passes_->gradient(this->parameters_.data(), next_batch(), Real(1) / batch_, gradient_.data());
+      {
+        const Region pass("millrace::potential::mlp_gradient", stream, this->work_.gradient(share_.second));
+        this->passes_->gradient(this->parameters_.data(), next_batch(), Real(1) / batch_, gradient_.data());
+      }
       if (this->comm_.size() > 1) {
         this->collectives_.all_reduce(stream, std::span(gradient_.data(), gradient_.size()), ReduceOp::sum);
       }
@@ -186,7 +195,10 @@ class DampedLearner final : public DeviceLearner<Real> {
     const Region region("millrace::potential::fit_normal_equations", this->stream_);
     equations_.clear();
     this->for_my_rows(this->training_, jacobian_rows, [&](const Samples<Real>& part) {
-      this->passes_->jacobian(this->parameters_.data(), part, this->residuals_.data(), jacobian_.data());
+      {
+        const Region pass("millrace::potential::mlp_jacobian", this->stream_, this->work_.jacobian(part.rows));
+        this->passes_->jacobian(this->parameters_.data(), part, this->residuals_.data(), jacobian_.data());
+      }
       equations_.add({jacobian_.data(), count_}, this->residuals_.data(), part.rows);
     });
     const millrace::detail::NormalSums sums = equations_.finish();
@@ -230,6 +242,7 @@ std::vector<double> evaluate_in(Stream& stream, const MlpModel& model, const std
   const auto device_inputs = upload<Real>(stream, "millrace::potential::fit_inputs", inputs);
   const auto no_targets = zeros<Real*>("millrace::potential::fit_targets", rows);
   const auto outputs = zeros<Real*>("millrace::potential::fit_outputs", rows);
+  const Region pass("millrace::potential::mlp_residuals", stream, MlpWork<Real>(model.shape).residuals(rows));
   passes->residuals(parameters.data(), {device_inputs.data(), no_targets.data(), columns, rows}, outputs.data());
   std::vector<double> predicted;
   for (const Real output : to_host(stream, outputs))

@@ -4,6 +4,7 @@
 
 #include "core/exec/detail/pack.hpp"
 #include "core/exec/parallel.hpp"
+#include "core/profile/profile.hpp"
 
 namespace millrace::potential::detail {
 
@@ -86,6 +87,8 @@ template <class Real>
 void GradientDescent<Real>::update(Stream& stream, Real* parameters, const Real* gradient) const {
   const auto count = static_cast<std::int64_t>(moments_.extent(1));
   const bool adam = settings_.rule == DescentRule::adam;
+  const Work work = Work::flops<Real>((adam ? 15.0 : 7.0) * count, (adam ? 7.0 : 5.0) * sizeof(Real) * count);
+  const Region region("millrace::potential::descent_update", stream, work);
   parallel_for("millrace::potential::descent_rate", stream, 1,
                BeginUpdate<Real>{settings_, steps_.data(), factors_.data()});
   parallel_for("millrace::potential::descent_update", stream, (count + pack_width<Real> - 1) / pack_width<Real>,

@@ -8,6 +8,7 @@
 #include "physics/potential/training/forward_pass.hpp"
 #include "physics/potential/training/row_kernels.hpp"
 #include "physics/potential/training/tangent_pass.hpp"
+#include "physics/potential/training/training_work.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -239,6 +240,11 @@ std::vector<Monomial<Real>> monomials_of(const NepArchitecture& architecture, co
   return monomials;
 }
 
+template <class Real>
+TrainingWork<Real> work_on(const KernelData<Real>& data) {
+  return {data.shape, data.block, data.monomial_count};
+}
+
 int model_size(const Shape& shape) { return shape.parameters + (shape.types + 1) * shape.descriptors; }
 
 }  // namespace
@@ -324,9 +330,9 @@ void BlockKernels<Real>::load(const DeviceModel& model, const double* parameters
 
 template <class Real>
 void BlockKernels<Real>::forward(const BlockView<Real>& block, FrameErrors* errors) {
-  const Region region("millrace::training::forward", stream_);
   data_.block = block;
   data_.errors = errors;
+  const Region region("millrace::training::forward", stream_, work_on(data_).forward());
   run_tasks("millrace::training::forward_pass", stream_, data_, block.groups, ForwardTask<Real>{});
   parallel_for("millrace::training::gather_forces", stream_, block.atoms, GatherForces<Real>{data_});
   parallel_for("millrace::training::sum_frames", stream_, block.frames, SumFrames<Real>{data_, bias_});
@@ -340,7 +346,7 @@ void BlockKernels<Real>::add_descriptor_sums(double* sums) {
 
 template <class Real>
 void BlockKernels<Real>::add_gradient(const Coefficients* coefficients, double* gradient) {
-  const Region region("millrace::training::gradient", stream_);
+  const Region region("millrace::training::gradient", stream_, work_on(data_).gradient());
   data_.coefficients = coefficients;
   run_tasks("millrace::training::atom_records", stream_, data_, data_.block.groups, AtomRecordTask<Real>{true});
   fill_rows(stream_, data_, {0, 1, true});
@@ -355,16 +361,17 @@ JacobianRows<Real> BlockKernels<Real>::jacobian(const Coefficients* coefficients
   data_.axes = turn < 0 ? 3 : 1;
   data_.turn = turn;
   {
-    const Region region("millrace::training::records", stream_);
+    const bool moves_pairs = block.has_forces || block.has_virials;
+    const Region region("millrace::training::records", stream_, work_on(data_).records(moves_pairs ? data_.axes : 0));
     run_tasks("millrace::training::atom_records", stream_, data_, block.groups, AtomRecordTask<Real>{false});
-    if (block.has_forces || block.has_virials) {
+    if (moves_pairs) {
       run_tasks("millrace::training::pair_records", stream_, data_, data_.axes * block.slots, PairRecordTask<Real>{});
       const int packs = data_.shape.record_size / pack_width<Real>;
       parallel_for("millrace::training::sum_pair_records", stream_, block.atoms, packs, SumPairRecords<Real>{data_});
     }
   }
-  const Region region("millrace::training::rows", stream_);
   const RowLayout layout{block.has_forces ? data_.axes : 0, block.has_virials ? 1 + 2 * data_.axes : 1, false};
+  const Region region("millrace::training::rows", stream_, work_on(data_).rows(layout.per_atom, layout.per_frame));
   return {data_.rows, data_.residuals, fill_rows(stream_, data_, layout)};
 }
 

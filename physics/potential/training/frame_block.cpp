@@ -138,6 +138,7 @@ class BlockBuilder {
     first_pair_.insert(first_pair_.end(), places.begin() + 1, places.end());
     pairs_.resize(places.back());
     for (const Pair& pair : unsorted_) pairs_[places[pair.kind]++] = pair;
+    block_.counts.angular_pairs += angular;
     block_.most_radial_neighbors = std::max(block_.most_radial_neighbors, radial);
     block_.most_angular_neighbors = std::max(block_.most_angular_neighbors, angular);
   }

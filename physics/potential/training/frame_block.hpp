@@ -28,6 +28,7 @@ struct FrameLabels {
 
 struct BlockCounts {
   int types = 0, frames = 0, atoms = 0, groups = 0, slots = 0, pairs = 0;
+  int angular_pairs = 0;  ///< those within the angular cutoff
   bool has_forces = false, has_virials = false;
 };
 

@@ -70,7 +70,8 @@ class TangentPass {
 
   KOKKOS_INLINE_FUNCTION void move_neighbors(int b, int begin, int end) const {
     const bool has_angular = begin < atoms_.angular_end(b);
-    sums_.clear(has_angular ? shape_.sums_size : shape_.radial_k);
+    const bool sums_angular = has_angular && motion_.end - motion_.begin > 1;
+    sums_.clear(sums_angular ? shape_.sums_size : shape_.radial_k);
     for (int slot = begin; slot < end; ++slot) {
       const PairGeometry<Real> pair = atoms_.geometry(slot);
       P change[3];
@@ -78,21 +79,22 @@ class TangentPass {
       const P along = change[0] * pair.direction[0] + change[1] * pair.direction[1] + change[2] * pair.direction[2];
       auto basis = atoms_.radial_basis(b, pair);
       for (int k = 0; k < shape_.radial_k; ++k, basis.advance()) sums_[k] += basis.slope() * along;
-      if (slot < atoms_.angular_end(b)) move_angular_neighbor(b, pair, change, along);
+      if (slot < atoms_.angular_end(b)) move_angular_neighbor(b, pair, change, along, sums_angular);
     }
     add_product(descriptors_, atoms_.c_radial(b), sums_);
-    if (has_angular) add_product(moments_, atoms_.c_angular(b), sums_ + shape_.radial_k, shape_.harmonics);
-    add_to_c(b, atoms_.descriptor_slopes, atoms_.moment_slopes, sums_, has_angular);
+    if (sums_angular) add_product(moments_, atoms_.c_angular(b), sums_ + shape_.radial_k, shape_.harmonics);
+    add_to_c(b, atoms_.descriptor_slopes, atoms_.moment_slopes, sums_, sums_angular);
   }
 
-  KOKKOS_INLINE_FUNCTION void move_angular_neighbor(int b, const PairGeometry<Real>& pair, const P* change,
-                                                    P along) const {
+  KOKKOS_INLINE_FUNCTION void move_angular_neighbor(int b, const PairGeometry<Real>& pair, const P* change, P along,
+                                                    bool to_sums) const {
     const int width = shape_.harmonics;
     Dual<Real> direction[3], y[most_harmonics];
     for (int x = 0; x < 3; ++x) {
       direction[x] = {pair.direction[x], (change[x] - along * pair.direction[x]) * pair.inverse_distance};
     }
     fill_harmonics<Real>(width, direction, y);
+    if (!to_sums) return move_only_neighbor(b, pair, y, along);
     auto basis = atoms_.angular_basis(b, pair);
     for (int k = 0; k < shape_.angular_k; ++k, basis.advance()) {
       const P f = basis.value(), f_change = basis.slope() * along;
@@ -100,6 +102,41 @@ class TangentPass {
         const Column<Real> target = sums_ + (shape_.radial_k + k * width + first);
         for (int e = 0; e < chunk; ++e) target[e] = target[e] + f * y[first + e].change + f_change * y[first + e].value;
       }
+    }
+  }
+
+  /// One neighbour changes the sums by f dy + df y, of rank two. Contracting its factors saves three quarters.
+  KOKKOS_INLINE_FUNCTION void move_only_neighbor(int b, const PairGeometry<Real>& pair, const Dual<Real>* y,
+                                                 P along) const {
+    const int width = shape_.harmonics, count = shape_.angular_k;
+    Dual<Real> f[most_basis_functions];
+    auto basis = atoms_.angular_basis(b, pair);
+    for (int k = 0; k < count; ++k, basis.advance()) f[k] = {basis.value(), basis.slope() * along};
+    const Real* c = atoms_.c_angular(b).data;
+    const Column<Real> by_c =
+        record_ + (shape_.record_direct + shape_.neurons + b * shape_.per_pair + shape_.c_angular);
+    for (int n = 0; n < shape_.angular_n; ++n) {
+      P g{}, g_change{};
+      for (int k = 0; k < count; ++k) {
+        g += c[n * count + k] * f[k].value;
+        g_change += c[n * count + k] * f[k].change;
+      }
+      constexpr int chains = 4;
+      P with_values[chains] = {}, with_changes[chains] = {};
+      for (int first = 0; first < width; first += chains) {
+        const Column<Real> moments = moments_ + (n * width + first),
+                           slopes = atoms_.moment_slopes + (n * width + first);
+        for (int e = 0; e < chains; ++e) {
+          const Dual<Real> harmonic = y[first + e];
+          const P slope = slopes[e];
+          moments[e] = g * harmonic.change + g_change * harmonic.value;
+          with_values[e] += slope * harmonic.value;
+          with_changes[e] += slope * harmonic.change;
+        }
+      }
+      const P by_f_change = (with_values[0] + with_values[1]) + (with_values[2] + with_values[3]);
+      const P by_f = (with_changes[0] + with_changes[1]) + (with_changes[2] + with_changes[3]);
+      for (int k = 0; k < count; ++k) by_c[n * count + k] = by_f * f[k].value + by_f_change * f[k].change;
     }
   }
 
