@@ -27,9 +27,9 @@ std::string aligned(const std::vector<Cells>& lines) {
   return text;
 }
 
-/// Three digits or more; empty unless it is a positive number.
+/// Three digits or more; empty unless that shows a positive number.
 std::string figure(double value, std::string_view unit) {
-  if (!std::isfinite(value) || value <= 0) return "";
+  if (!std::isfinite(value) || value < 0.005) return "";
   return fmt::format("{:.{}f}{}", value, value < 10 ? 2 : value < 100 ? 1 : 0, unit);
 }
 
@@ -85,7 +85,11 @@ std::string profile_table(const ProfileReport& report) {
   std::vector<Cells> regions{{"region", "calls"}};
   add_time_headings(regions[0], report);
   regions[0].insert(regions[0].end(), {"ms per call", "rate", "intensity", "of roof", "bound by"});
-  for (const ProfileRow& row : report.rows) regions.push_back(region_cells(row, report));
+  for (const ProfileRow& row : report.rows) {
+    // Set-up and checks make many small messages and copies.
+    const bool of_core = row.label.starts_with("millrace::comm::") || row.label.starts_with("millrace::stream::");
+    if (!of_core || row.seconds.max >= 1e-3 * report.wall_seconds) regions.push_back(region_cells(row, report));
+  }
 
   std::vector<Cells> activities{{"activity"}};
   add_time_headings(activities[0], report);

@@ -80,8 +80,11 @@ Probe popcount_probe() {
 std::vector<Probe> bit_probes() {
   std::vector<Probe> probes{popcount_probe()};
 #if defined(__AVX512VPOPCNTDQ__)
-  probes.push_back(chain_probe(2.0 * 512, _mm512_set1_epi64(1), [](__m512i sum, __m512i operand) {
-    return _mm512_add_epi64(sum, _mm512_popcnt_epi64(_mm512_xor_si512(operand, _mm512_set1_epi64(3))));
+  // The five instructions in which a carry-save adder compares and counts two vectors.
+  probes.push_back(chain_probe(2.0 * 2 * 512, _mm512_set1_epi32(1), [](__m512i sum, __m512i operand) {
+    const __m512i between = _mm512_ternarylogic_epi32(sum, operand, _mm512_set1_epi32(3), 0x96);
+    const __m512i after = _mm512_ternarylogic_epi32(between, operand, _mm512_set1_epi32(5), 0x96);
+    return _mm512_add_epi32(after, _mm512_popcnt_epi32(_mm512_ternarylogic_epi32(sum, between, after, 0x74)));
   }));
 #endif
   // Without a vector popcount, a byte shuffle looks up the mismatches of four bits with a weight.
