@@ -1,0 +1,3 @@
+repo:
+  namespace: millrace
+  api: v2.2
