@@ -1,21 +1,26 @@
-# All that Millrace needs, for a cluster:
+# Millrace, and all that it and its tests need, for a cluster:
 #
-#   spack env activate . && spack install && ./bootstrap build --no-install
+#   spack env activate . && spack install
 #
-# For GPUs, first export MILLRACE_CUDA_ARCH=80 (A100) or 90 (H100), and add --cuda to the last command.
+# For GPUs, first export MILLRACE_CUDA_ARCH=80 (A100) or 90 (H100).
 spack:
+  repos:
+    millrace: packaging/spack_repo/millrace
   definitions:
     - backend:
+        - millrace ~cuda
         - kokkos@4.2:5 +openmp +serial cxxstd=20
         - kokkos-kernels +blas
         - fftw precision=float,double ~mpi
       when: "'MILLRACE_CUDA_ARCH' not in env"
     - backend:
+        - millrace +cuda cuda_arch=80
         - kokkos@4.7.01:4 +cuda +cuda_lambda +cuda_constexpr +wrapper +openmp +serial cxxstd=20 cuda_arch=80
         - kokkos-kernels +cuda +cublas cuda_arch=80
         - nccl cuda_arch=80
       when: env.get('MILLRACE_CUDA_ARCH') == '80'
     - backend:
+        - millrace +cuda cuda_arch=90
         - kokkos@4.7.01:4 +cuda +cuda_lambda +cuda_constexpr +wrapper +openmp +serial cxxstd=20 cuda_arch=90
         - kokkos-kernels +cuda +cublas cuda_arch=90
         - nccl cuda_arch=90
