@@ -159,7 +159,7 @@ struct Domain::Impl {
   Slabs slabs{};
   Bins bins;
   Halo halo;
-  NeighborList list;
+  VerletList list;
   std::vector<int> groups;
   std::int64_t rebuilds = 0;
 };

@@ -35,7 +35,7 @@ int search(Stream& stream, const HaloView& halo, const BinView& bins, int types,
 
 }  // namespace
 
-void NeighborList::build(Stream& stream, const HaloView& halo, int types, double radius, Bins& bins) {
+void VerletList::build(Stream& stream, const HaloView& halo, int types, double radius, Bins& bins) {
   const BinView sorted = bins.sort(stream, halo.sites, halo.site_count, types, radius, search_reach(types));
   const std::size_t padded = (halo.owned + ListView::stride - 1) / ListView::stride * ListView::stride;
   view_.counts = counts_.reserve(padded);

@@ -56,7 +56,7 @@ struct Profiler::Impl {
     return true;
   }
 
-  Recorder recorder;
+  RegionRecorder recorder;
   std::mutex mutex;  // guards the rest
   std::deque<StreamSpan> spans;
   std::vector<StreamSpan*> unread;
@@ -113,7 +113,7 @@ Region::~Region() {
     } else if (detail::profiler != nullptr) {
       detail::profiler->recorder.add_time(open_->region, open_->track, open_->begin, detail::now_nanoseconds());
     }
-    detail::Recorder::leave();
+    detail::RegionRecorder::leave();
   }
   detail::announce_pop();
 }

@@ -20,7 +20,7 @@ struct ThreadStack {
 };
 
 thread_local ThreadStack stack;
-std::atomic<Recorder*> active_recorder{nullptr};
+std::atomic<RegionRecorder*> active_recorder{nullptr};
 std::atomic<const ToolHooks*> tool_hooks{nullptr};
 
 std::vector<char> joined(const std::vector<std::string>& texts) {
@@ -53,18 +53,18 @@ void announce_pop() {
   if (const ToolHooks* hooks = tool_hooks) hooks->pop();
 }
 
-Recorder::Recorder(const TraceLimits& limits, bool kernels_run_in_caller)
+RegionRecorder::RegionRecorder(const TraceLimits& limits, bool kernels_run_in_caller)
     : limits_(limits), kernels_run_in_caller_(kernels_run_in_caller) {
   recording_.slices.reserve(limits.slices);
   name_thread("main thread");
   active_recorder = this;
 }
 
-Recorder::~Recorder() { active_recorder = nullptr; }
+RegionRecorder::~RegionRecorder() { active_recorder = nullptr; }
 
-Recorder* Recorder::active() { return active_recorder; }
+RegionRecorder* RegionRecorder::active() { return active_recorder; }
 
-OpenRegion* Recorder::enter(const char* label, const Work& work, const std::string* stream_name) {
+OpenRegion* RegionRecorder::enter(const char* label, const Work& work, const std::string* stream_name) {
   if (stack.depth == stack.open.size()) return nullptr;
   const OpenRegion outside{no_parent, 0, Activity::compute, nullptr, 0, nullptr};
   const OpenRegion& parent = stack.depth > 0 ? stack.open[stack.depth - 1] : outside;
@@ -88,9 +88,9 @@ OpenRegion* Recorder::enter(const char* label, const Work& work, const std::stri
   return &(stack.open[stack.depth++] = open);
 }
 
-void Recorder::leave() { --stack.depth; }
+void RegionRecorder::leave() { --stack.depth; }
 
-void Recorder::add_time(int region, int track, std::int64_t begin, std::int64_t end) {
+void RegionRecorder::add_time(int region, int track, std::int64_t begin, std::int64_t end) {
   const std::lock_guard lock(mutex_);
   recording_.regions[region].seconds += 1e-9 * static_cast<double>(end - begin);
   if (limits_.slices == 0 || 1e-9 * static_cast<double>(end - origin_) < limits_.start_seconds) return;
@@ -101,13 +101,13 @@ void Recorder::add_time(int region, int track, std::int64_t begin, std::int64_t 
   }
 }
 
-RankRecording Recorder::take() {
+RankRecording RegionRecorder::take() {
   const std::lock_guard lock(mutex_);
   return {recording_.regions, recording_.labels, std::exchange(recording_.slices, {}), recording_.tracks,
           recording_.dropped_slices};
 }
 
-int Recorder::find_region(int parent, std::string_view label, Activity activity, Arithmetic arithmetic) {
+int RegionRecorder::find_region(int parent, std::string_view label, Activity activity, Arithmetic arithmetic) {
   for (const int child : children_[parent + 1]) {
     const RegionTotal& total = recording_.regions[child];
     if (recording_.labels[child] == label && total.activity == activity && total.arithmetic == arithmetic) return child;
@@ -121,7 +121,7 @@ int Recorder::find_region(int parent, std::string_view label, Activity activity,
 }
 
 /// The name counts too, since a later stream or thread may get the address of one that has ended.
-int Recorder::find_track(const void* owner, bool is_stream, std::string_view name) {
+int RegionRecorder::find_track(const void* owner, bool is_stream, std::string_view name) {
   const std::string_view prefix = is_stream ? stream_prefix : "";
   for (std::size_t track = 0; track < track_owners_.size(); ++track) {
     const std::string_view known = recording_.tracks[track];
@@ -136,17 +136,17 @@ int Recorder::find_track(const void* owner, bool is_stream, std::string_view nam
 
 ThreadRegion::ThreadRegion(const char* label, const Work& work) {
   announce_push(label);
-  Recorder* const recorder = Recorder::active();
+  RegionRecorder* const recorder = RegionRecorder::active();
   open_ = recorder != nullptr ? recorder->enter(label, work, nullptr) : nullptr;
   if (open_ != nullptr) open_->begin = now_nanoseconds();
 }
 
 ThreadRegion::~ThreadRegion() {
   if (open_ != nullptr) {
-    if (Recorder* const recorder = Recorder::active()) {
+    if (RegionRecorder* const recorder = RegionRecorder::active()) {
       recorder->add_time(open_->region, open_->track, open_->begin, now_nanoseconds());
     }
-    Recorder::leave();
+    RegionRecorder::leave();
   }
   announce_pop();
 }

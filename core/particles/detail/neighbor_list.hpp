@@ -19,7 +19,7 @@ struct ListView {
   }
 };
 
-class NeighborList {
+class VerletList {
  public:
   static constexpr int most_neighbors = 10000;
 

@@ -29,15 +29,15 @@ void announce_push(const char* label);
 void announce_pop();
 
 /// Adds up the regions of all threads for as long as it lives. There is one at a time, and it outlives its regions.
-class Recorder {
+class RegionRecorder {
  public:
-  Recorder(const TraceLimits& limits, bool kernels_run_in_caller);
-  ~Recorder();
-  Recorder(const Recorder&) = delete;
-  Recorder& operator=(const Recorder&) = delete;
+  RegionRecorder(const TraceLimits& limits, bool kernels_run_in_caller);
+  ~RegionRecorder();
+  RegionRecorder(const RegionRecorder&) = delete;
+  RegionRecorder& operator=(const RegionRecorder&) = delete;
 
   /// Null unless one lives.
-  static Recorder* active();
+  static RegionRecorder* active();
 
   /// Pushes on the calling thread's stack; null if that is full. A stream is told by the address of its name.
   OpenRegion* enter(const char* label, const Work& work, const std::string* stream_name);
