@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/particles/detail/cell_basis.hpp"
+
 namespace millrace::detail {
 namespace {
 
@@ -52,6 +54,25 @@ Cell Cell::reduced() const {
     }
   }
   return completed(cell);
+}
+
+CellBasis basis_of(const Cell& cell) {
+  Cell whole = cell.reduced();
+  for (int axis = 0; axis < 3; ++axis) {
+    if (cell.periodic[axis]) whole.vectors[axis] = cell.vectors[axis];
+  }
+  CellBasis basis{};
+  for (int axis = 0; axis < 3; ++axis) {
+    const Vector3 normal = cross(whole.vectors[(axis + 1) % 3], whole.vectors[(axis + 2) % 3]);
+    const Vector3 reciprocal = add_scaled({}, 1 / dot(normal, whole.vectors[axis]), normal);
+    for (int i = 0; i < 3; ++i) {
+      basis.vectors[axis][i] = whole.vectors[axis][i];
+      basis.reciprocal[axis][i] = reciprocal[i];
+    }
+    basis.inverse_heights[axis] = std::sqrt(dot(reciprocal, reciprocal));
+    basis.periodic[axis] = cell.periodic[axis];
+  }
+  return basis;
 }
 
 }  // namespace millrace::detail

@@ -110,25 +110,6 @@ std::array<int, 3> grid_of(int ranks, const std::array<double, 3>& lengths, doub
 
 }  // namespace
 
-CellBasis basis_of(const Cell& cell) {
-  Cell whole = cell.reduced();
-  for (int axis = 0; axis < 3; ++axis) {
-    if (cell.periodic[axis]) whole.vectors[axis] = cell.vectors[axis];
-  }
-  CellBasis basis{};
-  for (int axis = 0; axis < 3; ++axis) {
-    const Vector3 normal = cross(whole.vectors[(axis + 1) % 3], whole.vectors[(axis + 2) % 3]);
-    const Vector3 reciprocal = add_scaled({}, 1 / dot(normal, whole.vectors[axis]), normal);
-    for (int i = 0; i < 3; ++i) {
-      basis.vectors[axis][i] = whole.vectors[axis][i];
-      basis.reciprocal[axis][i] = reciprocal[i];
-    }
-    basis.inverse_heights[axis] = std::sqrt(dot(reciprocal, reciprocal));
-    basis.periodic[axis] = cell.periodic[axis];
-  }
-  return basis;
-}
-
 Slabs Decomposition::divide(Stream& stream, const Communicator& comm, const CellBasis& basis, const double* positions,
                             int count, double radius) {
   Slabs slabs{basis, {1, 1, 1}, {}};

@@ -9,8 +9,6 @@
 namespace millrace::detail {
 namespace {
 
-constexpr double most_images = 30000;
-
 /// Calls `body(rank, shift)` for each ghost of the particle at a position.
 template <class Body>
 KOKKOS_FORCEINLINE_FUNCTION void for_each_ghost(const Slabs& slabs, const double* position, double radius,
@@ -65,9 +63,7 @@ void make_ghosts(Stream& stream, const ParticleArrays& particles, const Slabs& s
 }
 
 void require_few_images(const CellBasis& basis, double radius) {
-  double images = 1;
-  for (int axis = 0; axis < 3; ++axis)
-    images *= basis.periodic[axis] ? 1 + 2 * radius * basis.inverse_heights[axis] : 1;
+  const double images = basis.images_within(radius);
   if (images <= most_images) return;
   throw RunError(concat("the cell is too thin or too skewed: a radius of ", radius, " reaches ", std::round(images),
                         " of its images, and the limit is ", most_images));

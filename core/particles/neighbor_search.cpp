@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/error.hpp"
+#include "core/particles/detail/cell_basis.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -35,29 +36,21 @@ struct Site {
 /// Wraps particles into a cell and adds their images within the cutoff of it.
 class Imager {
  public:
-  Imager(const Cell& cell, double cutoff) : cell_(cell.reduced()) {
-    for (int axis = 0; axis < 3; ++axis) {
-      if (!cell.periodic[axis]) continue;
-      const Vector3 normal = cross(cell_.vectors[(axis + 1) % 3], cell_.vectors[(axis + 2) % 3]);
-      reciprocal_[axis] = add_scaled({}, 1 / dot(normal, cell_.vectors[axis]), normal);
-      margin_[axis] = cutoff * std::sqrt(dot(reciprocal_[axis], reciprocal_[axis]));
-    }
-  }
+  Imager(const Cell& cell, double cutoff) : cell_(cell.reduced()), basis_(basis_of(cell_)), cutoff_(cutoff) {}
 
   /// On average.
-  [[nodiscard]] double sites_per_particle() const {
-    return (1 + 2 * margin_[0]) * (1 + 2 * margin_[1]) * (1 + 2 * margin_[2]);
-  }
+  [[nodiscard]] double sites_per_particle() const { return basis_.images_within(cutoff_); }
 
   void add(int particle, const Vector3& position, std::vector<Site>& sites) const {
     Vector3 wrapped = position;
     std::array<int, 3> low{}, high{};
     for (int axis = 0; axis < 3; ++axis) {
       if (!cell_.periodic[axis]) continue;
-      const double fraction = dot(position, reciprocal_[axis]), whole = std::floor(fraction);
+      const double fraction = basis_.fraction(position.data(), axis), whole = std::floor(fraction);
+      const double margin = cutoff_ * basis_.inverse_heights[axis];
       wrapped = add_scaled(wrapped, -whole, cell_.vectors[axis]);
-      low[axis] = static_cast<int>(std::ceil(-margin_[axis] - (fraction - whole)));
-      high[axis] = static_cast<int>(std::floor(1 + margin_[axis] - (fraction - whole)));
+      low[axis] = static_cast<int>(std::ceil(-margin - (fraction - whole)));
+      high[axis] = static_cast<int>(std::floor(1 + margin - (fraction - whole)));
     }
     for (int a = low[0]; a <= high[0]; ++a) {
       for (int b = low[1]; b <= high[1]; ++b) {
@@ -71,8 +64,8 @@ class Imager {
 
  private:
   Cell cell_;
-  std::array<Vector3, 3> reciprocal_{};
-  Vector3 margin_{};  // The cutoff in units of the cell's heights.
+  CellBasis basis_;
+  double cutoff_;
 };
 
 std::vector<Site> sites_of(const Cell& cell, std::span<const double> positions, double cutoff) {

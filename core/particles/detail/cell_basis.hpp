@@ -1,10 +1,9 @@
 #pragma once
 
-#include <Kokkos_Macros.hpp>
-
 #include <cmath>
 
 #include "core/particles/detail/cell.hpp"
+#include "core/random.hpp"
 
 namespace millrace::detail {
 
@@ -15,10 +14,20 @@ struct CellBasis {
   double inverse_heights[3];
   bool periodic[3];
 
-  KOKKOS_FORCEINLINE_FUNCTION double fraction(const double* position, int axis) const {
+  MILLRACE_ALSO_IN_KERNELS double fraction(const double* position, int axis) const {
     return reciprocal[axis][0] * position[0] + reciprocal[axis][1] * position[1] + reciprocal[axis][2] * position[2];
   }
+
+  /// How many images of the cell lie within a radius of a particle, on average.
+  [[nodiscard]] double images_within(double radius) const {
+    double images = 1;
+    for (int axis = 0; axis < 3; ++axis) images *= periodic[axis] ? 1 + 2 * radius * inverse_heights[axis] : 1;
+    return images;
+  }
 };
+
+/// The most that a halo takes.
+inline constexpr double most_images = 30000;
 
 /// Of a regular cell.
 CellBasis basis_of(const Cell& cell);
@@ -28,7 +37,7 @@ struct Deformation {
   double matrix[3][3] = {};
 
   /// `later` is [vector][3].
-  KOKKOS_FORCEINLINE_FUNCTION Deformation(const CellBasis& basis, const double* later) {
+  MILLRACE_ALSO_IN_KERNELS Deformation(const CellBasis& basis, const double* later) {
     for (int k = 0; k < 3; ++k) {
       for (int i = 0; i < 3; ++i) {
         const double component = basis.periodic[k] ? later[3 * k + i] : basis.vectors[k][i];
@@ -38,7 +47,7 @@ struct Deformation {
   }
 
   /// No length shrinks by a smaller factor than this, by Gershgorin's theorem for the matrix's Gram matrix.
-  KOKKOS_FORCEINLINE_FUNCTION double least_stretch() const {
+  MILLRACE_ALSO_IN_KERNELS double least_stretch() const {
     double least = 0;
     for (int i = 0; i < 3; ++i) {
       double bound = 0;

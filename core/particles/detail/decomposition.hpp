@@ -1,5 +1,7 @@
 #pragma once
 
+#include <Kokkos_Macros.hpp>
+
 #include "core/comm/communicator.hpp"
 #include "core/exec/detail/device_array.hpp"
 #include "core/particles/detail/cell_basis.hpp"

@@ -4,12 +4,12 @@
 
 #include <cmath>
 
+#include "core/particles/detail/cell_basis.hpp"
 #include "physics/potential/md/units.hpp"
 #include "physics/potential/structures/xyz_writer.hpp"
 
 namespace millrace::potential::detail::md {
 
-using millrace::detail::cross;
 using millrace::detail::dot;
 
 double Thermo::pressure(int component) const {
@@ -49,19 +49,13 @@ std::vector<double> unwrapped_positions(const Particles& particles) {
 
 std::vector<double> wrapped_positions(const Particles& particles) {
   constexpr double slack = 1e-12;  // An atom on a face stays there, whatever the round-off.
-  const Cell& cell = particles.cell;
-  std::array<Vector3, 3> basis = cell.reduced().vectors;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (cell.periodic[axis]) basis[axis] = cell.vectors[axis];
-  }
+  const millrace::detail::CellBasis basis = millrace::detail::basis_of(particles.cell);
   std::vector<double> positions = particles.positions;
   for (int axis = 0; axis < 3; ++axis) {
-    if (!cell.periodic[axis]) continue;
-    const Vector3 normal = cross(basis[(axis + 1) % 3], basis[(axis + 2) % 3]);
-    const double height = dot(normal, basis[axis]);
+    if (!basis.periodic[axis]) continue;
     for (std::size_t i = 0; i < positions.size(); i += 3) {
-      const double cells = std::floor(dot(normal, {positions[i], positions[i + 1], positions[i + 2]}) / height + slack);
-      for (int k = 0; k < 3; ++k) positions[i + k] -= cells * basis[axis][k];
+      const double cells = std::floor(basis.fraction(&positions[i], axis) + slack);
+      for (int k = 0; k < 3; ++k) positions[i + k] -= cells * basis.vectors[axis][k];
     }
   }
   return positions;
