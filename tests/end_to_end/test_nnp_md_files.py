@@ -154,6 +154,20 @@ def test_atoms_that_fly_apart_stop_the_run_and_leave_older_output_alone(apps):
 
 
 @pytest.mark.parametrize(
+    ("settings", "ranks", "cause"),
+    [
+        ("pressure=-3e4", None, r"atom 2 \(Si\) has flown beyond .* nearest atom is 1 "),
+        ("pressure=1e5 barostat.bulk_modulus=0.01", 2, "the cell has collapsed"),
+    ],
+)
+def test_a_cell_that_runs_away_stops_the_run_at_a_step(apps, settings, ranks, cause):
+    gas = write_structure(apps.folder / "gas.xyz", ["Si 1 1 1", "Si 90 90 90"], 'Lattice="99 0 0 0 99 0 0 0 99"')
+    message = md(apps, *PAIR, gas, "ensemble=npt", "temperature=0", *settings.split(), status=1, ranks=ranks).stderr
+    step = re.search(rf"at step (\d+) .*{cause}", message)[1]
+    assert len(frames(apps.folder / "t.xyz")) == int(step) and "good frames" in message
+
+
+@pytest.mark.parametrize(
     ("settings", "message"),
     [
         ("structure=iron.xyz", "iron.xyz:4: frame 1: the element Fe is not in the model"),

@@ -73,7 +73,7 @@ double nearest_image(Vector3 apart, const Cell& reduced, const millrace::detail:
   return std::sqrt(least);
 }
 
-Fault most_unruly(const Particles& particles) {
+Fault most_unruly(const Particles& particles, double fastest_allowed) {
   Fault fault{Fault::Kind::runaway, 0, -1, infinity, -1};
   for (std::int64_t atom = 0; atom < particles.count(); ++atom) {
     const Vector3 position = vector_of(particles.positions, atom), velocity = vector_of(particles.velocities, atom);
@@ -84,6 +84,11 @@ Fault most_unruly(const Particles& particles) {
     if (speed <= fault.speed) continue;
     fault.atom = atom;
     fault.speed = speed;
+  }
+  const auto farthest = std::ranges::max_element(particles.positions, {}, [](double x) { return std::abs(x); });
+  if (fault.speed <= fastest_allowed && std::abs(*farthest) >= Domain::farthest) {
+    fault.kind = Fault::Kind::too_far;
+    fault.atom = (farthest - particles.positions.begin()) / 3;
   }
   const Cell reduced = particles.cell.reduced();
   const millrace::detail::CellBasis basis = millrace::detail::basis_of(reduced);
@@ -113,10 +118,10 @@ Fault explain_failure(Domain& domain, const ForceView& forces, double closest_al
   return worst_of(domain.communicator().all_gather(worst_of(faults), "the cause of a failure"));
 }
 
-Fault explain_unruly(const Domain& domain) {
+Fault explain_unruly(const Domain& domain, double fastest_allowed) {
   const Particles particles = domain.gather();
   Fault fault{};
-  if (domain.communicator().rank() == 0) fault = most_unruly(particles);
+  if (domain.communicator().rank() == 0) fault = most_unruly(particles, fastest_allowed);
   domain.communicator().broadcast(std::as_writable_bytes(std::span(&fault, 1)));
   return fault;
 }

@@ -10,6 +10,6 @@ namespace millrace::potential::detail {
 Fault explain_failure(millrace::detail::Domain& domain, const ForceView& forces, double closest_allowed);
 
 /// After Alarms::unruly on some rank.
-Fault explain_unruly(const millrace::detail::Domain& domain);
+Fault explain_unruly(const millrace::detail::Domain& domain, double fastest_allowed);
 
 }  // namespace millrace::potential::detail

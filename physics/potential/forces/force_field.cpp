@@ -65,7 +65,7 @@ struct ForceField::Impl {
 
   std::optional<Fault> fault_of(const Alarms& raised) {
     if (raised.failed != 0) return explain_failure(domain, pass->forces(), settings.closest_allowed);
-    if (raised.unruly != 0) return explain_unruly(domain);
+    if (raised.unruly != 0) return explain_unruly(domain, settings.fastest_allowed);
     return std::nullopt;
   }
 
@@ -125,7 +125,11 @@ struct ForceField::Impl {
       begun = now_begun;
       if (done == steps) return {done, std::nullopt};
       if (raised.stale != 0) {
-        rebuild();
+        try {
+          rebuild();
+        } catch (const RunError& error) {  // A limit of the domain, which all ranks meet together.
+          return {done, std::nullopt, error.what()};
+        }
         before_alarms = done;
       }
       if (raised.stale != 0 || !runs_ahead) second_half.run(stream, [&] { push(); });

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/particles/detail/domain.hpp"
@@ -33,10 +34,10 @@ struct ForceView {
 
 /// Why a run cannot go on. It is the same on all ranks.
 struct Fault {
-  enum class Kind : std::uint8_t { collapse, runaway, not_finite };
+  enum class Kind : std::uint8_t { collapse, runaway, not_finite, too_far };
 
   Kind kind;
-  std::int64_t atom;      ///< The id of one of the closest pair, of the fastest atom, or of the first that is not finite.
+  std::int64_t atom;      ///< The id of one of the closest pair or of the atom at fault.
   std::int64_t neighbor;  ///< The id of the atom nearest to it; negative if there is none.
   double distance;        ///< Between the two, Å.
   double speed;           ///< Of a runaway atom.
@@ -45,6 +46,7 @@ struct Fault {
 struct Advance {
   std::int64_t steps = 0;  ///< Those completed. A fault belongs to the one after them.
   std::optional<Fault> fault;
+  std::string obstacle{};  ///< If not empty, why the lists for the next step could not be built.
 };
 
 /// NEP forces on a Domain, and the loop that keeps its lists valid. What is not a plain accessor is collective.

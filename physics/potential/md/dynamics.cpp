@@ -100,7 +100,9 @@ Dynamics::Failure Dynamics::catch_up() {
   if (steps_owed_ == 0) return std::nullopt;
   const std::int64_t steps = std::exchange(steps_owed_, 0);
   const Advance advance = field().advance(steps);
-  if (advance.fault) return describe(*advance.fault, place_.step - steps + advance.steps + 1);
+  const std::int64_t next_step = place_.step - steps + advance.steps + 1;
+  if (advance.fault) return describe(*advance.fault, next_step);
+  if (!advance.obstacle.empty()) return describe_step(next_step) + advance.obstacle;
   place_.converged = has_converged();
   return std::nullopt;
 }
@@ -134,11 +136,15 @@ Thermo Dynamics::thermo() {
   return thermo;
 }
 
+std::string Dynamics::describe_step(std::int64_t step) const {
+  return concat("at step ", step, " (", place_.timeline.time_at(step), " fs",
+                stage().name.empty() ? "" : ", stage " + stage().name, ") ");
+}
+
 std::string Dynamics::describe(const Fault& fault, std::int64_t step) const {
   const auto atom = [&](std::int64_t id) { return concat(id + 1, " (", element_symbol(system_.element_of(id)), ")"); };
   const auto angstroms = [](double length) { return concat(std::setprecision(3), length, " Å"); };
-  std::string text = concat("at step ", step, " (", place_.timeline.time_at(step), " fs");
-  text += stage().name.empty() ? ") " : concat(", stage ", stage().name, ") ");
+  std::string text = describe_step(step);
   const char* advice = "; try a shorter time.dt, a minimisation first, or a model with ZBL or more training data";
   if (step == 0) advice = "";
   if (fault.kind == Fault::Kind::collapse) {
@@ -150,6 +156,9 @@ std::string Dynamics::describe(const Fault& fault, std::int64_t step) const {
   if (fault.kind == Fault::Kind::runaway) {
     text += concat(" flies off: it moves ", angstroms(fault.speed * stage().method.dt),
                    " in one step, more than limits.longest_move");
+  } else if (fault.kind == Fault::Kind::too_far) {
+    text += concat(" has flown beyond the largest coordinate, ", angstroms(millrace::detail::Domain::farthest));
+    if (stage().method.straining != Straining::fixed) advice = "; the cell grows without bound at this pressure";
   } else {
     text += " has a position, velocity or force that is not finite";
   }

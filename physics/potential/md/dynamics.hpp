@@ -53,6 +53,7 @@ class Dynamics {
   void set_velocities(Particles& particles, const Method* before) const;
   [[nodiscard]] Failure load(const Particles& particles, const Memory& memory);
   [[nodiscard]] bool has_converged();
+  [[nodiscard]] std::string describe_step(std::int64_t step) const;
   [[nodiscard]] std::string describe(const Fault& fault, std::int64_t step) const;
 
   const Context& context_;
