@@ -112,11 +112,29 @@ def test_a_restart_refuses_other_physics_and_other_files(apps):
     restart = ("--restart", "t.xyz.checkpoint.h5", "time.steps=20")
     assert "would change temperature" in md(apps, *restart, "temperature=900", status=2).stderr
     assert "past the 5 steps" in md(apps, *restart, "time.steps=5", status=2).stderr
+    assert "old bins" in md(apps, *restart, "analysis.rdf_radius=5", "restart.allow_changes=true", status=2).stderr
     changed_model(apps.folder / "nep.txt", 1.01)
     assert "parameters have changed" in md(apps, *restart, status=2).stderr
     assert contents(apps.folder) == before
     md(apps, *run, "time.steps=10", "overwrite=true")
     assert "another run" in md(apps, *restart, "restart.allow_changes=true", status=2).stderr
+
+
+def test_an_edited_structure_is_not_taken_for_the_finished_run(apps):
+    shutil.copy(DIAMOND, apps.folder / "in.xyz")
+    run = (f"model={MODEL}", "structure=in.xyz", "time.steps=2", "output.thermo=thermo.csv", *AUTO)
+    md(apps, *run)
+    (apps.folder / "in.xyz").write_text(DIAMOND.read_text().replace("5.431", "5.5"))
+    assert "structure file has" in md(apps, *run, status=2).stderr
+
+
+def test_a_restart_changes_between_dynamics_and_minimisation(apps):
+    md(apps, *CRYSTAL, "temperature=900", "time.steps=20", "output.thermo=thermo.csv")
+    restart = ("--restart", "thermo.csv.checkpoint.h5", "restart.allow_changes=true")
+    relaxed = summary_of(apps, *restart, "ensemble=minimize", "time.steps=500")
+    assert relaxed["converged"]
+    heated = summary_of(apps, *restart, "ensemble=nve", f"time.steps={relaxed['steps'] + 1}")
+    assert heated["final_temperature"] == pytest.approx(900, rel=0.05)
 
 
 def test_the_files_of_version_1_are_continued_and_drawn(apps):

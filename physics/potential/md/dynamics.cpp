@@ -10,6 +10,15 @@
 #include "physics/potential/structures/elements.hpp"
 
 namespace millrace::potential::detail::md {
+namespace {
+
+Memory without_fire(const Memory& memory) {
+  Memory kept;
+  std::ranges::copy(memory.stretch, std::begin(kept.stretch));
+  return kept;
+}
+
+}  // namespace
 
 Dynamics::OnDevice::OnDevice(const Context& context, const System& system, const Particles& particles,
                              const ForceSettings& settings)
@@ -72,10 +81,14 @@ Dynamics::Failure Dynamics::start(Particles particles) {
   return load(particles, {});
 }
 
-Dynamics::Failure Dynamics::resume(const Particles& particles, const Place& place, const Memory& memory) {
+Dynamics::Failure Dynamics::resume(Particles particles, const Place& place, const Memory& memory) {
   place_ = place;
   place_.timeline = place.timeline.with_dt_from(place.step, stage().method.dt);
-  Failure failure = load(particles, memory);
+  // With another ensemble than the checkpoint's, FIRE's velocities are no thermal motion, nor the other way round.
+  const Method before{.minimizes = place.timeline.dt == 0};
+  const bool switches = before.minimizes != stage().method.minimizes;
+  if (switches) context_.comm.on_root([&] { set_velocities(particles, &before); });
+  Failure failure = load(particles, switches ? without_fire(memory) : memory);
   place_.converged = !failure && has_converged();
   return failure;
 }
@@ -83,9 +96,7 @@ Dynamics::Failure Dynamics::resume(const Particles& particles, const Place& plac
 Dynamics::Failure Dynamics::enter_next_stage() {
   const Method before = stage().method;
   Particles particles = field().domain().gather();
-  const Memory last = memory();
-  Memory kept;
-  std::ranges::copy(last.stretch, std::begin(kept.stretch));
+  const Memory kept = without_fire(memory());
   place_ = course_.next_stage(place_);
   context_.comm.on_root([&] { set_velocities(particles, &before); });
   return load(particles, kept);

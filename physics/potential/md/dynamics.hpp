@@ -21,7 +21,7 @@ class Dynamics {
 
   /// Starts a run with rank 0's particles.
   [[nodiscard]] Failure start(Particles particles);
-  [[nodiscard]] Failure resume(const Particles& particles, const Place& place, const Memory& memory);
+  [[nodiscard]] Failure resume(Particles particles, const Place& place, const Memory& memory);
   [[nodiscard]] Failure enter_next_stage();
 
   /// Counts a step, which catch_up() takes. A GPU is fed best with many at a time.

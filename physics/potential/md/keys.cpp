@@ -249,6 +249,13 @@ std::vector<Stage> read_stages(const Config& config) {
   return stages;
 }
 
+std::string restart_obstacle(const Config::Change& change) {
+  const std::string new_run = ", so write output.structure and start a new run from that";
+  if (change.key.starts_with("analysis.rdf_")) return "its radial distribution has the old bins" + new_run;
+  if (change.key == "replicate" || change.key == "frame") return "it holds the atoms and the cell" + new_run;
+  return {};
+}
+
 void check_keys(const Config& config) {
   const std::size_t models = config.paths("model").size();
   static_cast<void>(config.path("structure"));

@@ -20,6 +20,9 @@ void describe_keys(Schema& schema);
 /// Rejects combinations that make no sense, as far as that needs neither model nor structure.
 void check_keys(const Config& config);
 
+/// For ModuleHooks.
+std::string restart_obstacle(const Config::Change& change);
+
 /// The tables [stages.NAME] in their order, or else the one stage that the top-level keys describe.
 std::vector<Stage> read_stages(const Config& config);
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/driver/detail/console.hpp"
+#include "core/driver/detail/module_hooks.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/driver/run.hpp"
 #include "core/error.hpp"
@@ -35,6 +36,7 @@ class Simulation : public millrace::detail::RecordingModule {
   static constexpr auto file_keys = output_keys;
   static void describe(Schema& schema) { describe_keys(schema); }
   static void resolve(Config& config, const Communicator& /*comm*/) { check_keys(config); }
+  static millrace::detail::ModuleHooks driver_hooks() { return {.restart_obstacle = &restart_obstacle}; }
 
   Simulation(const Context& context, State& state)
       : context_(context),
@@ -63,8 +65,7 @@ class Simulation : public millrace::detail::RecordingModule {
       throw InputError("the checkpoint is in a stage that this run lacks");
     }
     observer_.plan(recorder_, &record_);
-    if (const auto failure = dynamics_.resume(particles_, place, record_.memory)) throw InputError(*failure);
-    particles_ = {};
+    if (const auto failure = dynamics_.resume(std::move(particles_), place, record_.memory)) throw InputError(*failure);
     if (last_step() >= place.step || recorder_.restarts_automatically) begin_job();  // Otherwise the driver refuses.
   }
 

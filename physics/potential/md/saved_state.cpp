@@ -94,7 +94,7 @@ std::span<double> SavedState::weighted_pairs() const { return span_of<double>(we
 
 void SavedState::save(RunRecord record, const Particles& particles) const {
   record.structure_hash = as_double(system_.facts.structure_hash);
-  record.models_hash = as_double(system_.facts.models_hash);
+  record.inputs_hash = as_double(system_.facts.inputs_hash);
   record.cell = particles.cell.vectors;
   record.reference_cell = particles.reference_cell.vectors;
   std::memcpy(record_.data(), &record, sizeof record);
@@ -115,9 +115,10 @@ RunRecord SavedState::load(Particles& particles) const {
   if (record.structure_hash != as_double(system_.facts.structure_hash)) {
     config.reject("structure", "its elements or masses are not those of the checkpoint");
   }
-  if (record.models_hash != as_double(system_.facts.models_hash) && !config.boolean("restart.allow_changes")) {
-    config.reject("model",
-                  "its parameters have changed since the checkpoint; set restart.allow_changes=true if that is meant");
+  if (record.inputs_hash != as_double(system_.facts.inputs_hash) && !config.boolean("restart.allow_changes")) {
+    throw InputError(
+        "the model's parameters have changed since the checkpoint, or the structure file has; set "
+        "restart.allow_changes=true to go on from the checkpoint's atoms all the same");
   }
   particles.cell.vectors = record.cell;
   particles.reference_cell = {record.reference_cell, particles.cell.periodic};

@@ -22,7 +22,7 @@ struct RunRecord {
   static constexpr double current_version = 1;
 
   double version = current_version;
-  double structure_hash = 0, models_hash = 0;
+  double structure_hash = 0, inputs_hash = 0;
   double step = 0, stage = 0, stage_first_step = 0, stage_first_time = 0;
   double dt = 0, dt_since_step = 0, dt_since_time = 0;
   double initial_total_energy = 0, unconverged_stages = 0;

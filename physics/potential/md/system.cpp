@@ -29,6 +29,17 @@ void add_to_hash(std::uint64_t& hash, const Values& values) {
   for (const double value : values) hash = millrace::detail::mix_bits(hash ^ std::bit_cast<std::uint64_t>(value));
 }
 
+void add_model_to_hash(std::uint64_t& hash, const NepModel& model) {
+  const NepArchitecture& shape = model.architecture;
+  for (const std::vector<double>* values :
+       {&model.parameters, &model.scaler, &model.energy_offsets, &shape.radial.cutoffs, &shape.angular.cutoffs}) {
+    add_to_hash(hash, *values);
+  }
+  add_to_hash(hash, shape.elements);
+  add_to_hash(hash, std::array{model.zbl.inner, model.zbl.outer, model.zbl.factor});
+  for (const auto& row : model.zbl.table) add_to_hash(hash, row);
+}
+
 FrameText chosen_frame(const Config& config) {
   const std::int64_t wanted = config.has("frame") ? config.integer("frame") : 1;
   XyzReader reader(config.path("structure"));
@@ -103,7 +114,7 @@ void read_models(const Config& config, const Frame& frame, System& system) {
     } catch (const InputError& error) {
       throw InputError(fmt::format("{} ({})", error.what(), path.string()));
     }
-    add_to_hash(system.facts.models_hash, model.parameters);
+    add_model_to_hash(system.facts.inputs_hash, model);
   }
 }
 
@@ -150,6 +161,9 @@ System read_system(const Context& context, Particles& particles) {
     facts.first_cell = particles.cell;
     add_to_hash(facts.structure_hash, frame.elements);
     add_to_hash(facts.structure_hash, motion.masses);
+    add_to_hash(facts.inputs_hash, frame.positions);
+    add_to_hash(facts.inputs_hash, frame.cell.periodic);
+    for (const Vector3& vector : frame.cell.vectors) add_to_hash(facts.inputs_hash, vector);
   });
   comm.broadcast(std::as_writable_bytes(std::span(&facts, 1)));
   comm.broadcast(system.elements);

@@ -25,7 +25,8 @@ struct System {
     double mass;
     bool has_own_masses, has_own_velocities;
     Cell first_cell;
-    std::uint64_t structure_hash, models_hash;
+    std::uint64_t structure_hash;  ///< Of elements and masses, which no restart may change.
+    std::uint64_t inputs_hash;     ///< Of the models, and of the cell and positions at the start.
   } facts{};
 
   [[nodiscard]] int element_of(std::int64_t id) const { return elements_of_copy[id % elements_of_copy.size()]; }
