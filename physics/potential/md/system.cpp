@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
+#include <numbers>
 #include <numeric>
 
 #include "core/comm/communicator.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
+#include "core/exec/stream.hpp"
+#include "core/particles/detail/cell_basis.hpp"
 #include "core/random.hpp"
 #include "physics/potential/nep/model_file.hpp"
 #include "physics/potential/structures/motion.hpp"
@@ -20,8 +23,8 @@ namespace {
 
 /// Rank 0 holds the whole system twice while it writes a frame, and the frame's text.
 constexpr double host_bytes_per_atom = 400;
-/// Less than any model needs. The force field checks again when it knows its lists.
-constexpr double least_device_bytes_per_atom = 300;
+/// Without ghosts and lists. Rank 0's device also takes each atom's state and record before it deals them out.
+constexpr double device_bytes_per_atom = 380, dealt_bytes_per_atom = 220;
 constexpr std::size_t most_models = 64;
 
 template <class Values>
@@ -118,6 +121,22 @@ void read_models(const Config& config, const Frame& frame, System& system) {
   }
 }
 
+/// What the lists must hold at least, if the atoms fill a periodic cell.
+double neighbors_per_atom(const Config& config, const Frame& frame, const NepModel& model) {
+  if (frame.cell.periodic != std::array{true, true, true}) return 0;
+  const double radius = std::ranges::min(model.architecture.radial.cutoffs) + config.real("neighbors.skin");
+  return 4 * std::numbers::pi / 3 * radius * radius * radius * frame.atoms() / frame.cell.volume();
+}
+
+void require_memory(const Context& context, double atoms, double neighbors) {
+  const Communicator& comm = context.comm;
+  const double on_root = comm.rank() == 0 ? atoms : 0;
+  const double device =
+      std::max(atoms / comm.size() * (device_bytes_per_atom + sizeof(int) * neighbors), on_root * dealt_bytes_per_atom);
+  millrace::detail::require_host_memory(comm, on_root * host_bytes_per_atom + (on_gpu ? 0 : device), "the structure");
+  if (on_gpu) context.require_memory(device);
+}
+
 }  // namespace
 
 bool System::is_open() const { return facts.first_cell.periodic == std::array{false, false, false}; }
@@ -137,15 +156,16 @@ System read_system(const Context& context, Particles& particles) {
   System::Facts& facts = system.facts;
   Frame frame;
   Motion motion;
+  double neighbors = 0;
   const auto read = [&] {
     frame = parse_moving_frame(chosen_frame(config), config.path("structure").string(), motion);
     facts.atoms = static_cast<std::int64_t>(replicated_atoms(config, frame));
     read_models(config, frame, system);
+    neighbors = neighbors_per_atom(config, frame, system.models.front());
   };
   comm.on_root(read, "rank 0 to read the structure and the model");
-  const auto atoms = static_cast<double>(comm.all_reduce(facts.atoms, ReduceOp::max));
-  millrace::detail::require_host_memory(comm, comm.rank() == 0 ? atoms * host_bytes_per_atom : 0, "the atoms");
-  context.require_memory(atoms / comm.size() * least_device_bytes_per_atom);
+  require_memory(context, static_cast<double>(comm.all_reduce(facts.atoms, ReduceOp::max)),
+                 comm.all_reduce(neighbors, ReduceOp::max));
 
   comm.on_root([&] {
     system.elements_of_copy = frame.elements;
@@ -157,7 +177,6 @@ System read_system(const Context& context, Particles& particles) {
     for (const int type : particles.types) ++system.atoms_of_type[type];
     facts.mass = std::accumulate(particles.masses.begin(), particles.masses.end(), 0.0);
     facts.has_own_masses = motion.masses_given;
-    facts.has_own_velocities = !motion.velocities.empty();
     facts.first_cell = particles.cell;
     add_to_hash(facts.structure_hash, frame.elements);
     add_to_hash(facts.structure_hash, motion.masses);
@@ -179,6 +198,11 @@ void check_cell(const Config& config, const System& system, const std::vector<St
   if (config.has("output.rdf") && !system.has_volume()) {
     config.reject("output.rdf",
                   "a radial distribution needs a density, and the structure has no Lattice with a volume");
+  }
+  const double reach = config.real("analysis.rdf_radius") + config.real("neighbors.skin");
+  if (config.has("output.rdf") &&
+      millrace::detail::basis_of(cell).images_within(reach) > millrace::detail::most_images) {
+    config.reject("analysis.rdf_radius", "that reaches too many images of so thin a cell; lower it, or set replicate");
   }
   for (const Stage& stage : stages) {
     if (stage.method.straining == Straining::fixed) continue;

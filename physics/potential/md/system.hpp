@@ -23,7 +23,7 @@ struct System {
   struct Facts {
     std::int64_t atoms;
     double mass;
-    bool has_own_masses, has_own_velocities;
+    bool has_own_masses;
     Cell first_cell;
     std::uint64_t structure_hash;  ///< Of elements and masses, which no restart may change.
     std::uint64_t inputs_hash;     ///< Of the models, and of the cell and positions at the start.
