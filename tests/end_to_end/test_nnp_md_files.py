@@ -114,6 +114,7 @@ def test_the_last_state_and_ase_s_momenta_start_a_run_where_another_ended(apps):
     for name, tolerance in (("last.xyz", 1e-10), ("ase.xyz", 1e-5)):
         found = summary_of(apps, *case, f"structure={name}", "time.steps=0")
         assert found["initial_total_energy"] == pytest.approx(ended, abs=tolerance)
+    assert "has no effect" in md(apps, *case, "structure=last.xyz", "time.steps=0", "temperature=50").stderr
     redrawn = summary_of(apps, *case, "structure=last.xyz", "time.steps=0", "initial_temperature=50")
     assert redrawn["final_temperature"] == pytest.approx(50)
 
@@ -181,6 +182,10 @@ def test_a_cell_that_runs_away_stops_the_run_at_a_step(apps, settings, ranks, ca
         ("frame=2", "the file has 1 frames"),
         ("temperature=[300,600]", "a ramp needs a thermostat"),
         ("pressure=1", "the cell is fixed"),
+        ("stages.a.ensemble=nvt stages.a.pressure=1", "the cell is fixed"),
+        ("output.trajectory=t.dcd", "that format is not written"),
+        ("structure=thin.xyz output.rdf=g.csv analysis.rdf_radius=50", "too many images"),
+        ("replicate=[390,390,390] neighbors.skin=10", "of memory"),
         ("output.uncertain=u.xyz", "several models"),
         ("output.thermo=t.xyz", "the same file"),
         ("structure=open.xyz output.structure=open.xyz overwrite=true", "the same file"),
@@ -192,5 +197,6 @@ def test_bad_input_is_refused_before_anything_is_written(apps, settings, message
     write_structure(apps.folder / "iron.xyz", ["Si 0 0 0", "Fe 2 0 0"])
     write_structure(apps.folder / "open.xyz", ["Si 0 0 0", "Si 2 0 0"])
     write_structure(apps.folder / "light.xyz", ["Si 0 0 0 0"], columns=":mass:R:1")
+    write_structure(apps.folder / "thin.xyz", ["Si 0 0 0"], 'Lattice="2.6 0 0 0 2.6 0 0 0 2.6"')
     assert message in md(apps, f"structure={DIAMOND}", *PAIR, *settings.split(), status=2).stderr
-    assert len(list(apps.folder.iterdir())) == 3
+    assert len(list(apps.folder.iterdir())) == 4

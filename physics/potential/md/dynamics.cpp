@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/config/config.hpp"
+#include "core/driver/detail/console.hpp"
 #include "core/text.hpp"
 #include "physics/potential/md/velocities.hpp"
 #include "physics/potential/structures/elements.hpp"
@@ -54,6 +55,9 @@ void Dynamics::set_velocities(Particles& particles, const Method* before) const 
   if (told_to_draw || particles.velocities.empty() || (before != nullptr && before->minimizes)) {
     const double temperature = told_to_draw ? context_.config.real("initial_temperature") : now.first_temperature;
     draw_velocities(particles, temperature, now, place_.step);
+  } else if (before == nullptr && now.thermostat == Thermostat::none && context_.config.given("temperature")) {
+    millrace::detail::notice(
+        "the structure has velocities, so temperature has no effect in nve; initial_temperature draws new ones");
   }
   const bool had_langevin = before != nullptr && before->thermostat == Thermostat::langevin;
   if (now.thermostat == Thermostat::rescaling || (had_langevin && now.thermostat == Thermostat::none)) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -17,6 +18,10 @@ using std::nullopt;
 
 constexpr std::int64_t default_minimization_steps = 10000;
 constexpr std::size_t most_stages = 1000;
+constexpr const char* fixed_cell = "the cell is fixed; set ensemble=npt, or minimize.cell in a minimisation";
+/// Other programs choose their reader by the ending, and would misread XYZ or CSV under these.
+constexpr std::array<std::string_view, 10> foreign_endings = {".cif", ".dcd",  ".gro", ".lammpstrj", ".nc",
+                                                              ".pdb", ".traj", ".trr", ".vasp",      ".xtc"};
 
 /// At the top level these keys have defaults. In a stage, where `prefix` is not empty, they fall back on the top level.
 void describe_method_keys(Schema& schema, const std::string& prefix) {
@@ -123,6 +128,11 @@ class StageKeys {
       read_minimization(stage);
     } else {
       read_dynamics(stage);
+    }
+    const bool has_own_pressure = !name_.empty() && config_.has(prefix_ + "pressure");
+    if (stage.method.straining == Straining::fixed && has_own_pressure &&
+        config_.reals(key("pressure")) != std::vector{0.0}) {
+      config_.reject(key("pressure"), fixed_cell);
     }
     if (stage.method.straining == Straining::isotropic && config_.reals(key("pressure")).size() == 3) {
       config_.reject(key("pressure"), "an isotropic cell takes one pressure");
@@ -267,12 +277,17 @@ void check_keys(const Config& config) {
   }
   const auto strains = [](const Stage& stage) { return stage.method.straining != Straining::fixed; };
   if (config.reals("pressure") != std::vector{0.0} && std::ranges::none_of(stages, strains)) {
-    config.reject("pressure", "the cell is fixed; set ensemble=npt, or minimize.cell in a minimisation");
+    config.reject("pressure", fixed_cell);
   }
   for (const char* key : output_keys) {
     if (!config.has(key)) continue;
     const std::string ending = millrace::detail::lower_case(config.path(key).extension().string());
-    if (ending == ".gz" || ending == ".xz") config.reject(key, "output is not compressed; choose another ending");
+    if (ending == ".gz" || ending == ".xz" || ending == ".bz2" || ending == ".zst") {
+      config.reject(key, "output is not compressed; choose another ending");
+    }
+    if (std::ranges::find(foreign_endings, ending) != foreign_endings.end()) {
+      config.reject(key, "that format is not written; frames are .xyz, a trajectory also .h5md, and tables .csv");
+    }
   }
 }
 

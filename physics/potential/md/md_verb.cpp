@@ -47,6 +47,11 @@ class Simulation : public millrace::detail::RecordingModule {
         observer_(context_, system_, dynamics_, saved_),
         checkpoints_(read_cadence(context.config, "checkpoint.every")) {
     check_cell(context.config, system_, course_.stages());
+    const auto has_thermostat = [](const Stage& stage) { return stage.method.thermostat != Thermostat::none; };
+    if (is_root() && context.config.text("thermostat.kind") == "langevin" &&
+        std::ranges::none_of(course_.stages(), has_thermostat)) {
+      millrace::detail::notice("thermostat.kind has no effect without ensemble=nvt or npt");
+    }
   }
 
   void attach(const millrace::detail::Recorder& recorder) override { recorder_ = recorder; }
