@@ -185,7 +185,7 @@ def test_a_cell_that_runs_away_stops_the_run_at_a_step(apps, settings, ranks, ca
         ("stages.a.ensemble=nvt stages.a.pressure=1", "the cell is fixed"),
         ("output.trajectory=t.dcd", "that format is not written"),
         ("structure=thin.xyz output.rdf=g.csv analysis.rdf_radius=50", "too many images"),
-        ("replicate=[390,390,390] neighbors.skin=10", "of memory"),
+        ("structure=thin.xyz replicate=[790,790,790] neighbors.skin=10", "of memory"),
         ("output.uncertain=u.xyz", "several models"),
         ("output.thermo=t.xyz", "the same file"),
         ("structure=open.xyz output.structure=open.xyz overwrite=true", "the same file"),
@@ -197,6 +197,6 @@ def test_bad_input_is_refused_before_anything_is_written(apps, settings, message
     write_structure(apps.folder / "iron.xyz", ["Si 0 0 0", "Fe 2 0 0"])
     write_structure(apps.folder / "open.xyz", ["Si 0 0 0", "Si 2 0 0"])
     write_structure(apps.folder / "light.xyz", ["Si 0 0 0 0"], columns=":mass:R:1")
-    write_structure(apps.folder / "thin.xyz", ["Si 0 0 0"], 'Lattice="2.6 0 0 0 2.6 0 0 0 2.6"')
+    write_structure(apps.folder / "thin.xyz", ["Si 0 0 0"], 'Lattice="1.2 0 0 0 1.2 0 0 0 1.2"')
     assert message in md(apps, f"structure={DIAMOND}", *PAIR, *settings.split(), status=2).stderr
     assert len(list(apps.folder.iterdir())) == 4
