@@ -142,7 +142,7 @@ Program::Program(Stream& stream, Plan plan, int batch, const Kernels& kernels)
     double tensor_bytes = 0;
     const auto operand = [&](TensorId id) -> Operand {
       if (id == no_tensor) return {};
-      const Tensor& tensor = plan.tensors[id];
+      const PlannedTensor& tensor = plan.tensors[id];
       const Shape& shape = tensor.shape;
       tensor_bytes += static_cast<double>(tensor.bytes()) * shape.channels / tensor.stride;
       std::byte* data = id > logits_tensor ? workspace_.data() + tensor.offset * pass_images_ : nullptr;

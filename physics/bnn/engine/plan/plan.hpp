@@ -17,7 +17,7 @@ inline constexpr TensorId no_tensor = -1;
 inline constexpr TensorId images_tensor = 0;
 inline constexpr TensorId logits_tensor = 1;
 
-struct Tensor {
+struct PlannedTensor {
   Element element = Element::float32;
   Shape shape{};
   int stride = 0;
@@ -98,7 +98,7 @@ struct Stage {
 };
 
 struct Plan {
-  std::vector<Tensor> tensors;
+  std::vector<PlannedTensor> tensors;
   std::vector<Stage> stages;
   std::vector<float> byte_values;   ///< (channel, byte): the normalisation
   std::size_t workspace_bytes = 0;  ///< for a batch of one

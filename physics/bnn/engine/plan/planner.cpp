@@ -19,7 +19,7 @@ struct Range {
   double bound = std::numeric_limits<double>::infinity();
   bool whole = false;
 
-  static Range of(const Tensor& tensor) {
+  static Range of(const PlannedTensor& tensor) {
     return tensor.element == Element::int16 ? Range{tensor.bound, true} : Range{};
   }
   bool fits_int16() const { return whole && bound <= std::numeric_limits<std::int16_t>::max(); }
@@ -91,7 +91,7 @@ class Planner {
   Plan take() { return std::move(plan_); }
 
  private:
-  TensorId add_tensor(const Tensor& tensor) {
+  TensorId add_tensor(const PlannedTensor& tensor) {
     plan_.tensors.push_back(tensor);
     return static_cast<TensorId>(plan_.tensors.size()) - 1;
   }
@@ -100,7 +100,7 @@ class Planner {
   }
 
   TensorId as_floats(TensorId source) {
-    const Tensor from = plan_.tensors[source];
+    const PlannedTensor from = plan_.tensors[source];
     if (from.element == Element::float32) return source;
     const TensorId floats = add_tensor({Element::float32, from.shape, from.shape.channels});
     const StageKind kind = from.element == Element::byte ? StageKind::normalize : StageKind::copy;
@@ -125,7 +125,7 @@ class Planner {
     }
     if (uses_.fused_into_shortcut(source)) source = node.inputs[1];
     stage.input = tensor(source);
-    const Tensor input = plan_.tensors[stage.input];
+    const PlannedTensor input = plan_.tensors[stage.input];
     stage.range = Range::of(input);
     if (auto path = uses_.sign_path(value)) {
       stage.shape = input.shape;
@@ -174,7 +174,7 @@ class Planner {
     if (magnitudes && source == Network::input && !plan_.byte_values.empty() && suits_bytes(filter)) {
       read_bytes(stage, filter);
       stage.append({{StepKind::multiply, *magnitudes}});
-    } else if (const Tensor from = plan_.tensors[tensor(source)];
+    } else if (const PlannedTensor from = plan_.tensors[tensor(source)];
                magnitudes && from.element == Element::bit &&
                (stage.pad_value == 0 || std::abs(stage.pad_value) == from.magnitude)) {
       stage.kind = StageKind::bit_convolution;
@@ -216,7 +216,7 @@ class Planner {
     const ShortcutSource source = uses_.shortcut_source(terms[terms[0] == value ? 1 : 0]);
     const TensorId shortcut = tensor(source.value);
     if (shortcut == no_tensor) return false;
-    const Tensor& added = plan_.tensors[shortcut];
+    const PlannedTensor& added = plan_.tensors[shortcut];
     // Convolutions load whole groups of numbers, from the workspace, where they are aligned.
     if (stage.convolves() &&
         (added.element == Element::bit || added.stride % group_channels != 0 || shortcut == images_tensor)) {
@@ -300,7 +300,7 @@ Plan make_plan(const Network& network, const ExecutorOptions& options) {
   Plan plan = Planner(network, options).take();
   // Kernels count a batch's pixels in an int.
   constexpr std::int64_t max_pixels = std::int64_t{1} << 30;
-  for (const Tensor& tensor : plan.tensors) {
+  for (const PlannedTensor& tensor : plan.tensors) {
     if (tensor.shape.pixels() * options.batch > max_pixels) {
       throw InputError(fmt::format("a batch of {} has more than 2^30 pixels of {} x {}; make it smaller", options.batch,
                                    tensor.shape.height, tensor.shape.width));

@@ -17,7 +17,7 @@ void place_tensors(Plan& plan) {
   for (const Stage& stage : plan.stages) {
     for (const TensorId id : {stage.stored, stage.bits}) {
       if (id <= logits_tensor) continue;
-      Tensor& tensor = plan.tensors[id];
+      PlannedTensor& tensor = plan.tensors[id];
       const std::size_t bytes = round_up(tensor.bytes(), alignment);
       for (const auto& [begin, end] : taken) {
         if (tensor.offset + bytes <= begin) break;

@@ -38,7 +38,7 @@ Channels operator*(const Channels& a, const Channels& b);
 Channels operator/(const Channels& a, const Channels& b);
 
 /// A convolution, or without a window a dense layer.
-struct Layer {
+struct WeightedLayer {
   std::optional<Window> window;
   double pad_value = 0;
   Weights weights;
@@ -71,7 +71,7 @@ class Builder {
   [[nodiscard]] std::optional<ValueId> signum_argument(ValueId value) const;
   ValueId pad(ValueId x, const Window& margins, double value);
   /// Takes the layer's weights as `values`, and its bias.
-  ValueId apply(Layer layer, ValueId x);
+  ValueId apply(WeightedLayer layer, ValueId x);
 
   /// A value shaped like x that cannot be computed. That is an error only if the output needs it: the smooth part of a
   /// straight-through estimator cancels.
@@ -108,7 +108,7 @@ class Builder {
   [[nodiscard]] bool sum_can_equal(ValueId layer, const Weights& weights, const Channels& target) const;
   /// The Sign that x is, or that it is pooled or flattened from.
   [[nodiscard]] const Sign* sign_behind(ValueId x) const;
-  ValueId apply_to_signs(Layer layer, ValueId x);
+  ValueId apply_to_signs(WeightedLayer layer, ValueId x);
 
   Network network_;
   Budget& budget_;

@@ -59,7 +59,7 @@ ValueId Builder::pad(ValueId x, const Window& margins, double value) {
   return padded;
 }
 
-ValueId Builder::apply(Layer layer, ValueId x) {
+ValueId Builder::apply(WeightedLayer layer, ValueId x) {
   if (const auto found = paddings_.find(x); found != paddings_.end() && layer.window) {
     const Padding& padding = found->second;
     if (!pads(*layer.window) || padding.value == 0) {
@@ -106,7 +106,7 @@ const Sign* Builder::sign_behind(ValueId x) const {
 }
 
 // Moves the a and b of an input a sign + b into binary weights, as activations of 0 and 1 need.
-ValueId Builder::apply_to_signs(Layer layer, ValueId x) {
+ValueId Builder::apply_to_signs(WeightedLayer layer, ValueId x) {
   Weights& weights = layer.weights;
   const Linear form = linear(x);
   const Channels pad_value = (layer.pad_value - form.shift) / form.scale, square = form.scale * form.scale;

@@ -57,7 +57,7 @@ Activation convolution(const Call& call, Builder& builder) {
   }
   const std::int64_t outputs = w.dims[0];
   const Dims full{(taps[0] - 1) * dilations[0] + 1, (taps[1] - 1) * dilations[1] + 1, input.channels, outputs};
-  Layer layer{window_of(call.node, full, input), 0, {.outputs = static_cast<int>(outputs)}};
+  WeightedLayer layer{window_of(call.node, full, input), 0, {.outputs = static_cast<int>(outputs)}};
   layer.weights.values.resize(call.budget.spend(full));
   layer.weights.bias = bias_of(call, outputs, 1);
   const Dims to = strides_of(full);
@@ -82,7 +82,7 @@ Activation dense(const Call& call, Builder& builder) {
 
   const std::int64_t outputs = w.dims[!transposed];
   const std::int64_t row = transposed ? 1 : outputs, column = transposed ? input.size() : 1;
-  Layer layer{{}, 0, {.outputs = static_cast<int>(outputs)}};
+  WeightedLayer layer{{}, 0, {.outputs = static_cast<int>(outputs)}};
   layer.weights.values.reserve(call.budget.spend(w.dims));
   if (gemm) layer.weights.bias = bias_of(call, outputs, beta);
   const Dims strides =
