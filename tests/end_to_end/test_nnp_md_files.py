@@ -154,11 +154,17 @@ def test_atoms_that_fly_apart_stop_the_run_and_leave_older_output_alone(apps):
     assert all(np.isfinite(frame.positions).all() for frame in frames(apps.folder / "t.xyz.partial"))
 
 
+def test_a_step_that_is_too_long_from_the_start_is_not_blamed_on_the_structure(apps):
+    message = md(apps, *CRYSTAL, *PAIR, "time.dt=100", "temperature=3000", status=1).stderr
+    assert re.search(r"at step 1 .*flies off.*shorter time.dt", message)
+    assert len(frames(apps.folder / "t.xyz")) == 1
+
+
 @pytest.mark.parametrize(
     ("settings", "ranks", "cause"),
     [
         ("pressure=-3e4", None, r"atom 2 \(Si\) has flown beyond .* nearest atom is 1 "),
-        ("pressure=1e5 barostat.bulk_modulus=0.01", 2, "the cell has collapsed"),
+        ("pressure=3e4 barostat.bulk_modulus=1", 2, "the cell is too thin"),
     ],
 )
 def test_a_cell_that_runs_away_stops_the_run_at_a_step(apps, settings, ranks, cause):

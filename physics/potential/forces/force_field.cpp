@@ -157,7 +157,7 @@ ForceView ForceField::forces() const { return impl_->pass->forces(); }
 
 std::optional<Fault> ForceField::evaluate() {
   impl_->domain.clear_alarms();
-  impl_->domain.follow(impl_->settings.fastest_allowed);
+  impl_->domain.follow(ForceSettings{}.fastest_allowed);  // Too long a move is the fault of the step that makes it.
   const Alarms raised = impl_->alarms();
   if (raised.unruly != 0) return impl_->fault_of(raised);
   if (raised.stale != 0) impl_->rebuild();
