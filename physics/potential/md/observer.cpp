@@ -64,7 +64,8 @@ bool Observer::analysis_has_begun() const {
   if (!wants(rdf_file) && !wants(msd_file)) return false;
   if (!analysis_start_) return dynamics_.in_last_stage();
   const Place& place = dynamics_.place();
-  return !dynamics_.stage().method.minimizes && place.step >= place.timeline.step_reaching(*analysis_start_);
+  if (dynamics_.stage().method.minimizes || *analysis_start_ > place.time() + place.timeline.dt) return false;
+  return place.step >= place.timeline.step_reaching(*analysis_start_);
 }
 
 Observer::Tasks Observer::tasks_due() const {
