@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <functional>
 #include <numeric>
 
 #include "core/config/detail/words.hpp"
 #include "core/text.hpp"
 #include "physics/bnn/images/image.hpp"
+#include "physics/bnn/network/half_float.hpp"
 
 namespace millrace::bnn::detail {
 namespace {
@@ -26,12 +26,6 @@ std::uint64_t stored_bits(const char* bytes, int count, bool big_endian) {
   std::uint64_t bits = 0;
   for (int i = 0; i < count; ++i) bits = bits << 8 | static_cast<unsigned char>(bytes[big_endian ? i : count - 1 - i]);
   return bits;
-}
-
-double from_half(std::uint64_t bits) {
-  const auto exponent = static_cast<int>(bits >> 10 & 31), fraction = static_cast<int>(bits & 1023);
-  const double finite = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  return (bits >> 15 != 0 ? -1 : 1) * (exponent == 31 ? HUGE_VAL : finite);
 }
 
 void require_bytes(std::string_view head, std::size_t count) {
@@ -136,7 +130,7 @@ double ArrayHeader::number(const char* element) const {
   if (kind == Kind::signed_integer)
     return static_cast<double>(static_cast<std::int64_t>(bits << unused_bits) >> unused_bits);
   if (element_bytes == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-  return element_bytes == 8 ? std::bit_cast<double>(bits) : from_half(bits);
+  return element_bytes == 8 ? std::bit_cast<double>(bits) : from_half(static_cast<std::uint16_t>(bits));
 }
 
 bool starts_like_array(std::string_view head) {

@@ -11,7 +11,8 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 include_directories("${source}")
 
 add_library(millrace_bnn_host STATIC
-  "${source}/physics/bnn/network/network.cpp" "${source}/physics/bnn/network/tcbnn_resnet18.cpp")
+  "${source}/physics/bnn/network/network.cpp" "${source}/physics/bnn/network/tcbnn_resnet18.cpp"
+  "${source}/core/config/detail/toml_text.cpp" "${source}/core/config/detail/words.cpp")
 target_link_libraries(millrace_bnn_host PRIVATE fmt::fmt)
 add_subdirectory("${source}/physics/bnn/import" import)
 

@@ -152,7 +152,7 @@ Quantizer quantizer(const Call& call) {
   const bool is_signed = call.node.integer("signed", 1) != 0, narrow = call.node.integer("narrow", 0) != 0;
   const std::string_view rounding = call.node.text("rounding_mode", "ROUND");
   if (rounding != "ROUND" && rounding != "HALF_EVEN" && rounding != "FLOOR" && rounding != "CEIL") {
-    refuse("attribute \"rounding_mode\" = ", in_quotes(rounding), " is not supported");
+    refuse("attribute \"rounding_mode\" = ", cite(rounding), " is not supported");
   }
   const double levels = std::exp2(bits);
   if (is_signed) return {bits == 1, narrow - levels / 2, levels / 2 - 1, rounding};

@@ -208,7 +208,7 @@ Activation quant(const Call& call, Builder& builder) {
   if (range.bipolar) {
     y = builder.bipolar(y);
   } else if (range.rounding == "FLOOR" || range.rounding == "CEIL") {
-    refuse("attribute \"rounding_mode\" = ", in_quotes(range.rounding), " is supported only on constants");
+    refuse("attribute \"rounding_mode\" = ", cite(range.rounding), " is supported only on constants");
   } else if (range.low == 0 && range.high == 1) {
     y = builder.affine(builder.bipolar(builder.affine(y, -1, 0.5)), -0.5, 0.5);
   } else {

@@ -8,7 +8,7 @@ Dims checked_list(const OnnxNode& node, const char* key, const Dims& fallback, i
   Dims values = node.integers(key, fallback);
   const auto bad = [&](std::int64_t value) { return value < least || value > max_extent; };
   if (values.size() != fallback.size() || std::ranges::any_of(values, bad)) {
-    refuse("attribute ", in_quotes(key), " = ", to_text(values), " must be ", fallback.size(), " numbers from ", least,
+    refuse("attribute ", cite(key), " = ", to_text(values), " must be ", fallback.size(), " numbers from ", least,
            " to ", max_extent);
   }
   return values;
@@ -29,7 +29,7 @@ Window window_of(const OnnxNode& node, const Dims& kernel, const Shape& input) {
   } else if (mode == "VALID") {
     pads = {0, 0, 0, 0};
   } else if (mode != "NOTSET") {
-    refuse("attribute \"auto_pad\" = ", in_quotes(mode), " is not supported");
+    refuse("attribute \"auto_pad\" = ", cite(mode), " is not supported");
   }
   return {small(kernel[0]), small(kernel[1]), small(strides[0]), small(strides[1]),
           small(pads[0]),   small(pads[1]),   small(pads[2]),    small(pads[3])};

@@ -59,7 +59,7 @@ Activation transpose(const Call& call, Builder& builder) {
 Activation pad(const Call& call, Builder& builder) {
   const Activation& x = call.activation(0);
   const std::string_view mode = call.node.text("mode", "constant");
-  if (mode != "constant") refuse("attribute \"mode\" = ", in_quotes(mode), " is not supported");
+  if (mode != "constant") refuse("attribute \"mode\" = ", cite(mode), " is not supported");
   const ImageAxes axes = image_axes(x, builder);
   const Dims listed = call.list("pads", 1), listed_axes = call.has(3) ? call.constant(3).integers() : Dims{0, 1, 2, 3};
   if (listed.size() != 2 * listed_axes.size()) refuse("the pads ", to_text(listed), " do not fit ", to_text(x.dims));

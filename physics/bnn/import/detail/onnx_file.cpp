@@ -52,7 +52,7 @@ void parse_attribute(std::string_view message, OnnxNode& node) {
     }
   });
   require_room(node.attributes.size(), max_node_entries, "attributes");
-  if (!node.attributes.emplace(name, std::move(value)).second) refuse("attribute ", in_quotes(name), " stands twice");
+  if (!node.attributes.emplace(name, std::move(value)).second) refuse("attribute ", cite(name), " stands twice");
 }
 
 OnnxNode parse_node(std::string_view message, std::size_t index) {
@@ -97,7 +97,7 @@ void parse_graph(std::string_view message, OnnxGraph& graph) {
     if (field.number() == 5) {
       require_room(graph.initializers.size(), max_named_tensors, "initializers");
       const std::string_view tensor = field.bytes(), name = last_bytes(tensor, 8);
-      if (!graph.initializers.emplace(name, tensor).second) refuse("initializer ", in_quotes(name), " stands twice");
+      if (!graph.initializers.emplace(name, tensor).second) refuse("initializer ", cite(name), " stands twice");
     }
     if (field.number() == 11) append(graph.inputs, parse_port(field.bytes()), max_named_tensors, "inputs");
     if (field.number() == 12) append(graph.outputs, parse_port(field.bytes()), max_named_tensors, "outputs");
@@ -107,7 +107,7 @@ void parse_graph(std::string_view message, OnnxGraph& graph) {
 
 template <class T>
 T required(const std::optional<T>& value, std::string_view key) {
-  if (!value) refuse("attribute ", in_quotes(key), " has the wrong type");
+  if (!value) refuse("attribute ", cite(key), " has the wrong type");
   return *value;
 }
 
@@ -129,9 +129,9 @@ OnnxGraph parse_onnx(std::string_view bytes) {
 }
 
 std::string OnnxNode::label() const {
-  const std::string kind = in_quotes(op), bare = kind.substr(1, kind.size() - 2);
-  if (!name.empty()) return concat("node ", in_quotes(name), " (", bare, ")");
-  return concat("node ", index, " (", bare, outputs.empty() ? "" : ", output " + in_quotes(outputs[0]), ")");
+  const std::string kind = cite(op), bare = kind.substr(1, kind.rfind('"') - 1);
+  if (!name.empty()) return concat("node ", cite(name), " (", bare, ")");
+  return concat("node ", index, " (", bare, outputs.empty() ? "" : ", output " + cite(outputs[0]), ")");
 }
 
 const OnnxAttribute* OnnxNode::find(std::string_view key) const {
@@ -160,19 +160,19 @@ Dims OnnxNode::integers(std::string_view key, const Dims& fallback) const {
   const OnnxAttribute* value = find(key);
   if (!value) return fallback;
   if (value->real || value->integer || value->text || value->tensor || !value->reals.empty()) {
-    refuse("attribute ", in_quotes(key), " has the wrong type");
+    refuse("attribute ", cite(key), " has the wrong type");
   }
   return value->integers;
 }
 
 void OnnxNode::require(std::string_view key, std::int64_t only) const {
   const std::int64_t value = integer(key, only);
-  if (value != only) refuse("attribute ", in_quotes(key), " = ", value, " is not supported, only ", only);
+  if (value != only) refuse("attribute ", cite(key), " = ", value, " is not supported, only ", only);
 }
 
 void OnnxNode::refuse_unread_attributes() const {
   for (const auto& [key, value] : attributes) {
-    if (!value.read) refuse("attribute ", in_quotes(key), " is not supported");
+    if (!value.read) refuse("attribute ", cite(key), " is not supported");
   }
 }
 

@@ -51,7 +51,7 @@ Image image_input(const OnnxGraph& graph) {
                                            : Shape{extent(2), extent(3), extent(1)};
     return {port.name, shape, {Network::input, dims, !channels_last}};
   } catch (const InputError& error) {
-    refuse("input ", in_quotes(port.name), ": ", error.what());
+    refuse("input ", cite(port.name), ": ", error.what());
   }
 }
 
@@ -83,7 +83,7 @@ class Interpreter {
     const OnnxPort& port = graph_.outputs[0];
     const auto found = values_.find(port.name);
     const Activation* logits = found == values_.end() ? nullptr : std::get_if<Activation>(&found->second);
-    if (!logits) refuse("the output ", in_quotes(port.name), " is not computed from the image");
+    if (!logits) refuse("the output ", cite(port.name), " is not computed from the image");
     const bool in_order = !logits->channels_first || has_one_order(builder_.shape(logits->value));
     Network network = builder_.finish(in_order ? logits->value : as_vector(*logits, builder_).value, warnings);
     for (std::size_t axis = 1; axis < port.dims.size() && port.dims.size() == logits->dims.size(); ++axis) {
@@ -103,7 +103,7 @@ class Interpreter {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       for (const std::string_view name : node->outputs) {
         if (!name.empty() && (graph_.initializers.contains(name) || !defined.insert(name).second)) {
-          refuse(node->label(), ": tensor ", in_quotes(name), " is defined twice");
+          refuse(node->label(), ": tensor ", cite(name), " is defined twice");
         }
       }
       if (std::ranges::none_of(node->outputs, [&](std::string_view name) { return uses_.contains(name); })) continue;
@@ -117,7 +117,7 @@ class Interpreter {
   }
 
   void interpret(const OnnxNode& node) {
-    if (!in_known_domain(node)) refuse("this operator of the domain ", in_quotes(node.domain), " is not supported");
+    if (!in_known_domain(node)) refuse("this operator of the domain ", cite(node.domain), " is not supported");
     Call call{node, {}, graph_.opset, budget_};
     for (const std::string_view name : node.inputs) {
       call.inputs.push_back(name.empty() ? std::nullopt : std::optional(take(name)));
@@ -158,7 +158,7 @@ class Interpreter {
     if (key == "value_int") return make_tensor({}, Number::integer, {static_cast<double>(node.integer(key, 0))});
     if (key == "value_floats") return make_tensor({std::ssize(value.reals)}, Number::single, value.reals);
     if (key == "value_ints") return list_of(value.integers);
-    refuse("attribute ", in_quotes(key), " is not supported");
+    refuse("attribute ", cite(key), " is not supported");
   }
 
   Tensor filled(const Call& call) {
@@ -197,12 +197,11 @@ class Interpreter {
   /// Decodes an initializer at its first use, and drops any tensor at its last.
   Operand take(std::string_view name) {
     if (!values_.contains(name)) {
-      if (!graph_.initializers.contains(name))
-        refuse("no earlier node or initializer gives its input ", in_quotes(name));
+      if (!graph_.initializers.contains(name)) refuse("no earlier node or initializer gives its input ", cite(name));
       try {
         hold(name, decode(graph_.initializers.at(name)));
       } catch (const InputError& error) {
-        refuse("initializer ", in_quotes(name), ": ", error.what());
+        refuse("initializer ", cite(name), ": ", error.what());
       }
     }
     Operand value = values_.at(name);
@@ -221,7 +220,7 @@ class Interpreter {
   std::string_view external_file(std::string_view location) {
     const std::filesystem::path path = std::filesystem::path(location).lexically_normal();
     if (path.empty() || path.is_absolute() || *path.begin() == ".." || location.find('\0') != std::string_view::npos) {
-      refuse("the data file ", in_quotes(location), " must lie in or below the model's folder");
+      refuse("the data file ", cite(location), " must lie in or below the model's folder");
     }
     const auto [file, is_new] = external_files_.try_emplace(path.string());
     if (is_new) {

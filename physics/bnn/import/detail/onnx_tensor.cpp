@@ -1,11 +1,10 @@
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "physics/bnn/import/detail/onnx_file.hpp"
 #include "physics/bnn/import/detail/protobuf.hpp"
+#include "physics/bnn/network/half_float.hpp"
 
 namespace millrace::bnn::detail {
 namespace {
@@ -19,12 +18,7 @@ double load(const char* bytes) {
   return static_cast<double>(value);
 }
 
-double load_half(const char* bytes) {
-  const int bits = static_cast<int>(load<std::uint16_t>(bytes)), exponent = bits >> 10 & 31, fraction = bits & 1023;
-  double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
-  return bits >> 15 ? -size : size;
-}
+double load_half(const char* bytes) { return from_half(static_cast<std::uint16_t>(load<std::uint16_t>(bytes))); }
 
 double load_bfloat(const char* bytes) {
   return std::bit_cast<float>(static_cast<std::uint32_t>(load<std::uint16_t>(bytes)) << 16);
@@ -67,7 +61,7 @@ struct ExternalRange {
     if (key != "offset" && key != "length") return;
     std::uint64_t bytes = 0;
     const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), bytes);
-    if (error != std::errc() || end != value.data() + value.size()) refuse("bad ", key, " ", in_quotes(value));
+    if (error != std::errc() || end != value.data() + value.size()) refuse("bad ", key, " ", cite(value));
     if (key == "offset") offset = bytes;
     if (key == "length") length = bytes;
   }
@@ -75,7 +69,7 @@ struct ExternalRange {
   [[nodiscard]] std::string_view in(std::string_view file, std::uint64_t expected) const {
     const std::uint64_t bytes = length.value_or(expected);
     if (offset > file.size() || bytes > file.size() - offset) {
-      refuse("needs ", bytes, " bytes from byte ", offset, " of ", in_quotes(location), ", which has ", file.size(),
+      refuse("needs ", bytes, " bytes from byte ", offset, " of ", cite(location), ", which has ", file.size(),
              "; that file is truncated or belongs to another model");
     }
     return file.substr(offset, bytes);

@@ -35,7 +35,7 @@ class NumberList {
     if (error != std::errc() || stop != end || !std::isfinite(static_cast<float>(value))) {
       const std::string_view before = text_.substr(0, start);
       refuse("line ", 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r')), ": ",
-             in_quotes(word), " is not a finite number, which is all that a TCBNN weight file holds");
+             cite(word), " is not a finite number, which is all that a TCBNN weight file holds");
     }
     return value;
   }
