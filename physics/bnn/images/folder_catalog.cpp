@@ -76,8 +76,13 @@ class SortedNames {
   bool more_ = true;
 };
 
+struct ClassList {
+  ClassNumbers numbers;
+  std::int64_t count = 0;
+};
+
 /// A line names its class as a whole or by its first word, as in "n01440764 tench".
-ClassNumbers read_classes(const fs::path& file) {
+ClassList read_classes(const fs::path& file) {
   millrace::detail::LineReader lines(file);
   ClassNumbers whole_lines, first_words;
   while (const std::optional<std::string_view> line = lines.next()) {
@@ -88,8 +93,9 @@ ClassNumbers read_classes(const fs::path& file) {
     if (!whole_lines.emplace(name, number).second) lines.refuse(cite(name) + " is there twice");
     first_words.emplace(name.substr(0, name.find_first_of(" \t,;")), number);
   }
+  const std::int64_t count = std::ssize(whole_lines);
   whole_lines.merge(first_words);
-  return whole_lines;
+  return {std::move(whole_lines), count};
 }
 
 class FolderCatalog final : public Catalog {
@@ -132,6 +138,15 @@ class FolderCatalog final : public Catalog {
                                  " subfolders count as classes 0, 1, ... in sorted order, but the", " models have ",
                                  classes, " classes; classes=FILE gives the models' order"));
     }
+    if (listed_classes_ > 0 && listed_classes_ != classes) {
+      sentences.push_back(concat("the file of classes has ", listed_classes_, " lines, but the models have ", classes,
+                                 " classes; its first line is class 0, even if it is a heading"));
+    }
+    if (listed_classes_ == 0 && !std::ranges::is_sorted(classes_, {}, &ClassNumbers::value_type::second)) {
+      sentences.emplace_back(
+          "the subfolders' numbers are taken as their classes; for a model trained with ImageFolder, which sorts 10 "
+          "before 2, give that order with classes=FILE");
+    }
     return sentences;
   }
 
@@ -146,7 +161,8 @@ class FolderCatalog final : public Catalog {
       classes_.emplace(name, number.value_or(0));
     });
     by_sorted_order_ = file.empty() && !all_numbers;
-    const ClassNumbers listed = file.empty() ? ClassNumbers() : read_classes(file);
+    const auto [listed, count] = file.empty() ? ClassList() : read_classes(file);
+    listed_classes_ = count;
     std::int64_t place = 0;
     for (auto& [name, number] : classes_) {
       if (by_sorted_order_) number = place++;
@@ -186,6 +202,7 @@ class FolderCatalog final : public Catalog {
   std::vector<SortedNames> open_;
   ClassNumbers classes_;
   bool by_sorted_order_ = false;
+  std::int64_t listed_classes_ = 0;
   std::int64_t left_out_ = 0;
   std::string first_left_out_;
 };

@@ -14,6 +14,7 @@ namespace millrace::bnn::detail {
 namespace {
 
 namespace fs = std::filesystem;
+using millrace::detail::cite;
 
 template <class Reader>
 auto next_of(Reader& reader) {
@@ -58,8 +59,19 @@ void require_class(std::int64_t label, int classes, const Reader& reader) {
 void require_listed_file(const CatalogEntry& entry, const Catalog& list) {
   std::error_code error;
   if (fs::is_regular_file(entry.file, error)) return;
-  throw InputError(concat(list.place(), ": there is no image ", millrace::detail::cite(entry.name), " (looked for ",
-                          entry.file.string(), "); for paths that start elsewhere, write images=FOLDER labels=LIST"));
+  throw InputError(concat(list.place(), ": there is no image ", cite(entry.name), " (looked for ", entry.file.string(),
+                          "); for paths that start elsewhere, write images=FOLDER labels=LIST"));
+}
+
+/// Whether the names first differ in numbers that fall, as 10.png and 2.png do.
+bool numbers_fall(const std::string& before, const std::string& after) {
+  constexpr const char* digits = "0123456789";
+  const auto shared = static_cast<std::size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
+  const std::size_t start = before.substr(0, shared).find_last_not_of(digits) + 1;
+  const auto length = [&](const std::string& name) {
+    return std::min(name.find_first_not_of(digits, start), name.size()) - start;
+  };
+  return length(after) > 0 && length(before) > length(after);
 }
 
 }  // namespace
@@ -92,7 +104,15 @@ ImageSet::Census ImageSet::survey(int classes, const std::vector<fs::path>& outp
                                   std::vector<std::string>& remarks) const {
   Census census;
   if (const std::unique_ptr<Catalog> files = catalog()) {
+    bool order_in_doubt = form_ == Form::folder && !labels_.empty();
+    std::string previous;
     while (const std::optional<CatalogEntry> entry = files->next()) {
+      if (order_in_doubt && numbers_fall(previous, entry->name)) {
+        remarks.push_back(concat("the labels go with the images in sorted order, which has ", cite(previous),
+                                 " before ", cite(entry->name), "; for another order, give lines of `path label`"));
+        order_in_doubt = false;
+      }
+      previous = entry->name;
       if (form_ == Form::list) require_listed_file(*entry, *files);
       for (const fs::path& output : outputs) {
         if (output.filename() != entry->file.filename()) continue;

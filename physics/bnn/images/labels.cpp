@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -14,6 +13,7 @@
 namespace millrace::bnn::detail {
 namespace {
 
+using millrace::detail::cite;
 using millrace::detail::LineReader;
 
 class ArrayLabels final : public Labels {
@@ -69,8 +69,11 @@ class TextLabels final : public Labels {
     while (const std::optional<std::string_view> line = lines_.next()) {
       const std::optional<CatalogEntry> entry = parse_list_line(*line);
       if (!entry) continue;
-      if (std::exchange(at_start_, false) && !entry->label) continue;  // a heading
-      if (!entry->label) lines_.refuse(millrace::detail::cite(*line) + " does not end in a class number");
+      // Titles and headings, or the heading that pandas gives a series. The count of labels shows a wrong guess.
+      if (at_start_ && (!entry->label || *line == ",0")) continue;
+      if (!entry->label) lines_.refuse(cite(*line) + " does not end in a class number");
+      require_row_number(*line, entry->name);
+      at_start_ = false;
       return entry->label;
     }
     return std::nullopt;
@@ -79,8 +82,20 @@ class TextLabels final : public Labels {
   std::string place() const override { return concat(lines_.name(), ':', lines_.line_number()); }
 
  private:
+  /// Any other number at the start may be the label itself, as in "7,0" or in a table of labels and pixels.
+  void require_row_number(std::string_view line, std::string_view before_label) {
+    const std::optional<std::int64_t> row = parse_label(before_label.substr(0, before_label.find_first_of(" \t,;")));
+    const bool follows = row && row_ ? *row == *row_ + 1 : row == row_;
+    if (!at_start_ && !follows) {
+      lines_.refuse(cite(line) + " leaves open which number is the label; write it alone, or last in lines that " +
+                    "begin with a name or with consecutive row numbers");
+    }
+    row_ = row;
+  }
+
   LineReader lines_;
   bool at_start_ = true;
+  std::optional<std::int64_t> row_;
 };
 
 }  // namespace

@@ -84,6 +84,12 @@ TEST_F(Arrays, FaultsAreNamed) {
 
 TEST_F(Arrays, LabelsMustFitImagesAndClasses) {
   EXPECT_EQ(last_image(two_, "label\r\n0\r\n\r\n2.0\r\n"), "efgh");
+  for (const char* text : {"Test set\n\nid;label\n1;2\n2;0\n", ",0\n0,2\n1,0\n", "a.png 2\nb.png 0\n"}) {
+    EXPECT_EQ(last_image(two_, text), "efgh") << text;
+  }
+  for (const char* text : {"2,0\n1,0\n", "2,255,0\n0,17,0\n", "2\n1,000\n"}) {
+    EXPECT_TRUE(refused(two_, "which number is the label", text)) << text;
+  }
   EXPECT_TRUE(refused(two_, "has 1 labels", "0\n"));
   EXPECT_TRUE(refused(two_, "more than 2 labels", "0\n1\n2\n"));
   EXPECT_TRUE(refused(two_, "labels:2: the label is 3", "1\n3\n"));

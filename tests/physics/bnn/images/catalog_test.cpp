@@ -49,6 +49,22 @@ TEST(Folder, NumbersAreClassNumbers) {
   EXPECT_TRUE(refuses([&] { entries(open_folder(folder.path(), "")); }, "link to a folder that holds it"));
 }
 
+TEST(Folder, OrdersThatMayNotBeTheUsersAreNoted) {
+  const TemporaryFolder folder;
+  create(folder, {"bare/a10.png", "bare/a2.png", "padded/a02.png", "padded/a10.png", "sets/2/a.png", "sets/10/a.png"});
+  const auto noted = [&](const char* images, const fs::path& labels, const fs::path& classes) {
+    Lines remarks;
+    ImageSet(folder / images, labels, classes).survey(11, {}, remarks);
+    return remarks.empty() ? "" : remarks.front();
+  };
+  const fs::path labels = folder.write("labels", "0\n1\n"), classes = folder.write("classes", "name\n10\n2\n");
+  EXPECT_NE(noted("bare", labels, "").find(R"("a10.png" before "a2.png")"), std::string::npos);
+  EXPECT_EQ(noted("padded", labels, ""), "");
+  EXPECT_EQ(noted("bare", "", ""), "");
+  EXPECT_NE(noted("sets", "", "").find("sorts 10 before 2"), std::string::npos);
+  EXPECT_NE(noted("sets", "", classes).find("has 3 lines, but the models have 11"), std::string::npos);
+}
+
 TEST(List, LinesAsPeopleWriteThem) {
   const std::pair<const char*, const char*> cases[] = {{"a b 1.jpg 7", "a b 1.jpg|7"},
                                                        {"  a.jpg\t\t+7 ", "a.jpg|7"},
