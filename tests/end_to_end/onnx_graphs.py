@@ -84,6 +84,7 @@ REFERENCE = {
     "Slice": take_slice,
     "Sub": np.subtract,
     "Tanh": np.tanh,
+    "Tile": np.tile,
     "Transpose": lambda x, perm=None: x.transpose(perm),
     "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
     "Where": np.where,

@@ -85,6 +85,7 @@ def test_ways_to_write_a_sign(apps):
     x, float32 = g.image, onnx.TensorProto.FLOAT
     sign = g.Sign(x)
     smooth = g.Mul(g.Tanh(x), x)
+    clipped_above = g.Where(g.GreaterOrEqual(x, 0.0), 1.0, x)
     signs = [
         g.Quant(x, 0.5, 0.0, 1.0),
         g.Quant(x, 0.5, 0.0, 1.0, signed=0),
@@ -95,6 +96,13 @@ def test_ways_to_write_a_sign(apps):
         g.Add(g.Sub(smooth, smooth), g.BipolarQuant(x, 1.0)),
         g.Sign(g.Add(sign, 0.1)),
         g.Where(g.Equal(sign, 0.0), 1.0, sign),
+        g.Where(g.Equal(sign, 0.0), -1.0, sign),
+        g.Where(g.Equal(x, 0.0), 1.0, sign),
+        g.Where(g.Less(x, 0.0), -1.0, clipped_above),
+        g.Where(g.Less(clipped_above, 0.0), -1.0, clipped_above),
+        g.Add(sign, g.Cast(g.Equal(x, 0.0), to=float32)),
+        g.Sub(g.Cast(g.Greater(x, 0.0), to=float32), g.Cast(g.LessOrEqual(x, 0.0), to=float32)),
+        g.Sign(g.Sub(sign, 0.1)),
         g.Sub(g.Mul(g.Cast(g.Not(g.Less(x, 0.0)), to=float32), 2.0), 1.0),
         g.Cast(g.Greater(x, g.quarters(5, 1, 1)), to=float32),
     ]
@@ -169,6 +177,7 @@ def test_padding_and_pooling(apps):
         g.ReduceMean(g.ReduceMean(real, axes=[3], keepdims=0), axes=[2]),
         g.Pad(g.Slice(real, [0, 0], [2**63 - 1] * 2, [2, 3], [2, 2]), [0, 2, 0, 0, 0, 1, 0, 0]),
         g.binary_conv(g.Concat(x, real, x, axis=1)),
+        g.Gather(g.Gather(g.GlobalAveragePool(real), 0, axis=2), -1, axis=2),
     ]
     join(g, parts)
     check(apps, g)
@@ -202,6 +211,23 @@ def test_channels_last_input_and_a_fixed_batch(apps):
     check(apps, g, model=g.model(batch=8), channels_last=True)
 
 
+def test_a_flat_input_that_is_viewed_as_an_image(apps):
+    g = Graph((3 * 6 * 5,))
+    g.Conv(g.Reshape(g.image, [-1, 3, 6, 5]), g.Tile(g.signs(2, 1, 3, 1), [2, 3, 1, 2]))
+    np.save(apps.folder / "rows.npy", g.image.array)
+    (apps.folder / "model.onnx").write_bytes(g.model().SerializeToString())
+    apps.run("bnn", "infer", "models=model.onnx", "images=rows.npy", "output.logits=logits.f32")
+    assert np.array_equal(np.fromfile(apps.folder / "logits.f32", np.float32), g.last.array.ravel())
+
+
+def test_joined_zeros_and_a_squeezed_batch_of_one(apps):
+    g = Graph()
+    zeros, weights = np.zeros((1, 2, 7, 6)), g.signs(9, 3)
+    joined = g.unchecked("Concat", zeros, g.image, zeros, axis=1)
+    g.unchecked("MatMul", g.unchecked("Squeeze", g.unchecked("GlobalMaxPool", joined)), weights)
+    assert np.array_equal(run(apps, g, g.model(batch=1))[0], g.image.array.max((2, 3)) @ weights[2:7])
+
+
 def test_external_data(apps):
     g = Graph()
     g.norm(sums(g))
@@ -225,6 +251,7 @@ def claim_huge_weights(g, dims):
 REFUSALS = {
     'node "erf0" (Erf): this operator is not supported': lambda g: g.unchecked("Erf", g.image),
     'node "tanh0" (Tanh): this operator is not supported': lambda g: g.Add(g.Tanh(g.image), g.image),
+    "only a choice between two constants": lambda g: g.Where(g.Less(g.image, 0.0), -1.0, g.image),
     'of the domain "my.ops"': lambda g: g.unchecked("Relu", g.image, domain="my.ops"),
     '(Relu): attribute "leak" is not supported': lambda g: g.unchecked("Relu", g.image, leak=0.1),
     '"mode" = "reflect"': lambda g: g.unchecked("Pad", g.image, [0] * 8, mode="reflect"),

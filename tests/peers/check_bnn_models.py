@@ -96,7 +96,7 @@ def check_bireal(options: argparse.Namespace) -> bool:
     passed = True
     for exporter in ("torchscript", "dynamo"):
         theirs = np.load(options.folder / f"bireal-{exporter}.npy")
-        ours = infer(options, [f"bireal-{exporter}"], "bireal-images.npy", "image.mean=[0]", "image.deviation=[1]", "image.resize=[0]")
+        ours = infer(options, [f"bireal-{exporter}"], "bireal-images.npy", "image.mean=0", "image.deviation=1")
         for program, logits in (("Millrace", ours), ("PyTorch", np.load(options.folder / "bireal-pytorch.npy"))):
             apart = differences(logits, theirs)
             close = apart[apart < TOLERANCE]

@@ -11,4 +11,4 @@ target_include_directories(millrace_bnn_host SYSTEM PRIVATE "${PROTOZERO_INCLUDE
 target_sources(millrace_bnn_host PRIVATE
   detail/builder.cpp detail/builder_layers.cpp detail/builder_signs.cpp detail/call.cpp detail/constant_folding.cpp
   detail/elementwise_operators.cpp detail/layer_operators.cpp detail/layout_operators.cpp detail/onnx_file.cpp
-  detail/onnx_reader.cpp detail/onnx_tensor.cpp detail/tensor.cpp)
+  detail/onnx_reader.cpp detail/onnx_tensor.cpp detail/sign_cases.cpp detail/tensor.cpp)

@@ -32,6 +32,10 @@ Channels operator/(const Channels& a, const Channels& b) { return zip(a, b, std:
 Builder::Builder(const Shape& input, Budget& budget)
     : network_(input), budget_(budget), facts_{{{Network::input}, 0}} {}
 
+void Builder::unflatten_input(const Shape& image) {
+  if (network_.nodes().size() == 1 && network_.input_shape().pixels() == 1) network_ = Network(image);
+}
+
 ValueId Builder::emit(Operation operation, std::vector<ValueId> inputs) {
   ValueId value = 0;
   try {

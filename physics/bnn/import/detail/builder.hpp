@@ -60,6 +60,9 @@ class Builder {
   void begin(std::string label) { label_ = std::move(label); }
   [[nodiscard]] Shape shape(ValueId value) const { return network_.shape(value); }
 
+  /// Gives a flat input that no node has read yet the shape of an image, stored as (channel, row, column).
+  void unflatten_input(const Shape& image);
+
   ValueId emit(Operation operation, std::vector<ValueId> inputs);
   ValueId affine(ValueId x, const Channels& scale, const Channels& shift);
   ValueId sum(ValueId a, ValueId b);
@@ -67,8 +70,6 @@ class Builder {
   ValueId bipolar(ValueId x);
   /// ONNX's Sign, which is 0 at 0.
   ValueId signum(ValueId x);
-  /// The x of a value that is signum(x).
-  [[nodiscard]] std::optional<ValueId> signum_argument(ValueId value) const;
   ValueId pad(ValueId x, const Window& margins, double value);
   /// Takes the layer's weights as `values`, and its bias.
   ValueId apply(WeightedLayer layer, ValueId x);

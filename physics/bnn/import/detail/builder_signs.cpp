@@ -75,17 +75,13 @@ bool Builder::can_be_zero(ValueId x) const {
   return false;
 }
 
-std::optional<ValueId> Builder::signum_argument(ValueId value) const {
-  const auto found = signum_arguments_.find(value);
-  return found == signum_arguments_.end() ? std::nullopt : std::optional(found->second);
-}
-
 // Finds the y in x = Sign(y) + 0.1 and its like, whose sign is +1 at y = 0.
 std::optional<ValueId> Builder::repaired_signum(ValueId x) const {
   const Linear form = linear(x);
   const auto not_positive = [](double value) { return !(value > 0); };
   if (form.shift.any(not_positive) || (form.scale - form.shift).any(not_positive)) return {};
-  return signum_argument(form.source);
+  const auto found = signum_arguments_.find(form.source);
+  return found == signum_arguments_.end() ? std::nullopt : std::optional(found->second);
 }
 
 ValueId Builder::bipolar(ValueId x) {

@@ -60,6 +60,12 @@ const Activation& Call::activation(std::size_t i) const {
   return std::get<Activation>(operand(i));
 }
 
+const Activation& Call::first_activation() const {
+  std::size_t first = 0;
+  while (is_constant(first)) ++first;
+  return activation(first);
+}
+
 const Dims& Call::dims(std::size_t i) const { return is_constant(i) ? constant(i).dims : activation(i).dims; }
 
 Dims Call::list(std::string_view attribute, std::size_t i, const Dims& fallback) const {

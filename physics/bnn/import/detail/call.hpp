@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -9,6 +10,12 @@
 
 namespace millrace::bnn::detail {
 
+/// What a tensor holds where `source` is below, at and above zero. An infinity stands for the source's own value.
+struct SignCases {
+  ValueId source;
+  std::array<double, 3> values;
+};
+
 /// A tensor of the graph that depends on the image. Reshapes and transposes change only this view of the value.
 struct Activation {
   ValueId value = Network::input;
@@ -16,7 +23,7 @@ struct Activation {
   bool channels_first = true;  ///< `dims` run through the value as (channel, row, column), else (row, column, channel)
   bool mask = false;           ///< the result of a comparison: 1 or 0
   bool last = false;           ///< stands for a softmax of the value, so that only the output may use it
-  ValueId zeros_of = -1;       ///< for the mask x == 0, the value x
+  std::optional<SignCases> cases{};
 
   [[nodiscard]] Activation holding(ValueId other) const { return {other, dims, channels_first}; }
 };
@@ -35,6 +42,7 @@ struct Call {
   [[nodiscard]] const Operand& operand(std::size_t i) const;
   [[nodiscard]] const Tensor& constant(std::size_t i) const;
   [[nodiscard]] const Activation& activation(std::size_t i) const;
+  [[nodiscard]] const Activation& first_activation() const;
   [[nodiscard]] const Dims& dims(std::size_t i) const;
   /// A list that was an attribute in older opsets and is input i in newer ones.
   [[nodiscard]] Dims list(std::string_view attribute, std::size_t i, const Dims& fallback = {}) const;

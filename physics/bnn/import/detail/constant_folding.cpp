@@ -180,6 +180,21 @@ Tensor transpose(const Call& call) {
   return strided(x, dims, strides, 0, call.budget);
 }
 
+Tensor tile(const Call& call) {
+  const Tensor& x = call.constant(0);
+  const Dims repeats = call.constant(1).integers(), own_strides = strides_of(x.dims);
+  if (repeats.size() != x.dims.size()) refuse("the repeats ", to_text(repeats), " do not fit ", to_text(x.dims));
+  Dims dims, strides;
+  for (std::size_t axis = 0; axis < repeats.size(); ++axis) {
+    dims.insert(dims.end(), {repeats[axis], x.dims[axis]});
+    strides.insert(strides.end(), {0, own_strides[axis]});
+  }
+  Tensor result = strided(x, dims, strides, 0, call.budget);
+  result.dims = x.dims;
+  for (std::size_t axis = 0; axis < repeats.size(); ++axis) result.dims[axis] *= repeats[axis];
+  return result;
+}
+
 Tensor slice(const Call& call) {
   const Selection selection = slice_selection(call);
   Dims strides = strides_of(call.dims(0));
@@ -224,6 +239,7 @@ Tensor fold_constants(const Call& call) {
   if (op == "Gather") return gather(call);
   if (op == "Concat") return concatenate(call);
   if (op == "Transpose") return transpose(call);
+  if (op == "Tile") return tile(call);
   if (op == "Slice") return slice(call);
   refuse("this operator is not supported on constants");
 }

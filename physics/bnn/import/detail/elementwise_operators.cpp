@@ -48,9 +48,7 @@ std::vector<Channels> per_channel(const std::vector<Tensor>& constants, Activati
 }
 
 Activation defer(const Call& call, Builder& builder, const std::string& why) {
-  std::size_t first = 0;
-  while (call.is_constant(first)) ++first;
-  const Activation& x = call.activation(first);
+  const Activation& x = call.first_activation();
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     if (broadcast(call.dims(i), x.dims) != x.dims) refuse(why);
   }
@@ -131,37 +129,23 @@ Activation compare(const Call& call, Builder& builder) {
   return as_mask(x.holding(builder.affine(sign, strict ? -0.5 : 0.5, 0.5)));
 }
 
-Activation equal(const Call& call, Builder& builder) {
-  Activation result = as_mask(only_if_cancelled(call, builder));
-  if (call.is_constant(1) && call.constant(1).values() == std::vector{0.0}) result.zeros_of = call.activation(0).value;
-  return result;
-}
+Activation equal(const Call& call, Builder& builder) { return as_mask(only_if_cancelled(call, builder)); }
 
 Activation where(const Call& call, Builder& builder) {
-  if (!call.is_constant(0) && call.activation(0).mask && call.is_constant(1)) {
-    Activation x = call.activation(0);
-    if (call.is_constant(2)) {
-      const auto choices = per_channel({call.constant(1), call.constant(2)}, x, call, builder);
-      return x.holding(builder.affine(x.value, choices[0] - choices[1], choices[1]));
-    }
-    // s[s == 0] = 1 for s = Sign(y).
-    const Activation& signs = call.activation(2);
-    const auto y = builder.signum_argument(signs.value);
-    const auto is_one = [](double value) { return value == 1; };
-    if (y && x.zeros_of == signs.value && x.dims == signs.dims && broadcast(call.dims(1), x.dims) == x.dims &&
-        std::ranges::all_of(call.constant(1).values(), is_one)) {
-      return signs.holding(builder.bipolar(*y));
-    }
+  if (call.is_constant(0) || !call.activation(0).mask || !call.is_constant(1) || !call.is_constant(2)) {
+    return defer(call, builder, "only a choice between two constants is supported");
   }
-  return defer(call, builder, "only a choice between two constants is supported");
+  Activation x = call.activation(0);
+  const auto choices = per_channel({call.constant(1), call.constant(2)}, x, call, builder);
+  return x.holding(builder.affine(x.value, choices[0] - choices[1], choices[1]));
 }
 
 Activation cast(const Call& call, Builder& builder) {
   call.node.find("saturate");
   const Activation& x = call.activation(0);
   const std::int64_t to = call.node.integer("to", 0);
-  constexpr std::int64_t float32 = 1, float64 = 11;
-  if (x.mask || to == float32 || to == float64) return x;
+  constexpr std::int64_t float32 = 1, float16 = 10, float64 = 11, bfloat16 = 16;
+  if (x.mask || to == float32 || to == float16 || to == float64 || to == bfloat16) return x;
   return defer(call, builder, concat("a cast to element type ", to, " is not supported"));
 }
 

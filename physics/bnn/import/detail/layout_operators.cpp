@@ -27,14 +27,30 @@ Activation resized(Activation x, ValueId value, const ImageAxes& axes, const Bui
   return {value, x.dims, axes.channel == 1};
 }
 
-Activation reshape(const Call& call, Builder& /*builder*/) {
+Activation reshape(const Call& call, Builder& builder) {
   Activation x = call.activation(0);
-  const Dims dims = reshaped(call).value_or(x.dims);
+  Dims dims = reshaped(call).value_or(x.dims);
+  // squeeze() also drops a batch of one, which broadcasts as if it were still there.
+  if (x.dims[0] == 1 && dims.size() == 1 && dims[0] > 1) dims.insert(dims.begin(), 1);
   if (dims.empty() || dims[0] != x.dims[0]) {
     refuse("the batch must stay the first axis, but ", to_text(x.dims), " becomes ", to_text(dims));
   }
+  if (x.channels_first && dims.size() == 4 && dims[1] <= 4 && dims[2] > 4 && dims[3] > 4) {
+    builder.unflatten_input({static_cast<int>(dims[2]), static_cast<int>(dims[3]), static_cast<int>(dims[1])});
+  }
   x.dims = dims;
-  x.zeros_of = -1;
+  return x;
+}
+
+// x[:, :, 0, 0] after a global pool.
+Activation gather(const Call& call, Builder& /*builder*/) {
+  Activation x = call.activation(0);
+  const std::size_t axis = axis_in(call.node.integer("axis", 0), x.dims.size());
+  const Tensor& index = call.constant(1);
+  if (axis == 0 || x.dims[axis] != 1 || !index.dims.empty() || (index.scalar() != 0 && index.scalar() != -1)) {
+    refuse("only dropping an axis of one element is supported");
+  }
+  x.dims.erase(x.dims.begin() + axis);
   return x;
 }
 
@@ -42,7 +58,6 @@ Activation transpose(const Call& call, Builder& builder) {
   const Activation& x = call.activation(0);
   const Dims order = permutation(call);
   Activation result = x;
-  result.zeros_of = -1;
   Dims moved;
   for (std::size_t axis = 0; axis < order.size(); ++axis) {
     result.dims[axis] = x.dims[order[axis]];
@@ -95,31 +110,37 @@ Activation subsample(const Call& call, Builder& builder) {
 }
 
 Activation concatenate(const Call& call, Builder& builder) {
-  const Activation& first = call.activation(0);
+  const Activation& first = call.first_activation();
   const std::size_t axis = axis_in(call.node.integer("axis", 0), first.dims.size());
   const bool vectors = first.dims.size() == 2;
   if (axis != (vectors ? 1 : image_axes(first, builder).channel)) refuse("only joining channels is supported");
   Activation result = first.holding(first.value);
-  std::vector<ValueId> parts;
+  std::vector<std::pair<ValueId, std::int64_t>> parts;  // and the channels before each
   std::int64_t total = 0;
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
-    const Activation& part = call.activation(i);
-    if (part.dims.size() == first.dims.size()) total += result.dims[axis] = part.dims[axis];
-    if (part.dims != result.dims || (!vectors && image_axes(part, builder).channel != axis)) {
-      refuse("cannot join ", to_text(first.dims), " and ", to_text(part.dims));
+    const Dims& dims = call.dims(i);
+    if (dims.size() == first.dims.size()) result.dims[axis] = dims[axis];
+    const bool constant = call.is_constant(i);
+    if (dims != result.dims || (!vectors && !constant && image_axes(call.activation(i), builder).channel != axis)) {
+      refuse("cannot join ", to_text(first.dims), " and ", to_text(dims));
     }
-    parts.push_back(vectors ? as_vector(part, builder).value : part.value);
+    if (!constant) {
+      parts.emplace_back(vectors ? as_vector(call.activation(i), builder).value : call.activation(i).value, total);
+    } else if (call.budget.spend(dims) !=
+               static_cast<std::size_t>(std::ranges::count(call.constant(i).values(), 0.0))) {
+      refuse("a constant can be joined only if it is all zeros");
+    }
+    total += dims[axis];
   }
   result.dims[axis] = total;
   result.channels_first = axis == 1;
-  std::int64_t before = 0;
-  for (const ValueId part : parts) {
+  std::optional<ValueId> sum;
+  for (const auto& [part, before] : parts) {
     const int channels = builder.shape(part).channels;
     const ValueId placed = builder.emit(PadChannels{small(before), small(total - before - channels)}, {part});
-    result.value = before == 0 ? placed : builder.emit(Add{}, {result.value, placed});
-    before += channels;
+    sum = sum ? builder.emit(Add{}, {*sum, placed}) : placed;
   }
-  return result;
+  return result.holding(sum.value());
 }
 
 Activation reduce(const Call& call, Builder& builder) {
@@ -165,7 +186,8 @@ const OperatorTable& layout_operators() {
   static const OperatorTable table = {{"Identity", reshape},  {"Reshape", reshape},   {"Flatten", reshape},
                                       {"Squeeze", reshape},   {"Unsqueeze", reshape}, {"Transpose", transpose},
                                       {"Pad", pad},           {"Slice", subsample},   {"Concat", concatenate},
-                                      {"ReduceMean", reduce}, {"ReduceMax", reduce},  {"ReduceSum", reduce}};
+                                      {"ReduceMean", reduce}, {"ReduceMax", reduce},  {"ReduceSum", reduce},
+                                      {"Gather", gather}};
   return table;
 }
 

@@ -139,12 +139,13 @@ class Interpreter {
     bool on_image = false;
     for (std::size_t i = 0; i < call.inputs.size(); ++i) {
       if (!call.has(i) || call.is_constant(i)) continue;
-      if (call.activation(i).last && op != "Identity") refuse("a softmax is supported only as the last node");
+      if (call.activation(i).last && op != "Identity" && op != "Cast")
+        refuse("a softmax is supported only as the last node");
       on_image = true;
     }
     if (!on_image && call.has(0)) return fold_constants(call);
     for (const OperatorTable* table : {&elementwise_operators(), &layer_operators(), &layout_operators()}) {
-      if (table->contains(op)) return table->at(op)(call, builder_);
+      if (table->contains(op)) return with_sign_cases(call, table->at(op)(call, builder_), builder_);
     }
     refuse("this operator is not supported");
   }

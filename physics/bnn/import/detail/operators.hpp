@@ -15,6 +15,9 @@ const OperatorTable& elementwise_operators();
 const OperatorTable& layer_operators();
 const OperatorTable& layout_operators();
 
+/// Follows an operator's result through the three cases of a sign, and makes it one bit if it has only two values.
+Activation with_sign_cases(const Call& call, Activation result, Builder& builder);
+
 /// Whether both orders of Activation::channels_first are the same.
 inline bool has_one_order(const Shape& shape) { return shape.channels == 1 || shape.pixels() == 1; }
 
