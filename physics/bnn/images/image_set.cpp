@@ -59,8 +59,11 @@ void require_class(std::int64_t label, int classes, const Reader& reader) {
 void require_listed_file(const CatalogEntry& entry, const Catalog& list) {
   std::error_code error;
   if (fs::is_regular_file(entry.file, error)) return;
+  const bool has_columns = !entry.label && entry.name.find_first_of(" \t,;") != std::string::npos;
   throw InputError(concat(list.place(), ": there is no image ", cite(entry.name), " (looked for ", entry.file.string(),
-                          "); for paths that start elsewhere, write images=FOLDER labels=LIST"));
+                          "); ",
+                          has_columns ? "a line is a path and then a class number, with no other columns"
+                                      : "for paths that start elsewhere, write images=FOLDER labels=LIST"));
 }
 
 /// Whether the names first differ in numbers that fall, as 10.png and 2.png do.

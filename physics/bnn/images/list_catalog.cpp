@@ -36,7 +36,11 @@ class ListCatalog final : public Catalog {
   std::optional<CatalogEntry> next() override {
     while (const std::optional<std::string_view> line = lines_.next()) {
       std::optional<CatalogEntry> entry = parse_list_line(*line);
-      if (!entry || (std::exchange(at_start_, false) && is_heading(*entry))) continue;
+      if (!entry) continue;
+      // After a title, only a line of several words can be the heading.
+      const bool may_head =
+          std::exchange(at_start_, false) || line->find_first_of(separators) != std::string_view::npos;
+      if (!labelled_.has_value() && may_head && is_heading(*entry)) continue;
       if (entry->name.empty()) lines_.refuse("a label without a path; each line is `path label`");
       if (entry->name.size() > longest_path) lines_.refuse(concat("a path is limited to ", longest_path, " bytes"));
       if (!labelled_) labelled_ = entry->label.has_value();

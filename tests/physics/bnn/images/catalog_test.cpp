@@ -90,6 +90,8 @@ TEST(List, FaultsAreFoundBeforeAnyImageIsRead) {
   create(folder, {"b.png"});
   EXPECT_TRUE(refused("b.png 1\n\nc.png 2\n", "list:3: there is no image \"c.png\""));
   EXPECT_TRUE(refused("b.png 1\nb.png cat\n", "list:2: \"b.png cat\" does not end in a class number"));
+  EXPECT_TRUE(refused("sep=,\nMy images\npath,label\nc.png,2\n", "list:4: there is no image \"c.png\""));
+  EXPECT_TRUE(refused("label,path\n1,b.png\n", "a line is a path and then a class number"));
   EXPECT_TRUE(refused("b.png -1\n", "list:1: the label is -1"));
   EXPECT_TRUE(refused("3\n", "a label without a path"));
   EXPECT_TRUE(refused("\n", "no JPEG or PNG images"));
