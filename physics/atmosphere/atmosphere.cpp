@@ -24,7 +24,8 @@ Sphere make_sphere(const Context& context) {
 
 /// About how many grid fields of one layer a member holds for output and statistics, with the driver's copies.
 double layers_for_output(const Config& config, const Settings& settings, bool alone) {
-  const double usual = GridInputs::for_diagnostics(settings).count;
+  const double usual =
+      GridInputs::for_diagnostics(settings).count + static_cast<double>(settings.tracers.size()) * settings.layers();
   const auto listed = [&](const std::string& key) {
     return config.has(key) ? static_cast<double>(config.texts(key).size()) * settings.layers() : 0;
   };

@@ -38,6 +38,15 @@ def test_members_may_differ_in_forcing_values(apps):
     assert_is_member(ensemble, 1, run(apps, "second", "forcing.delta_t_y=80", "forcing.k_f=2e-5"))
 
 
+def test_members_may_differ_in_a_key_of_a_users_forcing(apps):
+    keys = [*DAY, "forcing.kind=none", "tracers.bell.initial.shape=cosine_bell"]
+    apps.run("slab-ocean", "run", *keys, "ensemble.forcing.slab.depth=[1,10]", "output.file=all.nc")
+    apps.run("slab-ocean", "run", *keys, "forcing.slab.depth=10", "output.file=deep.nc")
+    ensemble = load(apps, "all.nc")
+    assert np.abs(ensemble.sst[-1, 0] - ensemble.sst[-1, 1]).max() > 0.1
+    assert_is_member(ensemble, 1, load(apps, "deep.nc"), [*FIELDS, "sst", "sensible_heat_flux", "bell"])
+
+
 def test_a_start_without_noise_is_perturbed_but_for_member_0(apps):
     wave = "initial.state=baroclinic_wave"
     ensemble = run(apps, "all", wave, "ensemble.members=3")

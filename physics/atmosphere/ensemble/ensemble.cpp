@@ -1,5 +1,7 @@
 #include "physics/atmosphere/ensemble/ensemble.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
 #include "core/profile/profile.hpp"
 #include "core/text.hpp"
@@ -30,8 +32,15 @@ template <class Real>
 Ensemble<Real>::Ensemble(const Context& context, const Sphere& sphere, const ForcingKinds<Real>& forcings)
     : stream_(context.stream), sphere_(sphere) {
   const std::vector<MemberPlan> plans = plan_members(context.config);
-  for (const MemberPlan& plan : plans)
+  const auto alike = [](const GridVariable<Real>& one, const GridVariable<Real>& other) {
+    return one.name == other.name && one.layered == other.layered;
+  };
+  for (const MemberPlan& plan : plans) {
     members_.emplace_back(plan, sphere, forcings, plans.size() == 1 ? &stream_ : nullptr);
+    if (std::ranges::equal(members_.back().fields.variables(), members_.front().fields.variables(), alike)) continue;
+    throw InputError(concat("the forcings of member ", plan.number,
+                            " declare other fields than those of member 0; all members must have the same"));
+  }
 }
 
 template <class Real>

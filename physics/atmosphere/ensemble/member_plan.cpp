@@ -6,6 +6,7 @@
 #include "core/config/detail/values.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "physics/atmosphere/detail/settings.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -66,10 +67,11 @@ MemberPlan plan_member(const Config& config, int number) {
   return plan;
 }
 
-bool is_unforced(const Config& config) {
-  return std::ranges::any_of(config.settings(), [](const Config::Setting& setting) {
-    return setting.key == "forcing.kind" && (setting.value == R"("none")" || setting.value == R"(["none"])");
-  });
+/// Users' forcings act whatever forcing.kind is.
+bool has_no_effect(const Config& config, const std::string& key) {
+  Schema built_in;
+  describe_keys(built_in);
+  return built_in.find(key) != nullptr && config.text("forcing.kind") == "none";
 }
 
 }  // namespace
@@ -109,7 +111,7 @@ void resolve_ensemble_keys(Config& config) {
     if (count != config.integer("ensemble.members"))
       config.reject(list_key(key),
                     concat("has ", count, " values for ", config.integer("ensemble.members"), " members"));
-    if (is_unforced(config)) config.reject(list_key(key), "has no effect with forcing.kind=none");
+    if (has_no_effect(config, key)) config.reject(list_key(key), "has no effect with forcing.kind=none");
   }
   const std::int64_t members = config.integer("ensemble.members");
   if (config.has("ensemble.only") && config.integer("ensemble.only") >= members)
