@@ -163,6 +163,11 @@ bool Atmosphere<Real>::is_optional(const std::string& field) const {
 }
 
 template <class Real>
+std::string Atmosphere<Real>::restart_advice() const {
+  return std::string("for another grid, or further tracers or surface fields, ") + detail::new_run_advice;
+}
+
+template <class Real>
 void Atmosphere<Real>::check(Stream& /*stream*/, const Clock& clock) {
   impl_->ensemble.check(clock);
 }

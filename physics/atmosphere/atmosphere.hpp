@@ -41,6 +41,7 @@ class Atmosphere final : public millrace::detail::OutputModule {
   std::optional<millrace::detail::TimeSpan> averaged_span(const Clock& clock) const override;
   int members() const override;
   bool is_optional(const std::string& field) const override;
+  std::string restart_advice() const override;
   void resume(Stream& stream, const Clock& clock) override;
 
  private:

@@ -37,9 +37,16 @@ bool hashes_default(std::string_view key) {
   return std::ranges::count(keys, key) != 0;
 }
 
+/// A file of the same name in another folder is taken to have moved.
+bool changes_the_ground(const Config::Change& change) {
+  const auto name = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
+  if (change.key == "orography.file") return name(change.stored) != name(change.requested);
+  return change.key.starts_with("orography.");
+}
+
 std::string restart_obstacle(const Config::Change& change) {
-  const std::string new_run =
-      "start a new run from the checkpoint instead, with initial.state=file initial.file=CHECKPOINT and no --restart";
+  const std::string new_run = new_run_advice;
+  if (changes_the_ground(change)) return "the ground is part of the state, so " + new_run;
   if (change.key == "grid.truncation" || (change.key == "grid.levels" && change.stored != "unset"))
     return new_run + ", which takes any resolution";
   if (change.key == "dynamics.integrator" && change.requested == R"("leapfrog")")

@@ -190,6 +190,22 @@ def test_output_starts_a_finer_run_much_as_the_checkpoint_does(apps, coarse):
         assert abs(cubic[name] - exact[name]).max() < 0.03 * np.ptp(coarse[name]), name
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "grid.truncation=31",
+        "grid.levels=12",
+        "dynamics.integrator=leapfrog",
+        "orography.file=other.nc",
+        "orography.smoothing=3",
+        "tracers.dust.decay_time=1 day",
+    ],
+)
+def test_a_change_that_no_restart_can_make_points_to_a_new_run(apps, coarse, change):
+    restart = ("--restart", "coarse.h5", "restart.allow_changes=true", "time.steps=12")
+    assert "initial.file=CHECKPOINT" in apps.run("atmos", "run", *restart, change, status=2).stderr
+
+
 def test_unsuitable_start_is_refused(apps, coarse):
     refusal = lambda *keys: apps.run("atmos", "run", *keys, ranks=2, status=2).stderr  # noqa: E731
     assert "records go from 0 to 10" in refusal("initial.file=coarse.nc", "initial.record=11")

@@ -36,6 +36,9 @@ class OutputModule : public Module {
   /// Whether a restart goes on if its checkpoint lacks this field, which then keeps its value.
   [[nodiscard]] virtual bool is_optional(const std::string& field) const = 0;
 
+  /// What to do instead, if a restart's checkpoint lacks another field or has it in another shape.
+  [[nodiscard]] virtual std::string restart_advice() const = 0;
+
   /// Collective. Called in place of initialize(), once a restart has filled the checkpointed fields.
   virtual void resume(Stream& stream, const Clock& clock) = 0;
 };

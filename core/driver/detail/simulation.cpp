@@ -51,8 +51,7 @@ Schedule schedule_of(const Invocation& call, const std::optional<Resumption>& re
   if (call.iterates()) {
     const bool periodic = call.config.has("checkpoint.every_steps");
     const Cadence checkpoints{.every_steps = periodic ? call.config.integer("checkpoint.every_steps") : 0};
-    return {
-        .timeline = {}, .first_step = start.step, .last_step = start.step, .checkpoints = checkpoints};
+    return {.timeline = {}, .first_step = start.step, .last_step = start.step, .checkpoints = checkpoints};
   }
   Schedule schedule = read_schedule(call.config, start.step, start.timeline);
   if (schedule.last_step < start.step && !call.restarts_automatically()) {
@@ -159,8 +158,13 @@ std::vector<OutputContents> contents_of(const Invocation& call, const RunFiles& 
 
 void restore(Run& run, Module& module, Stream& stream, Archive& archive) {
   auto* const composing = dynamic_cast<OutputModule*>(&module);
-  archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr,
-                  [&](const std::string& field) { return composing != nullptr && composing->is_optional(field); });
+  try {
+    archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr,
+                    [&](const std::string& field) { return composing != nullptr && composing->is_optional(field); });
+  } catch (const InputError& error) {
+    if (composing == nullptr) throw;
+    throw InputError(concat(error.what(), "; ", composing->restart_advice()));
+  }
   run.resumption->reader.reset();
   if (composing != nullptr) composing->resume(stream, run.schedule.timeline.clock_at(run.schedule.first_step));
 }
