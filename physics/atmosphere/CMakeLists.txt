@@ -1,15 +1,13 @@
 add_library(millrace_atmosphere STATIC
-  atmosphere.cpp blow_up_watch.cpp diagnostics.cpp explicit_terms.cpp harmonic_factors.cpp host_spectra.cpp
-  initial_state.cpp keys.cpp linear_terms.cpp mesh_choice.cpp mountains.cpp named_states.cpp resolve.cpp settings.cpp
-  spectral_space.cpp stable_step.cpp time_stepper.cpp)
-target_sources(millrace_atmosphere PRIVATE model_run.cpp offered_fields.cpp)
-target_sources(millrace_atmosphere PRIVATE driver_hooks.cpp
+  area_means.cpp atmosphere.cpp blow_up_watch.cpp diagnostics.cpp driver_hooks.cpp explicit_terms.cpp finite_check.cpp
+  fixers.cpp forcing_set.cpp forcing_setup.cpp harmonic_factors.cpp host_spectra.cpp initial_state.cpp keys.cpp
+  linear_terms.cpp mesh_choice.cpp model_run.cpp mountains.cpp named_states.cpp offered_fields.cpp resolve.cpp
+  settings.cpp spectral_space.cpp stable_step.cpp start_file.cpp time_stepper.cpp
   ensemble/ensemble.cpp ensemble/member_plan.cpp
   output/derived_fields.cpp output/field_source.cpp output/file_description.cpp output/file_fields.cpp
   output/global_integrals.cpp output/output_keys.cpp output/pressure_levels.cpp output/snapshot_file.cpp
-  statistics/climate.cpp statistics/sampling.cpp statistics/statistic.cpp statistics/statistics_file.cpp)
+  statistics/climate.cpp statistics/sampling.cpp statistics/statistic.cpp statistics/statistics_file.cpp
+  tracers/maps.cpp tracers/settings.cpp tracers/tracers.cpp)
 add_library(millrace::atmosphere ALIAS millrace_atmosphere)
 millrace_set_options(millrace_atmosphere)
-target_sources(millrace_atmosphere PRIVATE area_means.cpp finite_check.cpp fixers.cpp forcing_set.cpp forcing_setup.cpp
-  tracers/maps.cpp tracers/settings.cpp tracers/tracers.cpp)
 target_link_libraries(millrace_atmosphere PUBLIC millrace::core PRIVATE millrace_atmosphere_input)

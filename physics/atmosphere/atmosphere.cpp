@@ -77,7 +77,7 @@ void Atmosphere<Real>::describe(Schema& schema) {
 template <class Real>
 void Atmosphere<Real>::resolve(Config& config, const Communicator& comm) {
   detail::resolve_keys(config, comm);
-  detail::resolve_ensemble_keys(config);
+  detail::resolve_ensemble_keys(config, comm);
   detail::check_statistics_keys(config, comm.rank() == 0);
   detail::check_output_keys(config);
 }

@@ -74,10 +74,14 @@ ForcingSet<Real>::ForcingSet(Stream& stream, const Sphere& sphere, const Setting
 }
 
 template <class Real>
-void ForcingSet<Real>::initialize(const HostSpectra& spectra) {
+void ForcingSet<Real>::initialize(const HostSpectra& spectra, const Settings& settings, const StartFile& file,
+                                  const std::vector<std::string>& fresh) {
   GridValues values;
   for (const ForcingDeclarations::Surface& field : declared_.surface) {
-    const GridValues one = initial_values(field, spectra);
+    std::optional<GridValues> inherited;
+    if (std::ranges::count(fresh, field.info.name) == 0)
+      inherited = file.surface_field(spectra.sphere(), settings, field.info.name);
+    const GridValues one = inherited ? *inherited : initial_values(field, spectra);
     values.insert(values.end(), one.begin(), one.end());
   }
   upload(stream_, surface_.now.data(), values);

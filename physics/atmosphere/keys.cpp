@@ -40,6 +40,10 @@ void describe_start(Schema& s) {
       .default_note("file if initial.file is given, else rest, or galewsky for shallow water");
   s.path("initial.file", nullopt, "a checkpoint or output of any resolution, or reanalysis on pressure levels");
   s.integer("initial.record", 0, "which of its times: 0 is the first and -1 the last");
+  s.integer("initial.member", nullopt, "which member of an ensemble to take from it")
+      .range(0, 1e5)
+      .default_note("each member its own if the file has as many, else the first");
+  s.texts("initial.fresh_fields", {}, "forcings' surface fields that start anew, although it has them");
   s.real("initial.noise", 0.1, "RMS of the seeded noise of a start from rest, in temperature or depth")
       .unit("K or m")
       .at_least(0);

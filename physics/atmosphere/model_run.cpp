@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/driver/detail/output_contents.hpp"
 #include "core/error.hpp"
 #include "core/sphere/detail/sphere_layout.hpp"
 #include "core/text.hpp"
@@ -137,13 +138,19 @@ Attributes ModelRun<Real>::attributes() const {
 }
 
 template <class Real>
-void ModelRun<Real>::initialize(const PackedStart& start) {
+void ModelRun<Real>::initialize(const PackedStart& start, const StartFile& file) {
+  std::vector<std::string> surface_fields;
+  for (const auto& field : stepper_->forcings().surface_fields()) surface_fields.push_back(field.info.name);
+  if (surface_fields.empty() && config_.has("initial.fresh_fields"))
+    config_.reject("initial.fresh_fields", "this program's forcings have no surface fields");
+  const auto fresh = millrace::detail::chosen_variables(config_, "initial.fresh_fields", surface_fields);
+
   upload(stream_, state().data(), start.state);
   upload(stream_, space_.surface_geopotential.data(), start.surface_geopotential);
   if (!settings_.tracers.empty() || settings_.users_forcings) {
     HostSpectra host(stream_, space_.tables.sphere, settings_.planet.radius);
-    stepper_->tracers().initialize(host, surface_pressure_of(start, space_.order, host));
-    stepper_->forcings().initialize(host);
+    stepper_->tracers().initialize(host, surface_pressure_of(start, space_.order, host), file);
+    stepper_->forcings().initialize(host, settings_, file, fresh);
   }
   stepper_->start(0);
 }

@@ -11,10 +11,9 @@
 namespace millrace::atmosphere::detail {
 namespace {
 
-Spectrum smoothed_ground(HostSpectra& spectra, const Settings& settings, const OrographySettings& orography) {
+Spectrum smoothed_ground(HostSpectra& spectra, const Settings& settings, const OrographySettings& orography,
+                         const std::vector<double>& map) {
   const Sphere& sphere = spectra.sphere();
-  const std::vector<double> map =
-      read_orography(orography, sphere.grid(), settings.planet.gravity, sphere.layout().mesh.comm());
   const auto columns = static_cast<std::size_t>(sphere.longitude_count());
   Spectrum ground = spectra.analyze(1, [&](const GridPoint& /*at*/, std::size_t i) {
     const auto row = static_cast<std::size_t>(sphere.rows()[i / columns]);
@@ -105,8 +104,8 @@ void displace_water(HostSpectra& spectra, const Settings& settings, const Orogra
 }  // namespace
 
 void raise_mountains(HostSpectra& spectra, const Settings& settings, const OrographySettings& orography,
-                     InitialSpectra& start) {
-  const Spectrum ground = smoothed_ground(spectra, settings, orography);
+                     const std::vector<double>& map, InitialSpectra& start) {
+  const Spectrum ground = smoothed_ground(spectra, settings, orography, map);
   const auto complete = [&](Spectrum& spectrum, int layers) {
     spectrum.resize(layers * ground.size());
     for (std::size_t i = 0; i < spectrum.size(); ++i) {

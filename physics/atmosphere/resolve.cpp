@@ -27,6 +27,9 @@ FileSettings adopt_initial_file(Config& config, const Communicator& comm) {
   const bool from_file = config.has("initial.state") && config.text("initial.state") == "file";
   if (from_file && !names_a_file(config)) config.reject("initial.state", "needs initial.file");
   if (!from_file && names_a_file(config)) config.reject("initial.file", "is read only with initial.state=file");
+  for (const char* key : {"initial.member", "initial.fresh_fields"}) {
+    if (!from_file && config.has(key)) config.reject(key, "has no effect without initial.file");
+  }
   // A restart has all of these from its checkpoint, and the file may be gone by then.
   const bool settled = config.given("equations") && config.given("grid.truncation") &&
                        config.given("grid.longitudes") &&

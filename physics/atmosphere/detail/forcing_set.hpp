@@ -7,6 +7,7 @@
 #include "physics/atmosphere/detail/forcing_kinds.hpp"
 #include "physics/atmosphere/detail/host_spectra.hpp"
 #include "physics/atmosphere/detail/offered_fields.hpp"
+#include "physics/atmosphere/detail/start_file.hpp"
 #include "physics/atmosphere/detail/time_levels.hpp"
 
 namespace millrace::atmosphere::detail {
@@ -25,8 +26,9 @@ class ForcingSet {
   Real* surface_rates() const { return rates_.data(); }
   Real* diagnostics() const { return diagnostics_.data(); }
 
-  /// Collective; waits.
-  void initialize(const HostSpectra& spectra);
+  /// Collective; waits. The surface fields that the file has continue from it, but for the `fresh` ones.
+  void initialize(const HostSpectra& spectra, const Settings& settings, const StartFile& file,
+                  const std::vector<std::string>& fresh);
   /// Enqueues. Uses up the rates that the evaluation has left.
   void take_stage(const ExplicitStage<Real>& stage);
 

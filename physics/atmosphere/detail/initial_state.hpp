@@ -2,6 +2,7 @@
 
 #include "physics/atmosphere/detail/host_spectra.hpp"
 #include "physics/atmosphere/detail/settings.hpp"
+#include "physics/atmosphere/detail/start_file.hpp"
 
 namespace millrace::atmosphere::detail {
 
@@ -12,6 +13,8 @@ struct PackedStart {
 };
 
 /// This rank's part of the start that the settings name, without the degree T + 1. Collective.
-PackedStart initial_state(Stream& stream, const Sphere& sphere, const Settings& settings);
+/// `ground` is what read_orography() gives, if the settings have an orography.
+PackedStart initial_state(Stream& stream, const Sphere& sphere, const Settings& settings, const StartFile& file = {},
+                          const std::vector<double>& ground = {});
 
 }  // namespace millrace::atmosphere::detail

@@ -39,7 +39,7 @@ class ModelRun {
   Attributes attributes() const;
 
   /// Collective; may wait. A restart fills the declared fields instead.
-  void initialize(const PackedStart& start);
+  void initialize(const PackedStart& start, const StartFile& file = {});
   /// Collective; may wait. Follows a restart.
   void resume(const Clock& clock);
   /// Collective; enqueues, as one graph if possible, and does not wait.

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/profile/profile.hpp"
+#include "core/sphere/detail/sphere_layout.hpp"
 #include "core/text.hpp"
 #include "physics/atmosphere/detail/named_states.hpp"
 
@@ -54,8 +55,7 @@ Ensemble<Real>::~Ensemble() {
 template <class Real>
 void Ensemble<Real>::declare(State& state) const {
   for (const Member<Real>& member : members_) {
-    const std::string prefix = member.plan.number == 0 ? "" : concat("member_", member.plan.number, "_");
-    CheckpointFields checkpoint(state, sphere_, prefix);
+    CheckpointFields checkpoint(state, sphere_, member_prefix(member.plan.number));
     member.run.declare(checkpoint);
     if (member.climate) member.climate->declare(checkpoint);
   }
@@ -64,13 +64,19 @@ void Ensemble<Real>::declare(State& state) const {
 template <class Real>
 void Ensemble<Real>::initialize() {
   const Region region("millrace::atmosphere::initial_state");
+  const Communicator& comm = sphere_.layout().mesh.comm();
+  std::vector<double> ground;
+  if (const Settings& shared = members_.front().run.settings(); shared.orography)
+    ground = read_orography(*shared.orography, sphere_.grid(), shared.planet.gravity, comm);
   PackedStart start;
   for (Member<Real>& member : members_) {
     const Settings& settings = member.run.settings();
+    const bool first = &member == &members_.front();
+    const StartFile file(member.plan.config, member.plan.number, first, comm);
     // Only a start from rest depends on the seed.
-    if (&member == &members_.front() || settings.initial_state == InitialState::rest)
-      start = initial_state(member.stream, sphere_, settings);
-    member.run.initialize(perturbed(start, sphere_, settings, member.plan.perturbation));
+    if (first || settings.initial_state == InitialState::rest || file.pairs_members())
+      start = initial_state(member.stream, sphere_, settings, file, ground);
+    member.run.initialize(perturbed(start, sphere_, settings, member.plan.perturbation), file);
   }
   check({0, 0, members_.front().run.settings().dt});
 }

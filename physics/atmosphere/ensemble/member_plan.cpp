@@ -6,7 +6,7 @@
 #include "core/config/detail/values.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "physics/atmosphere/detail/settings.hpp"
+#include "physics/atmosphere/detail/start_file.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -85,7 +85,7 @@ void describe_ensemble_keys(Schema& schema) {
   schema.real("ensemble.perturbation", 0.0, "RMS of seeded noise added to the start of all members but 0")
       .unit("K or m")
       .at_least(0)
-      .default_note("0.1 if the seed varies and the start has no noise of its own");
+      .default_note("0.1 if the seed varies and the members' starts would be alike");
   schema.integer("ensemble.only", std::nullopt, "run this member alone; they count from 0").at_least(0);
   const std::deque<KeySpec> keys = schema.keys();
   for (const KeySpec& key : keys) {
@@ -102,7 +102,7 @@ std::vector<std::string> varied_keys(const Config& config) {
   return keys;
 }
 
-void resolve_ensemble_keys(Config& config) {
+void resolve_ensemble_keys(Config& config, const Communicator& comm) {
   const std::vector<std::string> varied = varied_keys(config);
   for (const std::string& key : varied) {
     const std::int64_t count = std::ssize(listed_values(config, key));
@@ -118,7 +118,9 @@ void resolve_ensemble_keys(Config& config) {
     config.reject("ensemble.only", concat("the members are 0 to ", members - 1));
   config.set_default("ensemble.vary_seed", varied.empty());
   const bool noisy_start = config.text("initial.state") == "rest" && config.real("initial.noise") > 0;
-  if (members > 1 && config.boolean("ensemble.vary_seed") && !noisy_start)
+  // A restart has the perturbation from its checkpoint, and the initial file may be gone by then.
+  if (members > 1 && config.boolean("ensemble.vary_seed") && !noisy_start && !config.given("ensemble.perturbation") &&
+      !StartFile(config, 0, false, comm).pairs_members())
     config.set_default("ensemble.perturbation", 0.1);
   plan_members(config);  // Rejects listed values that their keys do not take.
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/comm/communicator.hpp"
 #include "core/config/config.hpp"
 
 namespace millrace::atmosphere::detail {
@@ -16,7 +17,8 @@ struct MemberPlan {
 
 /// The keys of the forcings must have been declared.
 void describe_ensemble_keys(Schema& schema);
-void resolve_ensemble_keys(Config& config);
+/// Collective.
+void resolve_ensemble_keys(Config& config, const Communicator& comm);
 
 /// The members that this run integrates.
 std::vector<MemberPlan> plan_members(const Config& config);

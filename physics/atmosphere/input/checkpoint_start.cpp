@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <stdexcept>
 
 #include "core/config/config.hpp"
 #include "core/config/detail/toml_reader.hpp"
@@ -23,6 +25,19 @@ constexpr std::string_view waiting_for = "rank 0 to read the checkpoint";
 
 [[noreturn]] void refuse(const std::filesystem::path& path, std::string_view why) {
   throw InputError(fmt::format("{}: {}", path.string(), why));
+}
+
+std::vector<int> stored_members(const core::CheckpointReader& reader) {
+  std::vector<int> members;
+  for (const core::CheckpointField& field : reader.fields()) {
+    const std::string& name = field.name;
+    const std::size_t digit = std::min(name.find_first_of("0123456789"), name.size());
+    int member = 0;
+    std::from_chars(name.data() + digit, name.data() + name.size(), member);
+    if (name == member_prefix(member) + "spectral_vorticity") members.push_back(member);
+  }
+  std::ranges::sort(members);
+  return members;
 }
 
 /// The checkpoint may be of an app with keys of its own, so only those of the grid are looked at.
@@ -44,13 +59,16 @@ FileSettings stored_settings(const core::CheckpointReader& reader, const std::fi
   const auto has_either = [&](const char* one, const char* other) { return stored.has(one) || stored.has(other); };
   const bool shallow_water = stored.has("equations") && stored.text("equations") == "shallow_water";
   const char* reference = shallow_water ? "dynamics.reference_geopotential" : "dynamics.reference_temperature";
-  if (!stored.has("equations") || !stored.has("grid.truncation") || !stored.has(reference) ||
+  const std::vector<int> members = stored_members(reader);
+  if (members.empty() || !stored.has("equations") || !stored.has("grid.truncation") || !stored.has(reference) ||
       !(shallow_water || has_either("grid.levels", "grid.sigma_interfaces"))) {
     refuse(path, fmt::format("this checkpoint of {} holds no atmosphere", reader.header().app));
   }
 
   FileSettings settings;
   settings.checkpoint = true;
+  settings.members = members;
+  for (const core::CheckpointField& field : reader.fields()) settings.fields += '\n' + field.name + '\n';
   settings.equations = stored.text("equations");
   settings.truncation = static_cast<int>(stored.integer("grid.truncation"));
   if (stored.has("grid.longitudes")) settings.longitudes = static_cast<int>(stored.integer("grid.longitudes"));
@@ -107,7 +125,7 @@ class SpectraReader {
   Spectrum read(const std::string& name, std::size_t layers) {
     const int top = stored_.truncation.value_or(0);
     const std::int64_t harmonics = std::int64_t{top + 1} * (top + 4) / 2;
-    core::CheckpointField field{name, ElementType::float64, {harmonics, 2}};
+    core::CheckpointField field{member_prefix(request_.member) + name, ElementType::float64, {harmonics, 2}};
     if (layers != 0) field.shape.push_back(static_cast<std::int64_t>(layers));
     comm_.on_root([&] { reader_->require(field); }, waiting_for);
 
@@ -162,7 +180,21 @@ class SpectraReader {
   std::optional<core::CheckpointReader> reader_;
 };
 
+LatLonGrid stored_grid(const FileSettings& stored, const std::filesystem::path& path) {
+  try {
+    const GaussianGrid grid(stored.truncation.value_or(0), stored.longitudes.value_or(0));
+    ColumnRequest whole;
+    whole.sin_latitudes = grid.sin_latitudes();
+    whole.longitudes = grid.longitudes();
+    return model_grid(whole);
+  } catch (const std::invalid_argument& error) {
+    refuse(path, error.what());
+  }
+}
+
 }  // namespace
+
+std::string member_prefix(int member) { return member == 0 ? "" : fmt::format("member_{}_", member); }
 
 FileSettings settings_of_checkpoint(const std::filesystem::path& path) {
   return stored_settings(core::CheckpointReader(path, ""), path);
@@ -179,6 +211,41 @@ InitialSpectra read_checkpoint_spectra(const std::filesystem::path& path, const 
   if (!request.shallow_water) start.log_pressure = reader.surface("spectral_log_surface_pressure");
   start.surface_geopotential = reader.surface("spectral_surface_geopotential");
   return start;
+}
+
+Spectrum read_checkpoint_spectrum(const std::filesystem::path& path, const std::string& name,
+                                  const SpectraRequest& request, const Communicator& comm) {
+  return SpectraReader(path, request, comm).layers(name, false);
+}
+
+std::vector<double> read_checkpoint_grid(const std::filesystem::path& path, const std::string& name,
+                                         const ColumnRequest& request, const Communicator& comm) {
+  const FileSettings stored = inspect_initial_file(path, comm);
+  const std::vector<double>& edges = stored.sigma_interfaces;
+  const std::int64_t longitudes = stored.longitudes.value_or(0);
+  core::CheckpointField field{member_prefix(request.member) + name, ElementType::float64, {longitudes / 2, longitudes}};
+  if (!request.sigma.empty()) field.shape.insert(field.shape.begin(), std::ssize(edges) - 1);
+  std::optional<core::CheckpointReader> reader;
+  std::optional<Regridder> regridder;
+  comm.on_root(
+      [&] {
+        reader.emplace(path, "").require(field);
+        regridder.emplace(stored_grid(stored, path), model_grid(request));
+      },
+      waiting_for);
+  const auto regridded = [&](core::Slab slab) {
+    std::vector<double> values(static_cast<std::size_t>(longitudes / 2 * longitudes));
+    if (reader) reader->read(field, slab, values.data());
+    return regridder ? (*regridder)(values, FieldKind::scalar) : values;
+  };
+  const auto map = [&](core::Slab slab) { return share_out([&] { return regridded(slab); }, request, comm); };
+  if (request.sigma.empty()) return map({0, longitudes / 2});
+
+  const std::vector<double> ones(request.rows.size() * static_cast<std::size_t>(request.longitude_count), 1);
+  ColumnInterpolator columns(request.sigma, ones);
+  for (std::size_t k = 0; k + 1 < edges.size(); ++k)
+    columns.add_level((edges[k] + edges[k + 1]) / 2, map({static_cast<std::int64_t>(k), 1}));
+  return std::move(columns).finish();
 }
 
 }  // namespace millrace::atmosphere::detail

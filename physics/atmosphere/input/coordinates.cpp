@@ -127,6 +127,11 @@ bool is_time(const NetcdfReader& file, const NetcdfDimension& dimension) {
   return mentions(labels.name, {"time", "date"}) || mentions(labels.units, {"since"}) || labels.axis == "t";
 }
 
+bool is_member(const NetcdfReader& file, const NetcdfDimension& dimension) {
+  const std::string name = labels_of(file, dimension).name;
+  return mentions(name, {"member"}) || is_any(name, {"number", "realization"});
+}
+
 Role role_of(const NetcdfReader& file, const NetcdfDimension& dimension) {
   const auto [name, units, standard_name, long_name, axis] = labels_of(file, dimension);
   if (is_any(name, {"lat", "lats", "latitude"}) || standard_name == "latitude" ||
@@ -141,8 +146,8 @@ Role role_of(const NetcdfReader& file, const NetcdfDimension& dimension) {
       mentions(standard_name, {"airpressure", "sigma"}) || conversion_to_si(Measure::pressure, units)) {
     return Role::level;
   }
-  if (dimension.size == 1 || is_time(file, dimension) || mentions(name, {"member"}) ||
-      is_any(name, {"expver", "number", "realization", "step", "forecastperiod"})) {
+  if (dimension.size == 1 || is_time(file, dimension) || is_member(file, dimension) ||
+      is_any(name, {"expver", "step", "forecastperiod"})) {
     return Role::selection;
   }
   return Role::unknown;

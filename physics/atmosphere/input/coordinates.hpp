@@ -16,11 +16,12 @@ inline constexpr std::size_t max_file_longitudes = 8193;
 inline constexpr std::size_t max_file_latitudes = 4097;
 inline constexpr std::size_t max_file_levels = 2048;
 
-/// A `selection` is time, an ensemble member or the like, of which the first entry is taken.
+/// A `selection` is time, an ensemble member or the like, of which one entry is taken.
 enum class Role { latitude, longitude, level, selection, unknown };
 
 Role role_of(const NetcdfReader& file, const NetcdfDimension& dimension);
 bool is_time(const NetcdfReader& file, const NetcdfDimension& dimension);
+bool is_member(const NetcdfReader& file, const NetcdfDimension& dimension);
 
 /// A dimension's distinct coordinates in ascending order, and the index of each in the file.
 struct Coordinate {

@@ -26,7 +26,8 @@ std::string signature(const NetcdfVariable& variable) {
 
 }  // namespace
 
-GriddedFile::GriddedFile(const std::filesystem::path& path, std::int64_t record) : reader_(path), record_(record) {
+GriddedFile::GriddedFile(const std::filesystem::path& path, std::int64_t record, int member)
+    : reader_(path), record_(record), member_(static_cast<std::size_t>(member)) {
   const NetcdfVariable& wind = defining_wind();
   latitudes_ = read_latitudes(reader_, *dimension(wind, Role::latitude));
   longitudes_ = read_longitudes(reader_, *dimension(wind, Role::longitude));
@@ -38,7 +39,9 @@ GriddedFile::GriddedFile(const std::filesystem::path& path, std::int64_t record)
   }
 }
 
-GriddedFile::GriddedFile(const std::filesystem::path& path, const std::string& variable) : reader_(path), record_(0) {
+GriddedFile::GriddedFile(const std::filesystem::path& path, const std::string& variable, std::int64_t record,
+                         int member)
+    : reader_(path), record_(record), member_(static_cast<std::size_t>(member)) {
   const NetcdfVariable& field = *named_field(variable).variable;
   const NetcdfDimension* latitude = dimension(field, Role::latitude);
   const NetcdfDimension* longitude = dimension(field, Role::longitude);
@@ -49,6 +52,13 @@ GriddedFile::GriddedFile(const std::filesystem::path& path, const std::string& v
   longitudes_ = read_longitudes(reader_, *longitude);
   const NetcdfDimension* vertical = dimension(field, Role::level);
   if (vertical != nullptr && vertical->size > 1) levels_ = read_levels(reader_, *vertical);
+}
+
+std::size_t GriddedFile::members() const {
+  for (const NetcdfDimension& along : defining_wind().dimensions) {
+    if (is_member(reader_, along)) return along.size;
+  }
+  return 1;
 }
 
 GriddedField GriddedFile::named_field(const std::string& name) const {
@@ -183,6 +193,7 @@ std::size_t GriddedFile::selected_index(const NetcdfVariable& variable, std::siz
                                signature(variable), along.size, along.name));
   }
   if (is_time(reader_, along)) return record_index(along);
+  if (is_member(reader_, along)) return along.size == 1 ? 0 : member_;
   if (lower_case(along.name) != "expver") return 0;
 
   // A download that mixes final and preliminary ERA5 has each time under one of two versions, and gaps under the other.

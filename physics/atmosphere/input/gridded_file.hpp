@@ -28,14 +28,17 @@ enum class Extent { surface, levels };
 class GriddedFile {
  public:
   /// `record` is the time to read, from 0; a negative one counts from the end.
-  explicit GriddedFile(const std::filesystem::path& path, std::int64_t record = 0);
+  explicit GriddedFile(const std::filesystem::path& path, std::int64_t record = 0, int member = 0);
   /// The variable of that name defines them instead.
-  GriddedFile(const std::filesystem::path& path, const std::string& variable);
+  GriddedFile(const std::filesystem::path& path, const std::string& variable, std::int64_t record, int member);
 
   [[nodiscard]] const NetcdfReader& reader() const { return reader_; }
   [[nodiscard]] LatLonGrid grid() const { return {latitudes_.values, longitudes_.values}; }
   /// Nothing if the wind has no vertical dimension.
   [[nodiscard]] const std::optional<Levels>& levels() const { return levels_; }
+
+  /// Of an ensemble, or else 1.
+  [[nodiscard]] std::size_t members() const;
 
   [[nodiscard]] std::optional<GriddedField> find(const Quantity& quantity, Extent extent) const;
   /// As find, but refuses the file, listing the names tried.
@@ -63,6 +66,7 @@ class GriddedFile {
 
   NetcdfReader reader_;
   std::int64_t record_;
+  std::size_t member_;
   Coordinate latitudes_;
   Coordinate longitudes_;
   std::optional<Levels> levels_;

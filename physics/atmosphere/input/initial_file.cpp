@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "core/io/detail/checkpoint_file.hpp"
@@ -17,6 +18,7 @@ namespace millrace::atmosphere::detail {
 namespace {
 
 constexpr std::string_view waiting_for = "rank 0 to read the initial file";
+constexpr std::size_t most_members = 100000;
 
 std::vector<double> positive_attribute(const NetcdfReader& reader, const std::string& name) {
   std::vector<double> values = reader.numbers(name);
@@ -50,9 +52,14 @@ void take_layers(const NetcdfReader& reader, const std::vector<double>& centres,
 
 FileSettings settings_of(const GriddedFile& file) {
   FileSettings settings;
+  if (file.members() == 0 || file.members() > most_members)
+    file.reader().refuse(fmt::format("it has {} members; the limits are 1 and {}", file.members(), most_members));
+  settings.members.resize(file.members());
+  std::iota(settings.members.begin(), settings.members.end(), 0);
   const auto& levels = file.levels();
   if (levels ? !levels->sigma : !file.find(quantity::depth, Extent::surface)) return settings;
   settings.equations = levels ? "primitive" : "shallow_water";
+  for (const NetcdfVariable& variable : file.reader().variables()) settings.fields += '\n' + variable.name + '\n';
   take_grid(file, settings);
   if (levels) {
     take_layers(file.reader(), levels->values, settings);
@@ -77,7 +84,7 @@ class Distributor {
       : request_(request), comm_(comm) {
     int on_sigma = 0;
     on_root([&] {
-      const GriddedFile& file = source_.emplace(path, request.shallow_water, request.record).file();
+      const GriddedFile& file = source_.emplace(path, request.shallow_water, request.record, request.member).file();
       regridder_.emplace(file.grid(), model_grid(request));
       if (file.levels()) levels_ = file.levels()->values;
       on_sigma = file.levels() && file.levels()->sigma ? 1 : 0;
@@ -89,10 +96,7 @@ class Distributor {
 
   /// This rank's part of the map that `read` takes from the source.
   std::vector<double> map(FieldKind kind, const std::function<std::vector<double>(Source&)>& read) {
-    std::vector<double> whole;
-    on_root([&] { whole = (*regridder_)(read(*source_), kind); });
-    comm_.broadcast(whole, 0, waiting_for);
-    return own_part(whole, request_);
+    return share_out([&] { return (*regridder_)(read(*source_), kind); }, request_, comm_);
   }
 
   std::vector<double> layers(Prognostic which, const std::vector<double>& surface_pressure) {
@@ -139,7 +143,11 @@ LatLonGrid model_grid(const ColumnRequest& request) {
   return grid;
 }
 
-std::vector<double> own_part(const std::vector<double>& whole, const ColumnRequest& request) {
+std::vector<double> share_out(const std::function<std::vector<double>()>& make, const ColumnRequest& request,
+                              const Communicator& comm) {
+  std::vector<double> whole;
+  comm.on_root([&] { whole = make(); }, "rank 0 to read a field");
+  comm.broadcast(whole, 0, "rank 0 to read a field");
   std::vector<double> part;
   part.reserve(request.rows.size() * static_cast<std::size_t>(request.longitude_count));
   for (const std::ptrdiff_t row : request.rows) {
@@ -164,6 +172,8 @@ FileSettings inspect_initial_file(const std::filesystem::path& path, const Commu
   broadcast(comm, settings.truncation);
   broadcast(comm, settings.longitudes);
   broadcast(comm, settings.reference_geopotential);
+  comm.broadcast(settings.members, 0, waiting_for);
+  comm.broadcast(settings.fields, 0, waiting_for);
   comm.broadcast(settings.sigma_interfaces, 0, waiting_for);
   comm.broadcast(settings.reference_temperature, 0, waiting_for);
   return settings;

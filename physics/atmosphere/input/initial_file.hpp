@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,7 @@
 
 namespace millrace::atmosphere::detail {
 
-/// What a model file says of itself. All empty for reanalysis.
+/// What a model file says of itself. Reanalysis has only members.
 struct FileSettings {
   std::optional<std::string> equations;  ///< "primitive" or "shallow_water"
   std::optional<int> truncation;
@@ -20,6 +21,12 @@ struct FileSettings {
   std::vector<double> reference_temperature;
   std::optional<double> reference_geopotential;
   bool checkpoint = false;
+  std::vector<int> members;  ///< Their numbers, ascending. A plain run is member 0.
+  std::string fields;        ///< The names of its fields or variables, each between line feeds.
+
+  [[nodiscard]] bool has_field(const std::string& name) const {
+    return fields.find('\n' + name + '\n') != std::string::npos;
+  }
 };
 
 /// The model's grid and this rank's part of it. Longitude i lies at 360 i / longitudes degrees east.
@@ -34,11 +41,13 @@ struct ColumnRequest {
   double gas_constant = 0;
   double gravity = 0;
   std::int64_t record = 0;  ///< From 0; a negative one counts from the end.
+  int member = 0;
 };
 
 LatLonGrid model_grid(const ColumnRequest& request);
-/// This rank's part of a map on the model's grid.
-std::vector<double> own_part(const std::vector<double>& whole, const ColumnRequest& request);
+/// Collective. This rank's part of the map on the model's grid that `make` gives on rank 0.
+std::vector<double> share_out(const std::function<std::vector<double>()>& make, const ColumnRequest& request,
+                              const Communicator& comm);
 
 /// Grid-point values in SI units, indexed [layer][row][longitude] or [row][longitude], rows in the request's order.
 struct InitialColumns {

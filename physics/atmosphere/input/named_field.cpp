@@ -19,7 +19,9 @@ constexpr std::string_view waiting_for = "rank 0 to read a field";
 class LevelReader {
  public:
   LevelReader(const std::filesystem::path& path, const std::string& variable, const ColumnRequest& request)
-      : file_(path, variable), field_(file_.named_field(variable)), regridder_(file_.grid(), model_grid(request)) {
+      : file_(path, variable, request.record, request.member),
+        field_(file_.named_field(variable)),
+        regridder_(file_.grid(), model_grid(request)) {
     if (file_.levels() && request.sigma.empty()) {
       file_.reader().refuse(fmt::format("{} has levels, where one map is needed", variable));
     }
@@ -66,10 +68,7 @@ std::vector<double> read_named_field(const std::filesystem::path& path, const st
   comm.broadcast(levels, 0, waiting_for);
   on_pressure = comm.all_reduce(on_pressure, ReduceOp::max, waiting_for);
   const auto level = [&](std::size_t index) {
-    std::vector<double> whole;
-    comm.on_root([&] { whole = reader ? reader->read(index) : whole; }, waiting_for);
-    comm.broadcast(whole, 0, waiting_for);
-    return own_part(whole, request);
+    return share_out([&] { return reader ? reader->read(index) : std::vector<double>(); }, request, comm);
   };
   if (request.sigma.empty()) return level(0);
 

@@ -8,7 +8,7 @@
 
 namespace millrace::atmosphere::detail {
 
-/// The first time of any variable on this rank's columns, in the file's units. Without layers in the request it must be
+/// One record of any variable on this rank's columns, in the file's units. Without layers in the request it must be
 /// a map. With them, a map is repeated on each layer and levels are interpolated; the surface pressure places pressure
 /// levels. Collective: only rank 0 opens the file, and a fault in it is the same InputError on every rank.
 std::vector<double> read_named_field(const std::filesystem::path& path, const std::string& variable,

@@ -64,7 +64,8 @@ void check_equations(const GriddedFile& file, bool shallow_water) {
 
 }  // namespace
 
-Source::Source(const std::filesystem::path& path, bool shallow_water, std::int64_t record) : file_(path, record) {
+Source::Source(const std::filesystem::path& path, bool shallow_water, std::int64_t record, int member)
+    : file_(path, record, member) {
   check_equations(file_, shallow_water);
   const Extent extent = shallow_water ? Extent::surface : Extent::levels;
   fields_ = {file_.require(quantity::eastward_wind, extent), file_.require(quantity::northward_wind, extent),

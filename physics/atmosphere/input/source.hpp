@@ -15,7 +15,7 @@ enum class Prognostic { u, v, scalar };
 /// The fields of a start on the file's own grid: complete, plausible and in SI units, or else an InputError.
 class Source {
  public:
-  Source(const std::filesystem::path& path, bool shallow_water, std::int64_t record);
+  Source(const std::filesystem::path& path, bool shallow_water, std::int64_t record, int member);
 
   [[nodiscard]] const GriddedFile& file() const { return file_; }
 

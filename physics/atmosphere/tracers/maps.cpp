@@ -54,12 +54,15 @@ GridValues unit_gaussian(const Sphere& sphere, const Place& place, double radius
 
 }  // namespace
 
-GridValues initial_tracer(const HostSpectra& spectra, const Settings& settings, const TracerSettings& tracer,
-                          const GridValues& surface_pressure) {
+GridValues initial_tracer(HostSpectra& spectra, const Settings& settings, const TracerSettings& tracer,
+                          const GridValues& surface_pressure, const StartFile& file) {
   const TracerStart& start = tracer.initial;
   const std::vector<double> sigma = SigmaLayers(settings.sigma_interfaces).centres();
-  GridValues from_file;
-  if (start.shape == TracerShape::file) {
+  std::optional<GridValues> from_file;
+  if (start.shape == TracerShape::inherited) {
+    from_file = file.tracer(spectra, settings, tracer.name, surface_pressure);
+    if (!from_file) return spectra.tabulate(settings.layers(), [](const GridPoint&, std::size_t) { return 0.0; });
+  } else if (start.shape == TracerShape::file) {
     from_file = read_layers(start.source.file, start.source.variable, spectra.sphere(),
                             settings.shallow_water ? std::vector<double>() : sigma, surface_pressure);
   }
@@ -67,8 +70,7 @@ GridValues initial_tracer(const HostSpectra& spectra, const Settings& settings, 
     if (sigma[at.layer] < start.sigma_range[0] || sigma[at.layer] > start.sigma_range[1]) return 0.0;
     const double distance = angle_between(start.centre, at.longitude, at.sin_latitude) * settings.planet.radius;
     const double value =
-        start.value *
-        (start.shape == TracerShape::file ? from_file[index] : height_of(start.shape, distance / start.radius));
+        start.value * (from_file ? (*from_file)[index] : height_of(start.shape, distance / start.radius));
     return tracer.non_negative ? std::max(value, 0.0) : value;
   });
 }

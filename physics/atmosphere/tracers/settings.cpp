@@ -19,9 +19,10 @@ constexpr double radians_per_degree = std::numbers::pi / 180;
 constexpr std::array point_keys{"source.rate", "source.longitude", "source.latitude", "source.sigma"};
 
 void describe_start(Schema& s) {
-  s.choice("tracers.NAME.initial.shape", nullopt, {"uniform", "gaussian", "cosine_bell", "cylinder", "file"},
-           "the start")
-      .default_note("file if initial.file is given, else uniform");
+  s.choice("tracers.NAME.initial.shape", nullopt,
+           {"uniform", "gaussian", "cosine_bell", "cylinder", "file", "inherited"}, "the start")
+      .default_note(
+          "file with its own file; inherited in a run from initial.file, unless it has a value; else uniform");
   s.real("tracers.NAME.initial.value", nullopt, "the shape's peak, or a factor for the file's values")
       .default_note("1; 0 without a shape or a file");
   s.real("tracers.NAME.initial.longitude", 0, "the shape's centre").unit("degrees east").range(-360, 360);
@@ -60,14 +61,18 @@ void refuse_without(const Config& config, const std::string& table, std::initial
 
 void resolve_start(Config& config, const std::string& table) {
   const bool from_file = config.has(table + "initial.file");
-  config.set_default(table + "initial.value", from_file || config.given(table + "initial.shape") ? 1.0 : 0.0);
-  config.set_default(table + "initial.shape", std::string(from_file ? "file" : "uniform"));
+  const bool can_inherit = config.text("initial.state") == "file";
+  const bool inherits = can_inherit && !config.given(table + "initial.value");
+  config.set_default(table + "initial.shape", std::string(from_file ? "file" : inherits ? "inherited" : "uniform"));
   const std::string shape = config.text(table + "initial.shape");
+  config.set_default(table + "initial.value", shape != "uniform" || config.given(table + "initial.shape") ? 1.0 : 0.0);
+  if (shape == "inherited" && !can_inherit) config.reject(table + "initial.shape", "needs initial.file");
   if (shape == "file" && !from_file) config.reject(table + "initial.shape", "needs " + table + "initial.file");
   if (shape != "file" && from_file) config.reject(table + "initial.file", "is read only with the shape file");
   if (!from_file) refuse_without(config, table, {"initial.variable"}, "initial.file");
+  const bool has_centre = shape != "file" && shape != "inherited" && shape != "uniform";
   for (const char* key : {"initial.radius", "initial.longitude", "initial.latitude"}) {
-    if ((shape == "file" || shape == "uniform") && config.has(table + key) && config.real(table + key) != 0) {
+    if (!has_centre && config.has(table + key) && config.real(table + key) != 0) {
       config.reject(table + key, "has no effect with the shape " + shape + "; set " + table + "initial.shape");
     }
   }
@@ -131,7 +136,8 @@ TracerStart read_start(const Config& config, const std::string& prefix, const st
                                                   {"gaussian", TracerShape::gaussian},
                                                   {"cosine_bell", TracerShape::cosine_bell},
                                                   {"cylinder", TracerShape::cylinder},
-                                                  {"file", TracerShape::file}};
+                                                  {"file", TracerShape::file},
+                                                  {"inherited", TracerShape::inherited}};
   const std::vector<double> range = config.reals(prefix + "sigma_range");
   return {.shape = shapes.at(config.text(prefix + "shape")),
           .value = config.real(prefix + "value"),

@@ -22,7 +22,7 @@ struct FileVariable {
   std::string variable;
 };
 
-enum class TracerShape { uniform, gaussian, cosine_bell, cylinder, file };
+enum class TracerShape { uniform, gaussian, cosine_bell, cylinder, file, inherited };
 
 struct TracerStart {
   TracerShape shape;

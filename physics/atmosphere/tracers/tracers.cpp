@@ -115,13 +115,13 @@ void Tracers<Real>::add_advection() {
 }
 
 template <class Real>
-void Tracers<Real>::initialize(HostSpectra& host, const GridValues& surface_pressure) {
+void Tracers<Real>::initialize(HostSpectra& host, const GridValues& surface_pressure, const StartFile& file) {
   const std::size_t layers = settings_.layers();
   const std::size_t harmonics = space_.harmonics();
   const std::size_t width = count() * layers;
   std::vector<double> packed(2 * harmonics * width);
   for (int i = 0; i < count(); ++i) {
-    const GridValues values = initial_tracer(host, settings_, settings_.tracers[i], surface_pressure);
+    const GridValues values = initial_tracer(host, settings_, settings_.tracers[i], surface_pressure, file);
     if (settings_.tracers[i].non_negative) upload(stream_, grid_.data() + i * values.size(), values);
     const Spectrum spectrum = host.analyze(settings_.layers(), values);
     for (std::size_t j = 0; j < spectrum.size(); ++j) {

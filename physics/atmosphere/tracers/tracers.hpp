@@ -6,6 +6,7 @@
 #include "physics/atmosphere/detail/explicit_terms.hpp"
 #include "physics/atmosphere/detail/host_spectra.hpp"
 #include "physics/atmosphere/detail/offered_fields.hpp"
+#include "physics/atmosphere/detail/start_file.hpp"
 #include "physics/atmosphere/detail/time_levels.hpp"
 #include "physics/atmosphere/tracers/tracer_columns.hpp"
 
@@ -27,7 +28,7 @@ class Tracers {
   const DeviceView<Real***>& grid() const { return grid_; }
 
   /// Collective; waits. The surface pressure is in Pa.
-  void initialize(HostSpectra& host, const GridValues& surface_pressure);
+  void initialize(HostSpectra& host, const GridValues& surface_pressure, const StartFile& file);
 
   // These enqueue, before and after an evaluation of the terms.
   void fill_stack(Level level);
