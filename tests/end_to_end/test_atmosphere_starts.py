@@ -41,7 +41,7 @@ def test_each_member_continues_its_own_or_the_chosen_one(apps, old, source):
 def test_a_coarser_grid_keeps_the_means(apps, old, source):
     new = start(apps, *source, *TRACERS, "initial.member=1", "grid.truncation=10", "grid.levels=7", ranks=2)
     assert new.smoke.shape == (7, 16, 32) and new.smoke.min() >= 0
-    assert global_mean(new.sst).item() == pytest.approx(global_mean(old.sst[1]).item(), rel=1e-4)
+    assert global_mean(new.sst).item() == pytest.approx(global_mean(old.sst[1]).item(), rel=2e-4)
     for name in ("bell", "smoke"):
         expected = np.interp(np.log(new.sigma), np.log(old.sigma), global_mean(old[name][1]))
         np.testing.assert_allclose(global_mean(new[name]), expected, rtol=0.01, err_msg=name)

@@ -147,6 +147,19 @@ def test_reanalysis_meets_the_ground_at_its_own_pressure(apps, mountains, shared
     assert start["u"][8, j, i] == pytest.approx(jet, abs=4)
 
 
+def test_an_ensemble_over_mountains_keeps_its_mass_and_masks_its_tracer_below_the_ground(apps, mountains):
+    model = ("grid.levels=6", "forcing.kind=held_suarez", "fixer.mass=true", "ensemble.members=2", "time.steps=8")
+    smoke = [f"tracers.smoke.{key}" for key in ("non_negative=true", "initial.value=1")]
+    files = ("output.pressure_levels=[85000]", "output.variables=smoke,surface_pressure", "statistics.series=sums.nc")
+    end = run(apps, *SMALL, mountains, *model, *smoke, *files, "statistics.every=1h", ranks=2)
+    buried = end["surface_pressure"] < 85000
+    assert buried.any()
+    np.testing.assert_allclose(end["smoke"][:, 0], np.where(buried, netCDF4.default_fillvals["f8"], 1), rtol=1e-12)
+    with netCDF4.Dataset(apps.folder / "sums.nc") as file:
+        assert len(file["time"]) > 2
+        assert abs(file["total_mass"][:] / file["total_mass"][0] - 1).max() < 1e-14
+
+
 def test_mountains_above_the_water_are_refused(apps, mountains):
     shallow = ("equations=shallow_water", "initial.state=williamson2")
     assert "above the water" in apps.run("atmos", "run", *SMALL, *shallow, mountains, ranks=2, status=2).stderr
