@@ -61,7 +61,8 @@ class Planner {
   RunFiles plan(Claims& claims) {
     require_distinct_files();
     for (const char* key : call_.file_keys) claim_file_of_module({key, file_setting(call_.config, key)}, claims);
-    if (call_.file_keys.empty() && !result_of(call_).empty()) check_result({call_.result_key, result_of(call_)});
+    if (call_.file_keys.empty() && !result_of(call_).empty())
+      claim_result({call_.result_key, result_of(call_)}, claims);
     claim_files(claims);
     for (OutputTarget& output : files_.outputs) plan_output(output);
     plan_checkpoint();
@@ -98,9 +99,10 @@ class Planner {
     require_distinct(targets, inputs);
   }
 
-  void check_result(const NamedFile& result) const {
+  void claim_result(const NamedFile& result, Claims& claims) const {
     require_distinct({result}, {{"the case file", call_.case_file}});
     require_writable(result);
+    claims.add(result.path);
     if (!resumption_ && is_present(result.path)) require_permission_to_replace(result.path, call_.result_key);
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
 
@@ -145,8 +146,8 @@ DecimalMark decimal_setting(const Config& config) {
   return mark == "point" ? DecimalMark::point : mark == "comma" ? DecimalMark::comma : DecimalMark::automatic;
 }
 
-void require_fresh_outputs(const Config& config, const std::vector<std::string>& outputs,
-                           const std::vector<std::string>& inputs) {
+void claim_outputs(const Config& config, const std::vector<std::string>& outputs,
+                   const std::vector<std::string>& inputs, millrace::detail::Claims& claims) {
   namespace core = millrace::detail;
   std::vector<core::NamedFile> targets;
   std::vector<core::NamedFile> sources;
@@ -159,6 +160,7 @@ void require_fresh_outputs(const Config& config, const std::vector<std::string>&
   core::require_distinct(targets, sources);
   for (const core::NamedFile& target : targets) {
     core::require_writable(target);
+    claims.add(target.path);
     if (core::is_present(target.path) && !config.boolean("overwrite")) {
       config.reject(target.role, "the file exists; choose another name, or add overwrite=true");
     }

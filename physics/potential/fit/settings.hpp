@@ -10,6 +10,10 @@
 #include "physics/potential/mlp/model.hpp"
 #include "physics/potential/table/csv_reader.hpp"
 
+namespace millrace::detail {
+class Claims;
+}
+
 namespace millrace::potential::detail {
 
 void describe_fit_keys(Schema& schema);
@@ -19,9 +23,10 @@ void describe_apply_keys(Schema& schema);
 std::optional<MorseCurve> morse_setting(const Config& config);
 DecimalMark decimal_setting(const Config& config);
 
-/// Throws InputError unless the files that these keys name can be written without losing anything.
-void require_fresh_outputs(const Config& config, const std::vector<std::string>& outputs,
-                           const std::vector<std::string>& inputs);
+/// Throws InputError unless the files that these keys name can be written without losing anything, and keeps
+/// other runs away from them.
+void claim_outputs(const Config& config, const std::vector<std::string>& outputs,
+                   const std::vector<std::string>& inputs, millrace::detail::Claims& claims);
 
 /// Rows of each set.
 struct Split {

@@ -7,6 +7,7 @@
 
 #include "core/comm/communicator.hpp"
 #include "core/config/detail/words.hpp"
+#include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
@@ -142,11 +143,12 @@ class FitReport {
 void fit(const Context& context, Summary& summary) {
   const Config& config = context.config;
   const Communicator& comm = context.comm;
+  core::Claims claims;
   Dataset data;
   std::vector<int> extents;
   comm.on_root(
       [&] {
-        require_fresh_outputs(config, {"output.model", "output.table"}, {"data.train"});
+        claim_outputs(config, {"output.model", "output.table"}, {"data.train"}, claims);
         data = training_dataset(config);
         extents = {static_cast<int>(data.inputs.size()), data.rows()};
       },
@@ -173,7 +175,8 @@ void fit(const Context& context, Summary& summary) {
 
 void apply_on_root(const Context& context, Summary& summary) {
   const Config& config = context.config;
-  require_fresh_outputs(config, {"output"}, {"model", "input"});
+  core::Claims claims;
+  claim_outputs(config, {"output"}, {"model", "input"}, claims);
   const MlpModel model = read_mlp_file(config.path("model"));
   const Dataset data = dataset_for(model, config);
   const std::vector<double> predicted = predict_rows(context, model, data);

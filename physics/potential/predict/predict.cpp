@@ -5,9 +5,11 @@
 
 #include "core/config/config.hpp"
 #include "core/config/detail/words.hpp"
+#include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/keys.hpp"
 #include "core/driver/detail/result_path.hpp"
+#include "core/driver/detail/targets.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/error.hpp"
 #include "core/exec/detail/host_loop.hpp"
@@ -82,7 +84,7 @@ class Predictor {
         keys_(label_keys(context.config)),
         extras_{context.config.boolean("per_atom.virials"), context.config.boolean("per_atom.descriptors")},
         evaluator_(context.stream, shared_model(context)) {
-    comm_.on_root([&] { output_path_ = core::result_path(context.config, "output").string(); });
+    comm_.on_root([&] { claim_output(context.config); });
     comm_.broadcast(output_path_);
   }
 
@@ -103,6 +105,13 @@ class Predictor {
   }
 
  private:
+  void claim_output(const Config& config) {
+    output_path_ = core::result_path(config, "output").string();
+    if (output_path_.empty() || output_path_ == "/dev/stdout" || core::is_stream(output_path_)) return;
+    claims_.add(output_path_);
+    core::result_path(config, "output");  // Another run may have finished it meanwhile.
+  }
+
   /// Frees each frame's text.
   std::vector<Frame> parse(std::vector<FrameText>& hand) const {
     const Region region("millrace::potential::parse");
@@ -172,6 +181,7 @@ class Predictor {
   LabelKeys keys_;
   Extras extras_;
   NepEvaluator<Real> evaluator_;
+  core::Claims claims_;
   std::optional<core::TextOutput> output_;
   PredictionErrors errors_;
   std::int64_t frames_ = 0, atoms_ = 0;

@@ -6,6 +6,7 @@
 
 #include "core/comm/communicator.hpp"
 #include "core/config/config.hpp"
+#include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/random.hpp"
@@ -96,6 +97,8 @@ void heat(Frame& frame, const Config& config, std::int64_t number) {
 void write_samples(const Config& config, Summary& summary) {
   const std::filesystem::path file = millrace::detail::resolved(config.path("output"));
   millrace::detail::require_writable({"output", file});
+  millrace::detail::Claims claims;
+  claims.add(file);
   if (millrace::detail::is_present(file) && !config.boolean("overwrite")) {
     config.reject("output", "this file exists; choose another, or set overwrite=true to replace it");
   }
