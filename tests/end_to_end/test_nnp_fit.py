@@ -76,7 +76,11 @@ def test_a_saved_model_is_applied_by_column_name(apps):
     (apps.folder / "new.csv").write_text("a,c\n1,2\n")
     assert 'no column "b"' in apps.run("nnp", "apply", "model=model.json", "input=new.csv", status=2).stderr
     text = (apps.folder / "model.json").read_text()
-    for damaged, complaint in [(text.replace('"version": 1', '"version": 2'), "version 2"), (text[:900], "damaged")]:
+    for damaged, complaint in [
+        (text.replace('"version": 1', '"version": 2'), "version 2"),
+        (text[:900], "damaged"),
+        ('{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}', "nested more than 16 deep"),
+    ]:
         (apps.folder / "model.json").write_text(damaged)
         assert complaint in apps.run("nnp", "apply", "model=model.json", "input=surface.csv", status=2).stderr
 

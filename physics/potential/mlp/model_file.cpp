@@ -5,18 +5,21 @@
 #include <nlohmann/json.hpp>
 
 #include "core/config/detail/words.hpp"
+#include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
 #include "core/io/detail/line_reader.hpp"
 
 namespace millrace::potential::detail {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
+// Only for writing: it finds a member by a linear search, and copies all members as an object grows.
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr const char* format_name = "millrace-mlp";
 constexpr int format_version = 1;
 
-Json json_of(const Variable& variable) {
+OrderedJson json_of(const Variable& variable) {
   return {{"name", variable.name}, {"mean", variable.mean}, {"scale", variable.scale}};
 }
 
@@ -70,14 +73,43 @@ MlpModel model_of(const Json& json) {
   return model;
 }
 
+/// Follows a JSON text, to refuse it before the parser builds a tree that is too deep or too large.
+class TreeBudget {
+ public:
+  void charge(std::string_view line, const millrace::detail::LineReader& reader) {
+    bool quoted = false;
+    for (std::size_t at = 0; at < line.size(); ++at) {
+      const char c = line[at];
+      if (quoted && c == '\\') ++at;
+      if (c == '"') quoted = !quoted;
+      if (quoted) continue;
+      if (c == '[' || c == '{') ++depth_;
+      if ((c == ']' || c == '}') && depth_ > 0) --depth_;
+      if (depth_ > deepest) reader.refuse(fmt::format("brackets are nested more than {} deep", deepest));
+      if (c == '[' || c == '{' || c == ':' || c == ',') room_ -= bytes_per_node;
+    }
+    room_ -= bytes_per_character * static_cast<double>(line.size() + 1);
+    if (room_ < 0) reader.refuse("the model is too large for the free memory");
+  }
+
+ private:
+  static constexpr int deepest = 16;
+  static constexpr double bytes_per_node = 64, bytes_per_character = 3;  // with the slack of growing containers
+
+  int depth_ = 0;
+  double room_ = millrace::detail::available_host_memory();
+};
+
 std::string object_text(const std::filesystem::path& path) {
   millrace::detail::LineReader reader(path);
+  TreeBudget budget;
   std::string text;
   while (const auto line = reader.next()) {
     if (text.empty() && millrace::detail::trim(*line).empty()) continue;
     if (text.empty() && !millrace::detail::trim(*line).starts_with('{')) {
       reader.refuse("this is not a model written by fit; a NEP model is evaluated by predict");
     }
+    budget.charge(*line, reader);
     (text += *line) += '\n';
   }
   return text;
@@ -86,9 +118,9 @@ std::string object_text(const std::filesystem::path& path) {
 }  // namespace
 
 std::string mlp_file_text(const MlpModel& model) {
-  Json json = {{"format", format_name},
-               {"version", format_version},
-               {"activation", activation_names()[static_cast<int>(model.shape.activation)]}};
+  OrderedJson json = {{"format", format_name},
+                      {"version", format_version},
+                      {"activation", activation_names()[static_cast<int>(model.shape.activation)]}};
   for (const Variable& input : model.inputs) json["inputs"].push_back(json_of(input));
   json["target"] = json_of(model.target);
   if (const std::optional<MorseCurve>& morse = model.morse) {
@@ -100,7 +132,7 @@ std::string mlp_file_text(const MlpModel& model) {
   auto next = model.parameters.begin();
   for (int layer = 0; layer < model.shape.layers(); ++layer) {
     const int outputs = model.shape.widths[layer + 1];
-    Json entry;
+    OrderedJson entry;
     for (int input = 0; input < model.shape.widths[layer]; ++input, next += outputs) {
       entry["weights"].push_back(std::vector<double>(next, next + outputs));
     }
@@ -108,7 +140,7 @@ std::string mlp_file_text(const MlpModel& model) {
     next += outputs;
     json["layers"].push_back(std::move(entry));
   }
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 MlpModel read_mlp_file(const std::filesystem::path& path) {

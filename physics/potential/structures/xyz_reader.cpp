@@ -6,6 +6,7 @@
 
 #include "core/config/config.hpp"
 #include "core/config/detail/words.hpp"
+#include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
 #include "physics/potential/structures/fields.hpp"
 
@@ -57,6 +58,7 @@ std::optional<FrameText> XyzReader::next() {
   previous_atoms_ = *atoms;
   previous_line_ = lines_.line_number();
   FrameText text{{}, *atoms, ++frames_, previous_line_};
+  std::size_t checked_bytes = std::size_t{64} << 20;
   for (std::int64_t atom = -1; atom < text.atoms; ++atom) {
     const std::optional<std::string_view> line = lines_.next();
     if (!line || (atom >= 0 && (trim(*line).empty() || whole_number(trim(*line))))) {
@@ -66,6 +68,12 @@ std::optional<FrameText> XyzReader::next() {
                                 : trim(*line).empty() ? "a blank line comes"
                                                       : "the next frame starts",
                                 std::max<std::int64_t>(atom, 0)));
+    }
+    if (text.lines.size() > checked_bytes) {
+      checked_bytes *= 2;  // A string of that size may have twice the capacity.
+      if (2.0 * checked_bytes > millrace::detail::available_host_memory()) {
+        lines_.refuse(fmt::format("frame {}: its text is too large for the free memory", text.number));
+      }
     }
     text.lines.append(*line).push_back('\n');
   }

@@ -18,8 +18,6 @@ namespace {
 using millrace::detail::cite;
 using millrace::detail::lower_case;
 
-constexpr std::size_t most_columns = 1 << 16;
-
 bool is_one_of(const std::string& cell, std::initializer_list<std::string_view> words) {
   return std::find(words.begin(), words.end(), lower_case(cell)) != words.end();
 }
@@ -192,15 +190,17 @@ Table read_csv(const std::filesystem::path& path, DecimalMark mark) {
   Records records(path);
   std::vector<Record> first;
   std::optional<Record> record = records.next();
-  for (; record && first.size() < Records::lines_examined; record = records.next()) first.push_back(std::move(*record));
+  for (std::size_t bytes = 0; record && first.size() < Records::lines_examined && bytes < Records::bytes_examined;
+       record = records.next()) {
+    bytes += record->cells.capacity() * sizeof(std::string);
+    for (const std::string& cell : record->cells) bytes += cell.size();
+    first.push_back(std::move(*record));
+  }
   std::size_t first_data = 0;
   const std::optional<std::size_t> header = find_header(first, first_data);
   if (first_data == first.size()) throw InputError(fmt::format("{}: found no rows of numbers", path.string()));
 
   const Record& model = first[header.value_or(first_data)];
-  if (model.cells.size() > most_columns) {
-    throw InputError(fmt::format("{}a table has at most {} columns", records.place(model.line), most_columns));
-  }
   std::vector<std::string> names = model.cells;
   for (std::size_t i = 0; !header && i < names.size(); ++i) names[i] = fmt::format("column_{}", i + 1);
   TableBuilder builder(records, names, mark);

@@ -35,9 +35,10 @@ int Record::numbers() const {
 }
 
 Records::Records(const std::filesystem::path& path) : reader_(path) {
-  while (ahead_.size() < lines_examined) {
+  for (std::size_t bytes = 0; ahead_.size() < lines_examined && bytes < bytes_examined;) {
     std::optional<Line> line = read_line();
     if (!line) break;
+    bytes += line->text.size();
     ahead_.push_back(std::move(*line));
   }
   separator_ = find_separator();
@@ -110,11 +111,16 @@ std::optional<Record> Records::next() {
     if (record.comment) line->text.erase(line->text.find('#'), 1);
     constexpr int most_lines_in_a_cell = 1000;
     for (int lines = 1; !split_cells(line->text, separator_, record.cells) && !record.comment; ++lines) {
-      const std::optional<Line> more = lines < most_lines_in_a_cell ? next_line() : std::nullopt;
+      const bool has_room =
+          lines < most_lines_in_a_cell && line->text.size() < millrace::detail::LineReader::longest_line;
+      const std::optional<Line> more = has_room ? next_line() : std::nullopt;
       if (!more) throw InputError(place(record.line) + "a quote is never closed");
       (line->text += ' ') += more->text;
     }
     while (!record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
+    if (record.cells.size() > most_columns && !record.comment) {
+      throw InputError(fmt::format("{}a table has at most {} columns", place(record.line), most_columns));
+    }
     if (!record.cells.empty()) return record;
   }
   return std::nullopt;

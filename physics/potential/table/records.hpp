@@ -26,6 +26,9 @@ struct Record {
 class Records {
  public:
   static constexpr std::size_t lines_examined = 400;
+  /// Fewer lines are examined once they take this much memory.
+  static constexpr std::size_t bytes_examined = 64 << 20;
+  static constexpr std::size_t most_columns = 1 << 16;
 
   explicit Records(const std::filesystem::path& path);
 

@@ -26,6 +26,13 @@ std::string as_utf16(std::string_view ascii) {
   return bytes;
 }
 
+TEST(Csv, RefusesTheFirstRowThatIsTooWide) {
+  std::string row;
+  for (int cell = 0; cell < 70'000; ++cell) row += "1;";
+  EXPECT_TRUE(
+      test::refuses([&] { read("x;y\n1;2\n" + row + "\n3;4\n"); }, "t.csv:3: a table has at most 65536 columns"));
+}
+
 TEST(Csv, ReadsOneTableInManyForms) {
   const std::vector<std::string> forms = {
       "r,energy\n0.5,-1234.5\n1.125,2e-3\n",
