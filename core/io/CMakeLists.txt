@@ -13,6 +13,6 @@ target_sources(millrace_host PRIVATE
   detail/posix_file.cpp
   detail/record_file.cpp
   detail/transactional_file.cpp)
-target_sources(millrace_host PRIVATE netcdf_reader.cpp detail/netcdf_check.cpp)
+target_sources(millrace_host PRIVATE netcdf_reader.cpp detail/crash_guard.cpp detail/netcdf_check.cpp)
 target_sources(millrace_host PRIVATE detail/byte_source.cpp detail/csv_text.cpp detail/line_reader.cpp
   detail/text_output.cpp)

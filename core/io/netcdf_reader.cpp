@@ -10,6 +10,7 @@
 
 #include "core/build_config.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/crash_guard.hpp"
 #include "core/io/detail/netcdf_check.hpp"
 
 #if MILLRACE_HAVE_NETCDF
@@ -32,11 +33,17 @@ bool is_number(nc_type type) { return type >= NC_BYTE && type <= NC_UINT64 && ty
 
 int id_of(const NetcdfVariable* owner) { return owner != nullptr ? owner->id : NC_GLOBAL; }
 
+/// Parts of a netCDF-4 file have no checksum, and HDF5 and netCDF-C trust them. They read most parts on first use.
+CrashGuard guard_reading(const std::filesystem::path& path) {
+  return CrashGuard(path.string() + ": the netCDF library crashed while reading it; the file is probably damaged");
+}
+
 }  // namespace
 
 NetcdfReader::NetcdfReader(std::filesystem::path path) : path_(std::move(path)) {
   // netCDF-C would fetch a name that looks like a URL. The canonical path of an existing file never does.
   const std::filesystem::path local = check_netcdf_file(path_);
+  const CrashGuard guard = guard_reading(path_);
   const int status = nc_open(local.c_str(), NC_NOWRITE, &id_);
   if (status != NC_NOERR) {
     refuse(fmt::format("cannot be opened as netCDF ({}); it is damaged, or another program is still writing it",
@@ -51,7 +58,10 @@ NetcdfReader::NetcdfReader(std::filesystem::path path) : path_(std::move(path)) 
   }
 }
 
-NetcdfReader::~NetcdfReader() { nc_close(id_); }
+NetcdfReader::~NetcdfReader() {
+  const CrashGuard guard = guard_reading(path_);
+  nc_close(id_);
+}
 
 void NetcdfReader::check(int status, std::string_view action) const {
   if (status != NC_NOERR) refuse(fmt::format("cannot read {} ({}); the file is damaged", action, nc_strerror(status)));
@@ -94,6 +104,7 @@ void NetcdfReader::refuse_plain_hdf5() const {
 }
 
 std::string NetcdfReader::text(const std::string& name, const NetcdfVariable* owner) const {
+  const CrashGuard guard = guard_reading(path_);
   nc_type type = NC_NAT;
   std::size_t length = 0;
   if (nc_inq_att(id_, id_of(owner), name.c_str(), &type, &length) != NC_NOERR) return {};
@@ -111,6 +122,7 @@ std::string NetcdfReader::text(const std::string& name, const NetcdfVariable* ow
 }
 
 std::vector<double> NetcdfReader::numbers(const std::string& name, const NetcdfVariable* owner) const {
+  const CrashGuard guard = guard_reading(path_);
   nc_type type = NC_NAT;
   std::size_t length = 0;
   if (nc_inq_att(id_, id_of(owner), name.c_str(), &type, &length) != NC_NOERR || !is_number(type)) return {};
@@ -134,6 +146,7 @@ std::vector<double> NetcdfReader::read(const NetcdfVariable& variable, const std
     refuse(fmt::format("{} is too large: one read is limited to {} values", variable.name, max_values));
   std::vector<double> values(static_cast<std::size_t>(size));
   if (values.empty()) return values;
+  const CrashGuard guard = guard_reading(path_);
   cache_chunks(variable, count);
   const int status = nc_get_vara_double(id_, variable.id, start.data(), count.data(), values.data());
   if (status == NC_ENOFILTER) {

@@ -1,5 +1,6 @@
 millrace_add_test(NAME storage_test
-  SOURCES background_writer_test.cpp checkpoint_test.cpp disk_faults.cpp record_file_test.cpp record_recovery_test.cpp
+  SOURCES background_writer_test.cpp checkpoint_test.cpp crash_guard_test.cpp disk_faults.cpp record_file_test.cpp
+    record_recovery_test.cpp
   LIBRARIES millrace::host hdf5::hdf5)
 foreach(call IN ITEMS pwrite fdatasync fsync ftruncate link unlink rename)
   target_link_options(storage_test PRIVATE "LINKER:--wrap=${call}")
