@@ -1,21 +1,7 @@
 // dT/dt = kappa (d2T/dx2 + d2T/dy2) on a periodic square of 1 m: central differences and forward Euler steps.
+#include "core/simulation.hpp"
 
-#include <cmath>
-#include <numbers>
-
-#include "core/comm/halo_exchange.hpp"
-#include "core/comm/partition.hpp"
-#include "core/config/config.hpp"
-#include "core/driver/run.hpp"
-#include "core/error.hpp"
-#include "core/exec/graph.hpp"
-#include "core/exec/memory.hpp"
-#include "core/exec/parallel.hpp"
-#include "core/profile/profile.hpp"
-#include "core/state/state.hpp"
-#include "core/text.hpp"
-
-namespace millrace::heat {
+using namespace millrace;
 
 /// Declares one direction of the grid, and returns this rank's share of it.
 Axis share_of(const std::string& name, const Config& config, const Communicator& ranks, State& state) {
@@ -60,8 +46,8 @@ class Heat : public Module {
   }
 
   void initialize(Stream& stream) override {
-    const double ky = 2 * std::numbers::pi * config_.integer("initial.waves_y") / config_.integer("grid.ny");
-    const double kx = 2 * std::numbers::pi * config_.integer("initial.waves_x") / config_.integer("grid.nx");
+    const double ky = 2 * M_PI * config_.integer("initial.waves_y") / config_.integer("grid.ny");
+    const double kx = 2 * M_PI * config_.integer("initial.waves_x") / config_.integer("grid.nx");
     const auto t = now_;
     const int y0 = y_.begin, x0 = x_.begin;
     const auto fill = KOKKOS_LAMBDA(int y, int x) { t(y + 1, x + 1) = cos(ky * (y0 + y)) * cos(kx * (x0 + x)); };
@@ -87,8 +73,8 @@ class Heat : public Module {
     const Real ry = rate_y_ * dt, rx = rate_x_ * dt;
     const auto update = KOKKOS_LAMBDA(int row, int column) {
       const int y = y0 + row, x = x0 + column;
-      next(y, x) =
-          t(y, x) + ry * (t(y - 1, x) + t(y + 1, x) - 2 * t(y, x)) + rx * (t(y, x - 1) + t(y, x + 1) - 2 * t(y, x));
+      const Real here = t(y, x);
+      next(y, x) = here + ry * (t(y - 1, x) + t(y + 1, x) - 2 * here) + rx * (t(y, x - 1) + t(y, x + 1) - 2 * here);
     };
     const double cells = double(y1 - y0 + 1) * (x1 - x0 + 1);  // each takes 7 flops at least, a read and a write
     const Region region("millrace::heat::diffuse", stream, Work::flops<Real>(7 * cells, 2 * sizeof(Real) * cells));
@@ -120,8 +106,4 @@ class Heat : public Module {
   Graph graph_;
 };
 
-}  // namespace millrace::heat
-
-int main(int argc, char** argv) {
-  return millrace::run<millrace::heat::Heat>(argc, argv, {"millrace-heat", "the heat equation on a periodic square"});
-}
+int main(int argc, char** argv) { return run<Heat>(argc, argv, {"millrace-heat", "heat flow on a periodic square"}); }

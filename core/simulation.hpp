@@ -1,0 +1,17 @@
+#pragma once
+
+// All that a module on a grid usually needs (docs/modules.md). A file that needs less compiles faster without it.
+
+#include <cmath>
+
+#include "core/comm/halo_exchange.hpp"
+#include "core/comm/partition.hpp"
+#include "core/config/config.hpp"
+#include "core/driver/run.hpp"
+#include "core/error.hpp"
+#include "core/exec/graph.hpp"
+#include "core/exec/memory.hpp"
+#include "core/exec/parallel.hpp"
+#include "core/profile/profile.hpp"
+#include "core/state/state.hpp"
+#include "core/text.hpp"
