@@ -1,11 +1,15 @@
 """Files of earlier releases must go on working. Never regenerate a sample; a new format version gets a new folder."""
 
+import lzma
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
+from heat_runs import heat
+
+SAMPLES = Path(__file__).with_name("format_1")
 
 # What made the sample, with time.steps=4 output.file=wave.nc.
 CASE = (
@@ -23,7 +27,7 @@ TOLERANCES = {"u": 1e-3, "v": 1e-3, "temperature": 1e-3, "surface_pressure": 0.5
 @pytest.fixture
 def sample(apps):
     """Puts the sample in the test's folder, and returns the records of a new run of twice its length."""
-    shutil.copytree(Path(__file__).with_name("format_1"), apps.folder, dirs_exist_ok=True)
+    shutil.copytree(SAMPLES, apps.folder, dirs_exist_ok=True)
     apps.run("atmos", "run", *CASE, "time.steps=8", "output.file=new.nc")
     return xr.load_dataset(apps.folder / "new.nc")
 
@@ -63,3 +67,53 @@ def test_the_means_of_an_ensemble_go_on_from_version_1(apps, sample):
     np.testing.assert_allclose(found.u, expected.u, rtol=0, atol=TOLERANCES["u"])
     maps = found.time_mean_surface_pressure, expected.time_mean_surface_pressure
     np.testing.assert_allclose(*maps, rtol=0, atol=TOLERANCES["surface_pressure"])
+
+
+def test_a_commit_of_version_1_that_was_cut_short_is_finished(apps):
+    """The sample's run was killed while it applied its journal, without which out.nc cannot be continued."""
+    shutil.copytree(SAMPLES / "journal", apps.folder, dirs_exist_ok=True)
+    keys = ("grid.nx=4", "grid.ny=4", "precision=double", "time.steps=4", "output.every_steps=1")
+    heat(apps, "--restart", "out.checkpoint.h5")
+    assert not (apps.folder / "out.nc.journal").exists()
+    heat(apps, *keys, "output.file=new.nc")
+    found, expected = (xr.load_dataset(apps.folder / name) for name in ("out.nc", "new.nc"))
+    xr.testing.assert_allclose(found, expected, rtol=0, atol=1e-14)
+
+
+def test_a_training_run_of_version_1_is_drawn_and_continued(apps):
+    """The sample was made with these keys and optimizer.steps=2. Its checkpoint is mostly zeros, hence packed."""
+    shutil.copytree(SAMPLES / "train", apps.folder, dirs_exist_ok=True)
+    checkpoint = apps.folder / "m.txt.checkpoint.h5"
+    checkpoint.write_bytes(lzma.decompress(checkpoint.with_suffix(".h5.xz").read_bytes()))
+    for kind, text in (("loss", "model kept"), ("dimers", "Si-Si")):
+        apps.run("plot", kind, f"m.{kind}.csv", "-o", "picture.svg")
+        assert text in (apps.folder / "picture.svg").read_text()
+    shape = ("model.cutoff=[4,4]", "model.n_max=[1,1]", "model.basis_size=[2,2]", "model.l_max=[1]", "model.hidden=[2]")
+    keys = ("nnp", "train", "data.train=train.xyz", *shape, "optimizer.kind=lm", "precision=double")
+    apps.run(*keys, "optimizer.steps=4", "output.model=new.txt")
+    moved = ("--restart", checkpoint, "restart.allow_changes=true")
+    assert "at step 2 of 4" in apps.run(*keys, "optimizer.steps=4", "output.model=m.txt", *moved).stderr
+    found, expected = (np.loadtxt(apps.folder / name, skiprows=6) for name in ("m.txt", "new.txt"))
+    np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-12)
+
+
+def test_a_model_of_fit_of_version_1_predicts_what_it_did(apps):
+    model, table = (SAMPLES / "fit" / name for name in ("model.json", "table.csv"))
+    apps.run("nnp", "apply", f"model={model}", f"input={table}", "output=new.csv", "precision=double")
+    found, expected = (np.genfromtxt(path, delimiter=",", names=True) for path in (apps.folder / "new.csv", table))
+    np.testing.assert_allclose(found["predicted"], expected["predicted"], rtol=1e-12, atol=1e-12)
+
+
+def test_a_sweep_of_version_1_is_drawn(apps):
+    apps.run("plot", "sweep", SAMPLES / "sweep.csv", "-o", "picture.svg")
+    assert "seconds_per_step" in (apps.folder / "picture.svg").read_text()
+
+
+@pytest.mark.parametrize(("offset", "ranks"), [(8013, None), (8016, None), (8208, None), (8494, None), (8016, 2)])
+def test_damage_that_crashes_hdf5_is_bad_input(apps, offset, ranks):
+    """These bytes are lengths in the global heap, which has no checksum. HDF5 1.10 believes them."""
+    damaged = bytearray((SAMPLES / "wave.nc").read_bytes())
+    damaged[offset] ^= 0xFF
+    (apps.folder / "damaged.nc").write_bytes(damaged)
+    message = apps.run("atmos", "run", "initial.file=damaged.nc", "time.steps=0", ranks=ranks, status=2).stderr
+    assert "damaged.nc: " in message
