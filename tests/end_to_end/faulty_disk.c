@@ -1,6 +1,7 @@
 // Preloaded into an app, makes its file system misbehave as these variables say:
 //   DISK_BYTES_PER_SECOND  writes are throttled
 //   DISK_GATE              while this file exists, writes of 4 kB or more stall and create the file DISK_STALLED
+//   DISK_SYNC_GATE         likewise for syncs
 //   DISK_KILL_AT           the process is killed at this write, sync or rename; half of such a write is done
 // Only files below DISK_FOLDER are affected. They never have flock.
 #define _GNU_SOURCE
@@ -32,13 +33,16 @@ static int is_affected(int descriptor) {
 
 static int time_to_die(void) { return ++operations == setting("DISK_KILL_AT"); }
 
+static void wait_at(const char* gate) {
+  while (gate && access(gate, F_OK) == 0) {
+    close(open(getenv("DISK_STALLED"), O_WRONLY | O_CREAT, 0666));
+    usleep(5000);
+  }
+}
+
 ssize_t pwrite(int descriptor, const void* data, size_t bytes, off_t offset) {
   if (is_affected(descriptor)) {
-    const char* gate = getenv("DISK_GATE");
-    while (gate && bytes >= 4096 && access(gate, F_OK) == 0) {
-      close(open(getenv("DISK_STALLED"), O_WRONLY | O_CREAT, 0666));
-      usleep(5000);
-    }
+    if (bytes >= 4096) wait_at(getenv("DISK_GATE"));
     if (setting("DISK_BYTES_PER_SECOND") > 0) usleep(1e6 * bytes / setting("DISK_BYTES_PER_SECOND"));
     if (time_to_die()) {
       syscall(SYS_pwrite64, descriptor, data, bytes / 2, offset);
@@ -54,7 +58,9 @@ ssize_t pwrite64(int descriptor, const void* data, size_t bytes, off64_t offset)
 
 // A killed process loses nothing that it has written, so the real sync would only cost time.
 int fsync(int descriptor) {
-  if (is_affected(descriptor) && time_to_die()) kill(getpid(), SIGKILL);
+  if (!is_affected(descriptor)) return 0;
+  wait_at(getenv("DISK_SYNC_GATE"));
+  if (time_to_die()) kill(getpid(), SIGKILL);
   return 0;
 }
 
