@@ -140,7 +140,10 @@ std::optional<Tensor3> virial_from_stress(const XyzComment& comment, const Label
                     "ase (xx yy zz yz xz xy, eV/Å3) or vasp (xx yy zz xy yz zx, kbar)",
                     key));
   }
-  for (double& component : virial) component *= factor;
+  for (double& component : virial) {
+    component *= factor;
+    if (!std::isfinite(component)) throw InputError(fmt::format("{} times the cell's volume is not finite", key));
+  }
   return virial;
 }
 

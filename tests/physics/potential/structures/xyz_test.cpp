@@ -113,6 +113,7 @@ TEST(Xyz, NamesTheFrameAndLineOfAFault) {
       {replaced(usual, "Lattice", "pbc=\"T T T\" cell"), "has no Lattice"},
       {replaced(usual, "300\"", "300"), "no closing quote"},
       {with_stress("1 2 3 4 5 6"), "data.stress_order"},
+      {with_stress("1e308 0 0 0 0 0 0 0 0"), "times the cell's volume is not finite"},
   };
   for (const auto& fault : cases) EXPECT_TRUE(test::refuses([&] { read(usual + fault.first); }, fault.second));
 }
