@@ -22,6 +22,7 @@ if(MILLRACE_ENABLE_BNN)
   add_subdirectory(physics/bnn/import)
 endif()
 add_subdirectory(end_to_end)
+add_subdirectory(fuzz)
 
 foreach(example pipeline streams transform)
   add_test(NAME example.${example} COMMAND example_${example})

@@ -1,0 +1,23 @@
+# The fuzz targets under seeded mutations. The project in libfuzzer/ builds the same targets for libFuzzer.
+add_library(millrace_test_mutations OBJECT mutation_test.cpp target.cpp)
+target_link_libraries(millrace_test_mutations PUBLIC millrace_test_support)
+target_compile_definitions(millrace_test_mutations PRIVATE SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")
+millrace_set_options(millrace_test_mutations OPTIMIZE 1)
+
+function(add_mutation_tests library)
+  foreach(target IN LISTS ARGN)
+    millrace_add_test(NAME mutated_${target} SOURCES ${target}.cpp LIBRARIES millrace_test_mutations ${library})
+    set_tests_properties(mutated_${target} PROPERTIES LABELS fuzz)
+  endforeach()
+endfunction()
+
+add_mutation_tests(millrace::host case_file netcdf_header)
+if(MILLRACE_ENABLE_POTENTIAL)
+  add_mutation_tests(millrace_potential_host csv fit_model nep_in nep_txt xyz)
+endif()
+if(MILLRACE_ENABLE_BNN AND MILLRACE_HAVE_JPEG AND MILLRACE_HAVE_PNG)
+  add_mutation_tests(millrace_bnn_host images)
+endif()
+if(MILLRACE_ENABLE_BNN AND PROTOZERO_INCLUDE_DIR)
+  add_mutation_tests(millrace_bnn_host onnx)
+endif()

@@ -1,0 +1,11 @@
+// GPUMD's nep.in. One that is taken must become valid TOML.
+#include "physics/potential/session/nep_in.hpp"
+
+#include "core/config/detail/toml_reader.hpp"
+#include "tests/fuzz/target.hpp"
+
+void millrace::fuzz::parse(std::string_view bytes) {
+  potential::detail::is_nep_in(bytes, "deck");
+  const std::string toml = potential::detail::translate_nep_in(bytes, "nep.in").toml;
+  read_back([&] { return detail::read_toml(toml, "nep.in"); });
+}
