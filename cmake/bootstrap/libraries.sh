@@ -19,8 +19,8 @@ build_library() {
       nlohmann_json) flags+=(-DJSON_BuildTests=OFF) ;;
       JPEG) flags+=(-DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF) ;;
       PNG) flags+=(-DPNG_SHARED=OFF -DPNG_TESTS=OFF -DPNG_EXECUTABLES=OFF) ;;
-      NetCDF) flags+=(-DENABLE_{DAP,DAP4,BYTERANGE,NCZARR,LIBXML2,PLUGINS,TESTS,EXAMPLES}=OFF -DBUILD_UTILITIES=OFF
-        -DCMAKE_DISABLE_FIND_PACKAGE_{CURL,Bz2,Blosc,Zstd,Szip,LibXml2}=ON) ;;
+      NetCDF) flags+=(-DENABLE_{DAP,DAP4,BYTERANGE,NCZARR,LIBXML2,PLUGINS,TESTS,EXAMPLES}"=OFF" -DBUILD_UTILITIES=OFF
+        -DCMAKE_DISABLE_FIND_PACKAGE_{CURL,Bz2,Blosc,Zstd,Szip,LibXml2}"=ON") ;;
     esac
     install_cmake_project "$(echo "$work"/*)" "$prefix" "${flags[@]}" "-DCMAKE_PREFIX_PATH=$(search_path)"
   fi

@@ -21,7 +21,11 @@ def entries(section: str) -> dict[str, str]:
 
 def listing(keys: dict[str, str]) -> str:
     width = max(map(len, keys)) + 2
-    return "```\n" + "".join(f"{key:{width}}{text}".replace("\n", "\n" + " " * width) + "\n" for key, text in keys.items()) + "```\n"
+    return (
+        "```\n"
+        + "".join(f"{key:{width}}{text}".replace("\n", "\n" + " " * width) + "\n" for key, text in keys.items())
+        + "```\n"
+    )
 
 
 def page(program: Path) -> str:

@@ -15,7 +15,8 @@ constexpr Number length = 1024;
 void square(Number /*chunk*/, millrace::Stream& stream, std::span<const std::byte> input, std::span<std::byte> output) {
   const auto* in = reinterpret_cast<const Number*>(input.data());
   auto* out = reinterpret_cast<Number*>(output.data());
-  millrace::parallel_for("example::square", stream, length, KOKKOS_LAMBDA(Number i) { out[i] = in[i] * in[i]; });
+  millrace::parallel_for(
+      "example::square", stream, length, KOKKOS_LAMBDA(Number i) { out[i] = in[i] * in[i]; });
 }
 
 int main() {

@@ -17,7 +17,8 @@ constexpr int length = 1000;
 
 // Freeing a View stalls a GPU, and so other threads get only pointers.
 void fill(Stream& stream, int* row, int value) {
-  millrace::parallel_for("example::fill", stream, length, KOKKOS_LAMBDA(std::int64_t i) { row[i] = value; });
+  millrace::parallel_for(
+      "example::fill", stream, length, KOKKOS_LAMBDA(std::int64_t i) { row[i] = value; });
 }
 
 void add_rows(Stream& stream, const DeviceView<int**>& rows, const DeviceView<int*>& sums) {

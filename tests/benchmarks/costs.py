@@ -50,7 +50,7 @@ def growth(options: argparse.Namespace, cases: dict[str, tuple[str, Workload, Wo
 def profiling(options: argparse.Namespace, cases: dict[str, tuple[str, Workload, Workload]]) -> None:
     print(table_head("app", "regions a second", "cost of --profile", "with a trace"))
     for app, (_, usual, _) in cases.items():
-        flags = [], ["--profile"], ["profile.trace=trace.json"]
+        flags: list[list[str]] = [[], ["--profile"], ["profile.trace=trace.json"]]
         rounds = [[usual.run(options.bin, *words) for words in flags] for _ in range(options.repeats or 7)]
         plain, *profiled = zip(*rounds)
         timed = [row for row in profiled[0][0]["profile"] if row["depth"] == 0]

@@ -24,13 +24,14 @@ from millrace_plot.roofline import draw_roofline
 from millrace_plot.sweep import draw_curves, read_table
 
 POINTS = 16384
+Sweeps = dict[str, tuple[str, dict[str, float]]]
 # Each sweep's table, the name of its axis, and the number on that axis for each value of its first key.
-MORSE = {
+MORSE: Sweeps = {
     "morse_layers": ("hidden layers of 64", {str([64] * count): count for count in (1, 2, 4, 8, 16)}),
     "morse_width": ("width of two layers", {str([width] * 2): width for width in (16, 32, 64, 128, 256, 512)}),
     "morse_points": ("points", {str(1 << power): 1 << power for power in (8, 10, 12, 14, 16, 18)}),
 }
-NEP = {
+NEP: Sweeps = {
     "nep_width": ("neurons", {f"[{width}]": width for width in (8, 15, 30, 60)}),
     "nep_data": ("copies of mlearn Si", {f"{copies}.xyz": copies for copies in (0.1, 0.25, 0.5, 1, 2, 4)}),
 }
@@ -109,7 +110,7 @@ def parallel(options: argparse.Namespace) -> None:
             print(table_row([name, f"{1e3 * one:.3g}", *(f"{one / time:.2f}" for time in two), share]), flush=True)
 
 
-def draw_sweeps(options: argparse.Namespace, sweeps: dict[str, tuple[str, dict[str, float]]], name: str) -> None:
+def draw_sweeps(options: argparse.Namespace, sweeps: Sweeps, name: str) -> None:
     figure, panels = picture.new_figure([], 1, len(sweeps))
     figure.set(size_inches=(3.2 * len(sweeps), 2.9), dpi=90)
     for axes, (table_name, (axis, numbers)) in zip(panels, sweeps.items()):
@@ -130,7 +131,7 @@ def draw_sweeps(options: argparse.Namespace, sweeps: dict[str, tuple[str, dict[s
 
 def draw(options: argparse.Namespace) -> None:
     options.pictures.mkdir(exist_ok=True)
-    draw_sweeps(options, {name: (axis, dict(numbers)) for name, (axis, numbers) in MORSE.items()}, "morse_times")
+    draw_sweeps(options, MORSE, "morse_times")
     draw_sweeps(options, NEP, "nep_times")
     for name in ("morse_adam", "morse_lm", "nep_lm"):
         figure = draw_roofline(argparse.Namespace(file=options.results / f"{name}.json"))

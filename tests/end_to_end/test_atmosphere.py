@@ -111,7 +111,8 @@ def test_own_output_is_a_start_and_a_restart_does_without_it(apps):
 def test_other_tools_open_the_output(apps):
     run(apps, "out", *WAVE, "time.duration=1 day", "output.every=12 h")
     with xarray.open_dataset(apps.folder / "out.nc") as data:
-        assert set(data.dims) == {"time", "sigma", "lat", "lon"}
+        assert set(data.dims) == {"time", "sigma", "lat", "lon", "ilev"}
+        assert data.u.dims == ("time", "sigma", "lat", "lon")
         assert (data.time[-1] - data.time[0]) == np.timedelta64(1, "D")
         assert data.u.dtype == np.float32
     for command, expected in ((["ncdump", "-h"], "float u(time, sigma, lat, lon)"), (["cdo", "sinfon"], "gaussian")):

@@ -98,7 +98,15 @@ def test_an_uncoupled_sea_follows_the_seasons_to_second_order(apps, integrator):
 
 
 def test_the_example_case_runs(apps, source):
-    out = run(apps, "out", source / "examples/slab_ocean/case.toml", "time.steps=4", "precision=single", app="slab-ocean")
+    out = run(
+        apps,
+        "out",
+        source / "examples/slab_ocean/case.toml",
+        "time.steps=4",
+        "output.every=1 h",
+        "precision=single",
+        app="slab-ocean",
+    )
     assert 0 < np.abs(out["sst"][-1] - out["sst"][0]).max() < 1
 
 

@@ -101,11 +101,11 @@ def test_vorticity_and_divergence_are_those_of_the_wind(apps):
 
 def test_omega_is_what_heats_a_parcel(apps):
     """An adiabatic parcel warms at the rate kappa T omega / p. Its temperature is followed with differences."""
-    start = ["grid.truncation=10", "grid.longitudes=192", "grid.levels=40", "initial.state=baroclinic_wave"]
+    start = ["grid.truncation=21", "grid.longitudes=192", "grid.levels=40", "initial.state=baroclinic_wave"]
     start += ["precision=double", "planet.rotation_rate=7.292e-5", "filter.kind=none"]
-    apps.run("atmos", "run", *start, "time.duration=3h", "checkpoint.file=run.h5", "time.dt=60")
+    apps.run("atmos", "run", *start, "time.duration=3h", "checkpoint.file=run.h5", "time.dt=600")
     keys = ["output.file=out.nc", "output.every_steps=1", 'output.variables=["u","v","temperature","omega"]']
-    apps.run("atmos", "run", "--restart", "run.h5", "time.steps=182", *keys)
+    apps.run("atmos", "run", "--restart", "run.h5", "time.steps=20", *keys)
     out = load(apps, "out.nc")
 
     def along_sigma(field):
@@ -115,7 +115,7 @@ def test_omega_is_what_heats_a_parcel(apps):
     pressure = out.sigma * out.surface_pressure
     sigma_dot = (out.omega - along_sigma(pressure)) / out.surface_pressure
     warming = along_sigma(out.temperature) + sigma_dot * out.temperature.differentiate("sigma")
-    inner = {"time": 181 * 60, "sigma": slice(0.3, 0.9), "lat": slice(-70, 70)}
+    inner = {"time": 19 * 600, "sigma": slice(0.3, 0.9), "lat": slice(-70, 70)}
     expected = (2 / 7 * out.temperature * out.omega / pressure).sel(inner)
     assert np.sqrt(((warming.sel(inner) - expected) ** 2).mean() / (expected**2).mean()) < 0.1
 
@@ -136,7 +136,9 @@ def test_cdo_rebuilds_pressure_and_reads_the_masks(whole):
     np.testing.assert_allclose(cdo(whole, "pressure_fl", "out.nc").pressure, expected, rtol=1e-6)
     levels = load(whole, "levels.nc")
     # cdo interpolates in pressure, not in its logarithm, between five layers.
-    np.testing.assert_allclose(cdo(whole, "ml2pl,70000", "out.nc").temperature[::2, 0], levels.temperature[:, 2], atol=1)
+    np.testing.assert_allclose(
+        cdo(whole, "ml2pl,70000", "out.nc").temperature[::2, 0], levels.temperature[:, 2], atol=1
+    )
     assert_close(cdo(whole, "timmax", "levels.nc").temperature[0], levels.temperature.max("time"), 0)
 
 
@@ -176,7 +178,7 @@ def test_a_failed_run_replaces_none_of_the_files(apps, whole):
 def test_any_module_has_several_files(apps, source):
     keys = ["time.steps=4", "output.file=all.nc", "output.every_steps=1", "output.few.file=few.nc"]
     keys += ["output.few.every_steps=2", "output.few.variables=temperature", "output.few.compression=1"]
-    apps.run("heat", "run", source / "apps/heat/plate.toml", *keys)
+    apps.run("heat", "run", source / "examples/heat/plate.toml", *keys)
     assert_close(load(apps, "few.nc").temperature, load(apps, "all.nc").temperature[::2], 0)
 
 

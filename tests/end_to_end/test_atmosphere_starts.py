@@ -57,7 +57,9 @@ def test_fields_may_start_anew(apps, old):
 
 def test_the_checkpoint_of_a_member_that_ran_alone_is_a_start(apps):
     keys = ["equations=shallow_water", "grid.truncation=21", "precision=double", *TRACERS]
-    apps.run("atmos", "run", *keys, *SHAPES, "ensemble.members=3", "ensemble.only=2", "time.steps=4", "output.file=old.nc")
+    apps.run(
+        "atmos", "run", *keys, *SHAPES, "ensemble.members=3", "ensemble.only=2", "time.steps=4", "output.file=old.nc"
+    )
     new, old = start(apps, *keys, *SOURCES[0], app="atmos"), load(apps, "old.nc").isel(time=-1)
     for name in ("u", "depth", "bell", "smoke"):
         assert_close(new[name], old[name], 1e-12, name)

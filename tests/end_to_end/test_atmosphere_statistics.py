@@ -22,7 +22,12 @@ from atmosphere_runs import (
     load,
 )
 
-SAMPLED = ["statistics.start=4h", "statistics.every=2h", "statistics.variables=omega", 'statistics.maps=["u","surface_pressure"]']
+SAMPLED = [
+    "statistics.start=4h",
+    "statistics.every=2h",
+    "statistics.variables=omega",
+    'statistics.maps=["u","surface_pressure"]',
+]
 THICKNESS = xr.DataArray(np.diff(EDGES), dims="sigma")
 ROUND_OFF = 1e-10  # A variance of 1 K2 is the difference of two squares near 1e5 K2.
 
@@ -114,13 +119,15 @@ def test_shallow_water_has_statistics_too(apps):
     apps.run("atmos", "run", *keys)
     out, means, series = (load(apps, name) for name in ("out.nc", "means.nc", "series.nc"))
     for name, value in zonal_statistics(samples_of(out, 0, 12), "depth", "eddy_depth_flux").items():
-        assert_close(means[name][0], value, 1e-9, name)  # Squares of 1e4 m, and a variance of 100 m2.
+        assert_close(means[name][0], value, 5e-8, name)  # Squares of 1e4 m round at 1e-7, and the variance is 10 m2.
     energy = global_mean(out.depth * (out.u**2 + out.v**2 + GRAVITY * out.depth) / 2)
     assert_close(series.total_energy, 4 * np.pi * RADIUS**2 * energy, 1e-13)
 
 
 def test_each_window_has_a_record_and_the_last_may_be_short(apps, whole):
-    apps.run("atmos", "run", *STIRRED, *SAMPLED, "statistics.window=8h", "statistics.file=means.nc", "time.duration=23h")
+    apps.run(
+        "atmos", "run", *STIRRED, *SAMPLED, "statistics.window=8h", "statistics.file=means.nc", "time.duration=23h"
+    )
     means, snapshots = load(apps, "means.nc"), load(whole, "out.nc")
     windows = [(4, 12), (12, 20), (20, 22)]
     np.testing.assert_array_equal(means.time_bnds / HOUR, windows)

@@ -104,16 +104,23 @@ def test_a_non_negative_tracer_decays_at_its_rate(apps):
 
 def test_fields_and_fluxes_from_files(apps):
     latitudes, longitudes, levels = np.linspace(90, -90, 181), np.arange(-180, 180), np.array([1000, 500, 200, 10])
-    pattern = 2 + np.sin(np.radians(latitudes))[:, None] + np.cos(np.radians(latitudes))[:, None] * np.cos(np.radians(longitudes))
+    pattern = (
+        2
+        + np.sin(np.radians(latitudes))[:, None]
+        + np.cos(np.radians(latitudes))[:, None] * np.cos(np.radians(longitudes))
+    )
     write_field(apps.folder / "map.nc", latitudes, longitudes, pattern)
     write_field(apps.folder / "levels.nc", latitudes, longitudes, np.log(levels)[:, None, None] * pattern, levels)
-    tracers = [*tracer("dust", initial__file="levels.nc"), *tracer("flat", initial__file="map.nc", initial__variable="dust")]
+    tracers = [
+        *tracer("dust", initial__file="levels.nc"),
+        *tracer("flat", initial__file="map.nc", initial__variable="dust"),
+    ]
     tracers += tracer("raised", source__file="map.nc", source__variable="dust", non_negative="true")
     out = run(apps, "out", *STIRRED, *tracers, "time.duration=6 h")
     latitude = np.radians(out["lat"])[:, None]
     expected = 2 + np.sin(latitude) + np.cos(latitude) * np.cos(np.radians(out["lon"]))
-    # Means over cells of 9 degrees against values at their centres.
-    np.testing.assert_allclose(out["flat"][0], np.broadcast_to(expected, out["flat"][0].shape), atol=0.01)
+    # Means over cells of 9 degrees against values at the Gaussian latitudes, off-centre near the poles.
+    np.testing.assert_allclose(out["flat"][0], np.broadcast_to(expected, out["flat"][0].shape), atol=0.015)
     np.testing.assert_allclose(out["dust"][0], np.log(1000 * out["sigma"])[:, None, None] * expected, atol=0.07)
     assert mass(out, "raised")[-1] == pytest.approx(2 * 4 * np.pi * RADIUS**2 * 21600, rel=1e-4)
 

@@ -58,7 +58,9 @@ def test_a_rank_may_hold_nothing(apps):
 
 @pytest.fixture(scope="module")
 def example(module_apps, source):
-    result = heat(module_apps, source / "examples/heat/plate.toml", "output.file=plate.nc", "summary=s.json", "--profile")
+    result = heat(
+        module_apps, source / "examples/heat/plate.toml", "output.file=plate.nc", "summary=s.json", "--profile"
+    )
     return module_apps.folder, result
 
 

@@ -13,9 +13,12 @@ FLOW = ("u", "v", "temperature", "surface_pressure")
 def peaks(lat, lon):
     """In metres: two ranges, one of them across the zero meridian."""
     lat, lon = np.meshgrid(lat, lon, indexing="ij")
-    bump = lambda height, north, east, width: height * np.exp(  # noqa: E731
-        -(((lat - north) / width) ** 2) - (((lon - east + 180) % 360 - 180) / (1.5 * width)) ** 2
-    )
+
+    def bump(height, north, east, width):
+        return height * np.exp(
+            -(((lat - north) / width) ** 2) - (((lon - east + 180) % 360 - 180) / (1.5 * width)) ** 2
+        )
+
     return bump(4500, 33, 88, 11) + bump(2500, -20, 3, 9)
 
 
@@ -138,7 +141,9 @@ def test_reanalysis_meets_the_ground_at_its_own_pressure(apps, mountains, shared
     era5 = shared / "data/atmosphere/era5_tl31_19590102T00.nc"
     start = run(apps, *SMALL, f"initial.file={era5}", mountains)
     with netCDF4.Dataset(era5) as file:
-        levels, heights, winds = (np.asarray(file[name][:]) for name in ("level", "geopotential", "u_component_of_wind"))
+        levels, heights, winds = (
+            np.asarray(file[name][:]) for name in ("level", "geopotential", "u_component_of_wind")
+        )
     j, i = np.unravel_index(start["surface_geopotential"].argmax(), start["surface_geopotential"].shape)
     expected = np.exp(np.interp(start["surface_geopotential"][j, i], heights[::-1, i, j], np.log(100 * levels[::-1])))
     # ERA5 extrapolates height and temperature below its own Tibet by rules that are not quite hydrostatic.

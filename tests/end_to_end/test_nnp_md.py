@@ -78,7 +78,9 @@ def test_cold_npt_finds_the_lattice_constant_of_minimisation(apps):
 def test_each_axis_gets_its_own_pressure(apps):
     case = ("ensemble=npt", "temperature=1", "pressure=[2,0,-1]", "barostat.tau=20", "time.steps=800")
     found = thermo_of(apps, *CRYSTAL, *case)
-    np.testing.assert_allclose([found[f"p{axis}_GPa"][400:].mean() for axis in ("xx", "yy", "zz")], [2, 0, -1], atol=0.05)
+    np.testing.assert_allclose(
+        [found[f"p{axis}_GPa"][400:].mean() for axis in ("xx", "yy", "zz")], [2, 0, -1], atol=0.05
+    )
 
 
 def test_minimisation_restores_a_sheared_and_shaken_crystal(apps):

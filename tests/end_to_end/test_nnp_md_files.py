@@ -35,7 +35,9 @@ def test_ase_reads_frames_whose_labels_are_those_of_predict(hot):
         motion = frame.get_momenta().T @ frame.get_velocities()
         pressure = (motion + predicted.info["virial"].reshape(3, 3)) / frame.get_volume() * 160.21766
         for name in ("xx", "yy", "zz", "xy", "yz", "zx"):
-            assert thermo[f"p{name}_GPa"][row] == pytest.approx(pressure["xyz".index(name[0]), "xyz".index(name[1])], abs=1e-5)
+            assert thermo[f"p{name}_GPa"][row] == pytest.approx(
+                pressure["xyz".index(name[0]), "xyz".index(name[1])], abs=1e-5
+            )
         assert thermo["density_g_cm3"][row] == pytest.approx(1.660539 * frame.get_masses().sum() / frame.get_volume())
 
 
@@ -131,7 +133,9 @@ def test_a_committee_saves_the_frames_on_which_it_disagrees(apps):
     threshold = np.sort(spread)[2:4].mean()
     found = summary_of(apps, *case, f"committee.threshold={threshold}", "output.uncertain=next.xyz")
     assert (found["uncertain_frames"], found["largest_force_spread"]) == (4, pytest.approx(spread.max()))
-    assert [frame.info["step"] for frame in frames(apps.folder / "next.xyz")] == list(thermo["step"][spread > threshold])
+    assert [frame.info["step"] for frame in frames(apps.folder / "next.xyz")] == list(
+        thermo["step"][spread > threshold]
+    )
     apps.run("nnp", "train", "data.train=next.xyz", f"model.initial={MODEL}", "optimizer.steps=1")
     assert summary_of(apps, *case, f"model={MODEL}")["final_total_energy"] == found["final_total_energy"]
 
@@ -141,7 +145,9 @@ def test_a_collapse_names_step_atoms_and_distance_and_keeps_the_good_frames(apps
     atoms = ["Si 20 20 20 0 0 0", "Si 5 5 5 0.3 0 0", "Si 10 5 5 -0.3 0 0"]
     structure = write_structure(apps.folder / "in.xyz", atoms, 'Lattice="30 0 0 0 30 0 0 0 30"', ":vel:R:3")
     message = md(apps, *PAIR, structure, "limits.closest=1.5", status=1, ranks=ranks).stderr
-    step, distance = re.search(r"at step (\d+) .*atoms [23] \(Si\) and [23] \(Si\) .* distance of (\S+) Å", message).groups()
+    step, distance = re.search(
+        r"at step (\d+) .*atoms [23] \(Si\) and [23] \(Si\) .* distance of (\S+) Å", message
+    ).groups()
     kept = frames(apps.folder / "t.xyz")
     assert len(kept) == int(step) > 3 and float(distance) < 1.5 < kept[-1].get_distance(1, 2)
 

@@ -30,7 +30,7 @@ SCRIPTS = {
     "nep_cpu": "compare_with_nep_cpu.py",
     "torchnep": "compare_with_torchnep.py",
     "torch_mlp": "compare_with_torch_mlp.py",
-    "torch_bnn": "compare_with_torch_bnn.py",
+    "torch_bnn": "compare_with_torch_resnet18.py",
 }
 LEAST_SHARE = 0.05
 

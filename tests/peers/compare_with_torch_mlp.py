@@ -14,7 +14,17 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from measure import SOURCE, BenchmarkError, mlp_fit, processor, record_comparison, run_app, table_head, table_row, with_range
+from measure import (
+    SOURCE,
+    BenchmarkError,
+    mlp_fit,
+    processor,
+    record_comparison,
+    run_app,
+    table_head,
+    table_row,
+    with_range,
+)
 
 # Hidden layers, points, and timed steps on processors. A GPU takes 1000.
 CASES = [([64, 64], 1024, 500), ([64, 64], 65536, 15), ([256, 256, 256, 256], 65536, 2)]

@@ -41,7 +41,10 @@ def compare(options: argparse.Namespace) -> None:
     print(table_head("program", "images/s", "Millrace's speed-up"))
     for name, rates in {**theirs, "Millrace": ours}.items():
         print(table_row([name, with_range(rates), f"{statistics.median(ours) / statistics.median(rates):.1f}"]))
-    print(f"\nMedian and range of {options.repeats} runs at batch {options.batch}. PyTorch on {answer['device']}; ", end="")
+    print(
+        f"\nMedian and range of {options.repeats} runs at batch {options.batch}. PyTorch on {answer['device']}; ",
+        end="",
+    )
     print(f"Millrace on {summary['backend']} with {summary['threads']} threads; {processor()}.")
     fastest = max(theirs, key=lambda name: statistics.median(theirs[name]))
     record_comparison(

@@ -7,6 +7,7 @@ import math
 from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -90,7 +91,7 @@ def draw_roofs(axes: Axes, profile: Profile) -> None:
         axes.loglog(x, x * rate / 1e9, color="grey", linewidth=1)
         angle = math.degrees(math.atan(rate / 1e9))
         label = picture.plain(f"  {name}, {rate / 1e9:.0f} GB/s")
-        options = {"rotation": angle, "transform_rotates_text": True, "rotation_mode": "anchor"}
+        options: dict[str, Any] = {"rotation": angle, "transform_rotates_text": True, "rotation_mode": "anchor"}
         axes.text(left, left * rate / 1e9, label, color="dimgrey", va="bottom", fontsize=8, **options)
     axes.set_xlim(left, right)
 

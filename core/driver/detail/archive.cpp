@@ -84,7 +84,9 @@ void Archive::open(std::int64_t first_step) {
                      "rank 0 to open the output");
   // A new file must not be committed before its constant fields are in it.
   for (std::size_t file = 0; file < constants_.size(); ++file) {
-    if (!constants_[file].snapshot.entries().empty()) start(constants_[file], output_sink(file, [] {}, [] {}));
+    if (!constants_[file].snapshot.entries().empty())
+      start(constants_[file], output_sink(
+                                  file, [] {}, [] {}));
   }
   poll();
 }
@@ -161,7 +163,8 @@ double Archive::seconds_to_stop() const {
 void Archive::finish_gathers() {
   Sleeper sleeper;
   const auto busy = [](Channel& channel) { return channel.gather.busy(); };
-  for (poll(); std::ranges::any_of(constants_, busy) || std::ranges::any_of(records_, busy) || checkpoint_busy(); poll())
+  for (poll(); std::ranges::any_of(constants_, busy) || std::ranges::any_of(records_, busy) || checkpoint_busy();
+       poll())
     sleeper.pause();
 }
 

@@ -39,7 +39,8 @@ std::vector<std::string> chosen_variables(const Config& config, const std::strin
   if (!config.has(key)) return chosen;
   for (const std::string& name : config.texts(key)) {
     if (std::ranges::count(offered, name) == 0) {
-      config.reject(key, fmt::format("there is no variable {} here; there are {}", cite(name), fmt::join(offered, ", ")));
+      config.reject(key,
+                    fmt::format("there is no variable {} here; there are {}", cite(name), fmt::join(offered, ", ")));
     }
     if (std::ranges::count(chosen, name) == 0) chosen.push_back(name);
   }

@@ -104,7 +104,9 @@ fs::path moved_output(const fs::path& output, const fs::path& former_folder, con
 
 /// If the run's folder has been moved or copied, the files beside the checkpoint are meant, not those it names.
 void follow_moved_files(Invocation& call, const Resumption& found, const Config& asked) {
-  const auto inherited = [&](const std::string& key) { return asked.schema().find(key) == nullptr || !asked.given(key); };
+  const auto inherited = [&](const std::string& key) {
+    return asked.schema().find(key) == nullptr || !asked.given(key);
+  };
   const auto assign = [&](const std::string& key, const std::string& file) {
     call.config.read_assignments({key + "=" + format_value(file)});
   };

@@ -63,7 +63,7 @@ class StepLoop {
   Module& module_;
   const IterativeModule* iterative_;  // The same, or null.
   RecordingModule* recording_;        // Likewise.
-  const OutputModule* composing_;  // Likewise.
+  const OutputModule* composing_;     // Likewise.
   Stream& stream_;
   Archive& archive_;
 

@@ -113,7 +113,8 @@ void verify_names(hid_t file, const RecordLayout& layout) {
   const std::set<std::string> optional = optional_names(layout);
   for (const std::string& name : optional) wanted.erase(name);
   for (const std::string& name : hdf5::member_names(file)) {
-    if (wanted.erase(name) == 0 && !optional.contains(name)) throw StorageFault(fmt::format(R"(it has "{}", which this run does not write)", name));
+    if (wanted.erase(name) == 0 && !optional.contains(name))
+      throw StorageFault(fmt::format(R"(it has "{}", which this run does not write)", name));
   }
   if (!wanted.empty()) throw StorageFault(fmt::format(R"(it lacks "{}", which this run writes)", *wanted.begin()));
 }
@@ -157,7 +158,8 @@ void define_netcdf_layout(hid_t file, const RecordLayout& layout) {
   Scales scales;
   define_time(file, layout, scales);
   for (const Dimension& dimension : layout.dimensions) define_dimension(file, dimension, scales);
-  const Attributes step_attributes{{"long_name", "number of time steps taken"}, {"units", "1"}};
+  // cdo would take it for a field on a second grid, which most of its operators refuse.
+  const Attributes step_attributes{{"long_name", "number of time steps taken"}, {"units", "1"}, {"cdi", "ignore"}};
   define_variable(file, {.name = "step", .type = ElementType::int64, .attributes = step_attributes}, layout, scales);
   for (const RecordVariable& variable : layout.variables) define_variable(file, variable, layout, scales);
   for (const RecordConstant& constant : layout.constants) define_constant(file, constant, layout, scales);

@@ -17,7 +17,7 @@ struct RecordVariable {
   std::string name;
   std::vector<std::string> dimensions{};  ///< Without time.
   ElementType type = ElementType::float32;
-  bool per_record = true;  ///< Otherwise it has no time axis and is written once, before the first commit.
+  bool per_record = true;   ///< Otherwise it has no time axis and is written once, before the first commit.
   Attributes attributes{};  ///< A _FillValue is given as a double, and stored in the variable's type.
 };
 

@@ -49,7 +49,11 @@ class LmSteps {
         coefficients_(Buffer::device("millrace::training::coefficients", sizeof(Coefficients))),
         gradient_(zeros<double*>("millrace::training::gradient", count_ + gradient_extras)),
         equations_(stream, count_),
-        solver_(stream, count_, 0, {.initial = knob("INITIAL", 0.1), .after_success = 1 / knob("FALL", 3), .smallest = 1e-12, .largest = 1e6}) {}
+        solver_(stream, count_, 0,
+                {.initial = knob("INITIAL", 0.1),
+                 .after_success = 1 / knob("FALL", 3),
+                 .smallest = 1e-12,
+                 .largest = 1e6}) {}
 
   [[nodiscard]] double damping() const { return solver_.damping(); }
   void set_damping(double damping) { solver_.set_damping(damping); }
@@ -87,7 +91,9 @@ class LmSteps {
   }
 
  private:
-  static double knob(const char* name, double fallback) { return std::getenv(name) ? std::atof(std::getenv(name)) : fallback; }
+  static double knob(const char* name, double fallback) {
+    return std::getenv(name) ? std::atof(std::getenv(name)) : fallback;
+  }
 
   /// With a new gradient and the former J'J, which costs a seventh of an iteration. Returns false if it was no gain.
   bool step_again(const millrace::detail::NormalSums& sums) {
@@ -96,7 +102,8 @@ class LmSteps {
     const double scale = loss.value(now.weighted), before = objective_.smooth_value(loss);
     auto* coefficients = coefficients_.as<Coefficients>();
     parallel_for("millrace::training::prepare_sums", stream_, count_ + gradient_extras,
-                 PrepareNormalSums{loss.coefficients(now.weighted, now.counts, scale, now.shift), coefficients, gradient_.data()});
+                 PrepareNormalSums{loss.coefficients(now.weighted, now.counts, scale, now.shift), coefficients,
+                                   gradient_.data()});
     objective_.train().visit([&](int, const BlockView<Real>& block, FrameErrors* errors) {
       objective_.kernels().forward(block, errors);
       objective_.kernels().add_gradient(coefficients, gradient_.data());

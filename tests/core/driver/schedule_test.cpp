@@ -75,7 +75,9 @@ TEST(Schedule, KeepsTheTimeWhenTheStepChanges) {
 
 TEST(Schedule, EndsMeansAtMultiplesFromTheirStartOnly) {
   const Schedule schedule = schedule_of({"time.dt=4", "time.steps=11"});
-  const auto ends = [&](Cadence window) { return recorded(schedule, {.key = "", .table = "", .cadence = window, .means = true}); };
+  const auto ends = [&](Cadence window) {
+    return recorded(schedule, {.key = "", .table = "", .cadence = window, .means = true});
+  };
   EXPECT_EQ(ends({.every = 10, .start = 14}), (Steps{6, 9, 11}));
   EXPECT_EQ(ends({.every = 1, .start = 34}), (Steps{9, 10, 11}));
   EXPECT_EQ(ends({}), Steps{});

@@ -166,7 +166,9 @@ TEST_F(Domains, ListsHoldUntilTheyAreCalledStaleAndGrowWithTheDensity) {
       expect_complete_lists(domain, shape.cutoff);
     }
     EXPECT_GT(domain.rebuilds(), 2);
-    EXPECT_LT(domain.rebuilds(), 12);
+    // Along an open direction the scaling is motion like any other, which uses up the skin sooner.
+    const bool all_periodic = seed % 8 == 0;
+    EXPECT_LT(domain.rebuilds(), all_periodic ? 12 : 16);
     EXPECT_GT(comm.all_reduce(domain.lists().rows, ReduceOp::max), first_rows);
   }
 }
