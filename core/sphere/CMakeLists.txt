@@ -1,5 +1,6 @@
-target_sources(millrace_core PRIVATE fourier_in_place.cpp fourier_messages.cpp gaussian_grid.cpp legendre.cpp pseudo_spectral.cpp
-                                     sphere.cpp staged_engine.cpp transform.cpp)
+target_sources(millrace_host PRIVATE gaussian_grid.cpp)
+target_sources(millrace_core PRIVATE fourier_in_place.cpp fourier_messages.cpp legendre.cpp pseudo_spectral.cpp sphere.cpp
+                                     staged_engine.cpp transform.cpp)
 if(NOT MILLRACE_BACKEND STREQUAL "CUDA")
   target_sources(millrace_core PRIVATE host/packed_engine.cpp host/packed_fft.cpp)
 endif()
