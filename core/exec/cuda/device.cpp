@@ -1,7 +1,8 @@
 #include "core/exec/detail/device.hpp"
 
-#include <KokkosCore_config.h>
 #include <nvtx3/nvToolsExt.h>
+
+#include <Kokkos_Macros.hpp>
 
 #include <algorithm>
 #include <iomanip>

@@ -3,7 +3,8 @@ target_sources(millrace_bnn_host PRIVATE import_model.cpp detail/tcbnn_reader.cp
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp DOC "Folder that holds protozero's headers, for reading ONNX")
 if(NOT PROTOZERO_INCLUDE_DIR)
   message(STATUS "Without protozero, ONNX models cannot be read")
-  target_sources(millrace_bnn_host PRIVATE detail/onnx_absent.cpp)
+  set_source_files_properties(import_model.cpp TARGET_DIRECTORY millrace_bnn_host PROPERTIES
+    COMPILE_DEFINITIONS MILLRACE_WITHOUT_ONNX)
   return()
 endif()
 

@@ -46,6 +46,13 @@ std::string narrowed_utf16(std::string_view bytes) {
 
 }  // namespace
 
+#ifdef MILLRACE_WITHOUT_ONNX
+Network detail::read_onnx(std::string_view /*bytes*/, const FileReader& /*read_beside*/,
+                          std::vector<std::string>& /*warnings*/) {
+  refuse("this build cannot read ONNX; install protozero (libprotozero-dev) and build again");
+}
+#endif
+
 std::string read_model_file(const std::string& path) {
   std::error_code error;
   const std::uintmax_t size = std::filesystem::file_size(path, error);
