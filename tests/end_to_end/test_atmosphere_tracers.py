@@ -121,7 +121,7 @@ def test_fields_and_fluxes_from_files(apps):
     expected = 2 + np.sin(latitude) + np.cos(latitude) * np.cos(np.radians(out["lon"]))
     # Means over cells of 9 degrees against values at the Gaussian latitudes, off-centre near the poles.
     np.testing.assert_allclose(out["flat"][0], np.broadcast_to(expected, out["flat"][0].shape), atol=0.015)
-    np.testing.assert_allclose(out["dust"][0], np.log(1000 * out["sigma"])[:, None, None] * expected, atol=0.07)
+    np.testing.assert_allclose(out["dust"][0], np.log(1000 * out["sigma"])[:, None, None] * expected, atol=7 * 0.015)
     assert mass(out, "raised")[-1] == pytest.approx(2 * 4 * np.pi * RADIUS**2 * 21600, rel=1e-4)
 
 

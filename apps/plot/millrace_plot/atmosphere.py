@@ -14,20 +14,15 @@ from .picture import new_figure
 from .source import Source
 
 JET_SIGMA = 0.25
-CLIMATE_PANELS = {
-    "u": "Eastward wind",
-    "temperature": "Temperature",
-    "eddy_temperature_variance": "Eddy temperature variance",
-    "eddy_momentum_flux": "Eddy momentum flux",
-}
+CLIMATE_PANELS = ("u", "temperature", "eddy_temperature_variance", "eddy_momentum_flux")
 
 
 def climate_overview(source: Source, record: int) -> Figure | None:
     if not set(CLIMATE_PANELS) <= set(source.drawable()):
         return None
     figure, all_axes = new_figure([_model(source), _truncation(source), source.when("u", [record])], 2, 2)
-    for axes, (name, title) in zip(all_axes, CLIMATE_PANELS.items()):
-        panels.draw_section(axes, replace(source.section(name, [record]), name=title))
+    for axes, name in zip(all_axes, CLIMATE_PANELS):
+        panels.draw_section(axes, source.section(name, [record]))
     return figure
 
 

@@ -52,7 +52,8 @@ std::vector<Series> series_of(const System& system, const FrameStyle& style) {
                           {temperatures, "K", ElementType::float64, {}}};
   if (system.facts.first_cell.vectors != Cell{}.vectors)
     all.push_back({edges, "Angstrom", ElementType::float64, {3, 3}});
-  if (style.velocities) all.push_back({velocities, "Angstrom fs-1", real, vectors});
+  // MDAnalysis 2.4 converts from Å/fs with the inverse of the right factor.
+  if (style.velocities) all.push_back({velocities, "Angstrom ps-1", real, vectors});
   if (style.forces) all.push_back({forces, "kJ mol-1 Angstrom-1", real, vectors});  // MDAnalysis knows no eV.
   return all;
 }
@@ -210,7 +211,9 @@ void H5mdFile::append(const Sample& sample) {
     self.put(edges, real, particles.cell.vectors.data());
     self.put(positions, real,
              (self.style.unwrapped ? unwrapped_positions(particles) : wrapped_positions(particles)).data());
-    self.put(velocities, real, particles.velocities.data());
+    std::vector<double> per_picosecond = particles.velocities;
+    for (double& velocity : per_picosecond) velocity *= 1000;
+    self.put(velocities, real, per_picosecond.data());
     std::vector<double> molar = sample.forces;
     for (double& force : molar) force *= kilojoules_per_mole;
     self.put(forces, real, molar.data());
