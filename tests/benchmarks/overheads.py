@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what snapshots and ranks cost the atmosphere, on Held-Suarez. Each pair is run in turn, several times."""
+"""Measures what snapshots, statistics and ranks cost the atmosphere. Each pair is run in turn, several times."""
 
 import argparse
 import statistics
@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("--days", type=int, default=2, help="simulated in each run")
     parser.add_argument("--repeats", type=int, default=5, help="runs of each setting")
     parser.add_argument("--scratch", type=Path, default=SOURCE / "build", help="a folder on the disk to write to")
-    parser.add_argument("--only", choices=["snapshots", "ranks"], help="one of the two comparisons")
+    parser.add_argument("--only", choices=["snapshots", "statistics", "ranks"], help="one of the comparisons")
     options = parser.parse_args()
     if options.days < 1 or options.repeats < 1:
         parser.error("--days and --repeats must be at least 1")
@@ -58,10 +58,13 @@ def main() -> None:
     print(f"{case_name(options.truncation)}, {options.precision}, {steps} steps, on {processor()}.")
     print(f"Median and range of {options.repeats} runs.\n")
     print(table_head("comparison", "first", "second", "second / first"), flush=True)
-    if options.only != "ranks":
+    if options.only in (None, "snapshots"):
         snapshots = partial(whole_run, "output.file=out.nc", "output.every=21600")
         compare("no output, a snapshot every 6 hours: s a run", whole_run, snapshots, options.repeats)
-    if options.only != "snapshots":
+    if options.only in (None, "statistics"):
+        statistics_too = partial(whole_run, "statistics.file=means.nc", "statistics.series=series.nc")
+        compare("no output, statistics every 6 hours: s a run", whole_run, statistics_too, options.repeats)
+    if options.only in (None, "ranks"):
         title = "1 rank of 2 threads, 2 ranks of 1 thread: ms a step"
         compare(title, partial(step, 1, 2), partial(step, 2, 1), options.repeats)
 

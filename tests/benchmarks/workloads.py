@@ -47,10 +47,11 @@ def training(scratch: Path, copies: int, steps: int) -> Workload:
     return Workload("nnp", ["train", f"data.train={path}", f"optimizer.steps={steps}"])
 
 
-def dynamics(cells: Sequence[int], steps: int, threads: int = CORES) -> Workload:
+def dynamics(cells: Sequence[int], steps: int, threads: int = CORES, precision: str = "single") -> Workload:
     """Silicon, with eight atoms in a cell."""
     files = f"model={DATA}/models/Si_2022_NEP4_4body.txt", f"structure={SOURCE}/apps/nnp/cases/diamond.xyz"
-    return Workload("nnp", ["md", *files, f"replicate={list(cells)}", f"time.steps={steps}"], threads)
+    keys = f"replicate={list(cells)}", "temperature=600", f"time.steps={steps}", f"precision={precision}"
+    return Workload("nnp", ["md", *files, *keys], threads)
 
 
 def resnet(batch: int, repeats: int) -> Workload:
@@ -66,6 +67,9 @@ def profiled_workloads(scratch: Path) -> dict[str, Workload]:
     steps = {(42, "single"): 60, (42, "double"): 40, (85, "single"): 10, (85, "double"): 6}
     return {
         **{f"Held-Suarez {case_name(t)}, {real}": atmosphere(t, count, real) for (t, real), count in steps.items()},
+        "MD of Si, 8000 atoms, single, one core": dynamics([10] * 3, 50, threads=1),
+        "MD of Si, 8000 atoms, double, one core": dynamics([10] * 3, 30, threads=1, precision="double"),
+        "binary ResNet-18, batch 16": resnet(16, 20),
         "training on mlearn Si to 0.128 eV/Å": training(scratch, 1, 2),
         "fit 1-64-64-1, 1024 points": fit([64, 64], 1024, 1000),
         "fit 1-64-64-1, 65536 points": fit([64, 64], 65536, 20),

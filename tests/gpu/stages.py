@@ -34,7 +34,8 @@ from measure import (
 
 BUNDLE = SOURCE.parent
 ATMOS, BENCH = BUNDLE / "bin/millrace-atmos", BUNDLE / "bin/millrace-bench"
-BNN = BUNDLE / "bin/millrace-bnn"
+BNN, NNP = BUNDLE / "bin/millrace-bnn", BUNDLE / "bin/millrace-nnp"
+POTENTIALS = BUNDLE / "shared/data/potential"
 CORES = len(os.sched_getaffinity(0))
 UNAVAILABLE = 77  # the exit status of a stage that this host cannot run
 
@@ -138,7 +139,7 @@ def atmosphere() -> bool:
         recorded = DINOSAUR_ON_H100[truncation]
         for precision in ("single", "double"):
             ours = 1e3 * run_app(ATMOS, held_suarez(truncation, precision, count))["seconds_per_step"]
-            ratios = [against(recorded[precision] / ours, 3), f"{recorded['tf32'] / ours:.2f}"]
+            ratios = [against(recorded[precision] / ours, 4), f"{recorded['tf32'] / ours:.2f}"]
             print(table_row([case_name(truncation), precision, f"{ours:.4g}", recorded[precision], *ratios]))
     return True
 
@@ -149,9 +150,57 @@ def fit() -> bool:
     print(table_head("hidden layers", "points", "µs a step", "PyTorch, µs", "speed-up"))
     cases = [([64, 64], 1024, 75.1, 3), ([64, 64], 65536, 247, 3), ([256] * 4, 65536, 2588, 1)]
     for hidden, points, recorded, target in cases:
-        ours = 1e6 * run_app(BUNDLE / "bin/millrace-nnp", mlp_fit(hidden, points, "single", 500))["seconds_per_step"]
+        ours = 1e6 * run_app(NNP, mlp_fit(hidden, points, "single", 500))["seconds_per_step"]
         print(table_row([hidden, points, f"{ours:.4g}", recorded, against(recorded / ours, target)]))
     return True
+
+
+@stage(share=15)
+def ensemble() -> bool:
+    case = held_suarez(42, "single", 1000 if manifest()["cuda"] else 10)
+    alone = run_app(ATMOS, case)["simulated_years_per_day"]
+    together = run_app(ATMOS, [*case, "ensemble.members=16"])["ensemble_years_per_day"]
+    print(table_head("T42 L20, years a day", "of 16 members together", "gain"))
+    print(table_row([f"{alone:.0f}", f"{together:.0f}", against(together / alone, 4)]))
+    return True
+
+
+def require_potentials() -> None:
+    if not POTENTIALS.is_dir():
+        print("The bundle was made without the reference data.")
+        sys.exit(UNAVAILABLE)
+
+
+@stage(share=40)
+def md() -> bool:
+    require_potentials()
+    print("Silicon at 600 K in NVE. GPUMD 5.6's rates were recorded on an H200.\n")
+    print(table_head("atoms", "atom-steps/s", "GPUMD", "speed-up", "change of energy, eV/atom"))
+    files = f"model={POTENTIALS}/models/Si_2022_NEP4_4body.txt", f"structure={SOURCE}/apps/nnp/cases/diamond.xyz"
+    cases = [(10, 5000, 6.66e6, 5), (23, 1000, 2.13e7, 3), (50, 200, 2.41e7, 3)]
+    conserved = True
+    for cells, steps, recorded, target in cases if manifest()["cuda"] else [(10, 100, 6.66e6, 5)]:
+        run = run_app(NNP, ["md", *files, f"replicate={[cells] * 3}", "temperature=600", f"time.steps={steps}"])
+        rate, change = run["atom_steps_per_second"], run["final_total_energy"] - run["initial_total_energy"]
+        conserved &= abs(change) < 1e-4 * run["atoms"]  # Verlet's own error at 1 fs is a few times less.
+        ratio = against(rate / recorded, target)
+        print(table_row([run["atoms"], f"{rate:.3g}", f"{recorded:.3g}", ratio, f"{change / run['atoms']:.1e}"]))
+    return conserved
+
+
+@stage(share=20)
+def train() -> bool:
+    """The whole process, with as few iterations as reach the error that GPUMD's nep had after 98.6 s on an H200."""
+    require_potentials()
+    data = [f"data.{part}={POTENTIALS}/mlearn_Si_{part}.xyz.xz" for part in ("train", "test")]
+    print(table_head("iterations on mlearn Si", "test force error, eV/Å", "seconds", "speed-up"))
+    for steps in (4, 6, 8, 12, 20):
+        run = run_app(NNP, ["train", *data, f"optimizer.steps={steps}"])
+        if run["test_force_rmse"] <= 0.146:
+            seconds = run["elapsed_seconds"]
+            print(table_row([steps, f"{run['test_force_rmse']:.4f}", f"{seconds:.2f}", against(98.6 / seconds, 50)]))
+            return True
+    return False
 
 
 def resnet18(

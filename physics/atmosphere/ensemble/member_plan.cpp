@@ -127,9 +127,10 @@ void resolve_ensemble_keys(Config& config, const Communicator& comm) {
 
 std::vector<MemberPlan> plan_members(const Config& config) {
   if (config.has("ensemble.only")) return {plan_member(config, static_cast<int>(config.integer("ensemble.only")))};
+  const auto members = static_cast<int>(config.integer("ensemble.members"));
   std::vector<MemberPlan> plans;
-  for (int number = 0; number < config.integer("ensemble.members"); ++number)
-    plans.push_back(plan_member(config, number));
+  plans.reserve(members);
+  for (int number = 0; number < members; ++number) plans.push_back(plan_member(config, number));
   return plans;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/text.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
 
 namespace millrace::atmosphere::detail {
@@ -100,7 +101,7 @@ std::vector<RecordConstant> member_constants(const Config& config) {
     // A key's unit is free text, which `units` must not be.
     const std::string& unit = config.schema().find(key)->unit;
     RecordConstant constant{
-        "ensemble_" + key, {"member"}, {}, {{"long_name", unit.empty() ? key : key + " in " + unit}}};
+        "ensemble_" + key, {"member"}, {}, {{"long_name", unit.empty() ? key : concat(key, " in ", unit)}}};
     std::ranges::replace(constant.name, '.', '_');
     for (const MemberPlan& plan : plans) {
       constant.values.push_back(type == KeyType::real       ? plan.config.real(key)
