@@ -31,7 +31,7 @@ def parsing_flags(command: str) -> list[str]:
     for word in words:
         if word in ("-isystem", "-include"):
             flags += [word, next(words)]
-        elif word.startswith(("-I", "-D", "-std=", "-fopenmp")):
+        elif word.startswith(("-I", "-D", "-std=", "-fopenmp", "-mavx", "-mfma")):
             flags.append(word)
         elif word.startswith("-march=") and platform.machine() == "x86_64":
             flags.append("-march=x86-64-v4")  # the same verdict on every processor

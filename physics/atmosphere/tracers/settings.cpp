@@ -55,7 +55,7 @@ void describe_sources(Schema& s) {
 void refuse_without(const Config& config, const std::string& table, std::initializer_list<const char*> keys,
                     const std::string& needed) {
   for (const char* key : keys) {
-    if (config.given(table + key)) config.reject(table + key, "has no effect without " + table + needed);
+    if (config.given(table + key)) config.reject(table + key, concat("has no effect without ", table, needed));
   }
 }
 
@@ -73,7 +73,7 @@ void resolve_start(Config& config, const std::string& table) {
   const bool has_centre = shape != "file" && shape != "inherited" && shape != "uniform";
   for (const char* key : {"initial.radius", "initial.longitude", "initial.latitude"}) {
     if (!has_centre && config.has(table + key) && config.real(table + key) != 0) {
-      config.reject(table + key, "has no effect with the shape " + shape + "; set " + table + "initial.shape");
+      config.reject(table + key, concat("has no effect with the shape ", shape, "; set ", table, "initial.shape"));
     }
   }
   const std::vector<double> range = config.reals(table + "initial.sigma_range");
@@ -216,7 +216,8 @@ void resolve_tracers(Config& config) {
 std::vector<TracerSettings> read_tracers(const Config& config) {
   std::vector<TracerSettings> tracers;
   for (const std::string& name : config.tables("tracers")) tracers.push_back(read_tracer(config, name));
-  std::ranges::stable_partition(tracers, &TracerSettings::non_negative);
+  std::stable_partition(tracers.begin(), tracers.end(),
+                        [](const TracerSettings& tracer) { return tracer.non_negative; });
   return tracers;
 }
 

@@ -28,9 +28,9 @@ std::span<T> span_of(const Buffer& buffer) {
 }
 
 template <class T>
-Buffer add_field(State& state, const std::string& name, std::vector<Axis> axes, std::int64_t size) {
-  const Buffer buffer = Buffer::pinned("millrace::md::saved_" + name, sizeof(T) * size);
-  state.add({.name = name, .axes = std::move(axes)}, BufferView<T>{buffer});
+Buffer add_field(State& state, const std::string& name, const std::vector<Axis>& axes, std::int64_t size) {
+  Buffer buffer = Buffer::pinned("millrace::md::saved_" + name, sizeof(T) * size);
+  state.add({.name = name, .axes = axes}, BufferView<T>{buffer});
   return buffer;
 }
 

@@ -79,7 +79,7 @@ struct RealSums {
     const Operand& input = layer.input;
     const auto* weights = weights_of_strip<float>(layer, first);
     MILLRACE_BNN_UNROLL
-    for (int row = 0; row < rows; ++row) values[row] = {};
+    for (auto& row : values) row = {};
     for (int dy = 0; dy < layer.window_height; ++dy) {
       for (int dx = 0; dx < layer.window_width; ++dx) {
         const float* sources[rows];

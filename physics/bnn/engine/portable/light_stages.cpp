@@ -81,7 +81,7 @@ struct PoolBits {
 };
 
 MILLRACE_BNN_INLINE void combine(bool maximum, Strip<float>& values, const Strip<float>& next) {
-  if (maximum) {
+  if (maximum) {  // NOLINT(bugprone-branch-clone): the check does not look into loops with a pragma
     MILLRACE_BNN_LANES
     for (int i = 0; i < strip_channels; ++i) values.at[i] = greater(values.at[i], next.at[i]);
   } else {

@@ -66,6 +66,6 @@ using ExternalData = std::function<std::string_view(std::string_view location)>;
 Tensor decode_tensor(std::string_view encoded, const ExternalData& external, Budget& budget);
 
 /// For a value of TensorProto.DataType.
-Number number_of(std::int64_t element_type);
+Number number_of(std::int64_t code);
 
 }  // namespace millrace::bnn::detail

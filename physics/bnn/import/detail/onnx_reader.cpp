@@ -100,6 +100,7 @@ class Interpreter {
     std::vector<const OnnxNode*> needed;
     std::set<std::string_view> defined{image_.name};
     uses_[graph_.outputs[0].name] = 1;
+    // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot parse libstdc++'s views
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       for (const std::string_view name : node->outputs) {
         if (!name.empty() && (graph_.initializers.contains(name) || !defined.insert(name).second)) {

@@ -43,7 +43,7 @@ class RandomGraph {
     Weights result{outputs, draws_.signs(inputs * outputs)};
     if (draws_.chance(3)) {
       const bool binary = draws_.chance(2);
-      for (const int sign : std::exchange(result.signs, {})) {
+      for (const std::int8_t sign : std::exchange(result.signs, {})) {
         const int size = binary ? 1 << result.values.size() % outputs % 3 : draws_.between(0, 4);
         result.values.push_back(0.125F * static_cast<float>(sign * size));
       }
@@ -134,6 +134,7 @@ TEST(Planner, RandomGraphsGiveTheReferenceInEveryBit) {
     const std::int64_t size = network.input_shape().size();
     const auto bytes = draws.numbers<std::uint8_t>(count * size, 0, 255);
     std::vector<float> floats;
+    floats.reserve(bytes.size());
     for (const std::uint8_t byte : bytes) floats.push_back((byte - 128) / 64.0F);
     std::vector<float> expected;
     for (auto image = floats.begin(); image != floats.end(); image += size) {

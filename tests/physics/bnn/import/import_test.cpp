@@ -95,7 +95,7 @@ TEST(TcbnnFile, HoldsTheSyntheticNetworkInAnySpelling) {
   const auto put = [&](std::string_view word) { text.append(word).append(separators[++count % 7]); };
   for (const Node& node : expected.nodes()) {
     if (const Weights* weights = weights_of(node)) {
-      for (const int sign : weights->signs) put(spellings[sign > 0][count % 4]);
+      for (const std::int8_t sign : weights->signs) put(spellings[sign > 0][count % 4]);
     } else if (const auto* affine = std::get_if<Affine>(&node.operation)) {
       for (const float scale : affine->scale) put(std::to_string(scale));
       for (const float shift : affine->shift) put(std::to_string(affine->scale.empty() ? -shift : shift));
