@@ -31,10 +31,11 @@ class TransformWork {
     return Work::flops<Real>(2 * spectral_reals_ * all_pairs_ * fields, numbers * sizeof(Real));
   }
 
-  /// One complex FFT for each pair of latitudes, at the customary 5 n log2(n).
+  /// One complex FFT for each pair of latitudes, by the count of split radix. The customary 5 n log2(n) is more than
+  /// a good FFT executes.
   Work fourier(int pairs, int fields) const {
     const double ffts = static_cast<double>(pairs) * fields;
-    return Work::flops<Real>(ffts * 5 * longitudes_ * std::log2(longitudes_),
+    return Work::flops<Real>(ffts * (longitudes_ * (4 * std::log2(longitudes_) - 6) + 8),
                              ffts * 2 * (row_coefficients_ + longitudes_) * sizeof(Real));
   }
 
