@@ -218,5 +218,5 @@ def test_bad_keys_are_refused(apps, keys, message):
 def test_the_plot_tool_draws_a_climate(whole):
     whole.run("plot", "climate", "means.nc", "-o", "climate.svg")
     picture = (whole.folder / "climate.svg").read_text()
-    assert "mean of days 0.166667 to 1" in picture and "Eddy temperature variance" in picture
+    assert "mean of days 0.166667 to 1" in picture and "eddy variance of temperature" in picture
     assert "statistics.file" in whole.run("plot", "climate", "out.nc", "-o", "none.svg", status=2).stderr
