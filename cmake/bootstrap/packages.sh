@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034  # the scripts that source this file use its lists
 # The Debian 12 packages behind each task.
 
-readonly build_packages=(g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev libfmt-dev
-  libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev libprotozero-dev
+readonly build_packages=(g++ cmake make ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev
+  libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev libprotozero-dev
   libjpeg-dev libpng-dev)
 readonly openmp_packages=(libfftw3-dev gfortran)
 readonly cuda_packages=(patch)
