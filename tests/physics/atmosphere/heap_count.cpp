@@ -11,9 +11,14 @@ thread_local int allocations = 0;
 
 int millrace::test::heap_allocations() { return allocations; }
 
-void* operator new(std::size_t bytes) {
+// Replaced too, or a sanitizer's own version would be paired with the free below.
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   ++allocations;
-  if (void* memory = std::malloc(bytes > 0 ? bytes : 1)) return memory;
+  return std::malloc(bytes > 0 ? bytes : 1);
+}
+
+void* operator new(std::size_t bytes) {
+  if (void* memory = operator new(bytes, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 
