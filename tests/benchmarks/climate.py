@@ -5,13 +5,12 @@ Exits with status 1 if they differ by more than two runs of one model do.
 """
 
 import argparse
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
 import xarray
-from measure import SOURCE, table_head, table_row
+from measure import SHARED, table_head, table_row
 
 # Root mean squares over the section: 2.5 times what two of Dinosaur's runs differ by.
 ACCEPTED = {"u": 2.0, "temperature": 0.6, "eddy_temperature_variance": 1.5}
@@ -32,10 +31,9 @@ def features(climate: Any) -> dict[str, str]:
 
 
 def main() -> int:
-    shared = Path(os.environ.get("MILLRACE_SHARED") or SOURCE.parent / "shared")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="the run's statistics.file")
-    parser.add_argument("--reference", type=Path, default=shared / "reference/atmosphere/held_suarez_climate_t42l20.nc")
+    parser.add_argument("--reference", type=Path, default=SHARED / "reference/atmosphere/held_suarez_climate_t42l20.nc")
     options = parser.parse_args()
     ours = xarray.load_dataset(options.file, decode_times=False).isel(time=-1)
     theirs = xarray.load_dataset(options.reference)

@@ -6,7 +6,6 @@ Use an otherwise idle machine.
 
 import argparse
 import itertools
-import os
 import resource
 import statistics
 import sys
@@ -15,9 +14,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Optional
 
-from measure import SOURCE, BenchmarkError, processor, run_app, table_head, table_row, with_range
+from measure import SHARED, SOURCE, BenchmarkError, processor, run_app, table_head, table_row, with_range
 
-SHARED = Path(os.environ.get("MILLRACE_SHARED") or SOURCE.parent / "shared")
 SILICON_MODEL = SHARED / "data/potential/models/Si_2022_NEP4_4body.txt"
 LATTICE_CONSTANT = 5.431
 

@@ -13,6 +13,9 @@ from pathlib import Path
 from typing import Any, Optional
 
 SOURCE = Path(__file__).resolve().parents[2]
+SHARED = Path(os.environ.get("MILLRACE_SHARED") or SOURCE.parent / "shared")
+_USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CACHE = Path(os.environ.get("MILLRACE_CACHE") or _USER_CACHE / "millrace").resolve()
 
 # Layers and time step (s) of the Held-Suarez benchmark at each truncation.
 HELD_SUAREZ = {21: (20, 2400), 42: (20, 1200), 85: (32, 600), 170: (32, 300), 340: (32, 150)}

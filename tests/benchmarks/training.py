@@ -10,7 +10,6 @@ import csv
 import itertools
 import lzma
 import math
-import os
 import random
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from measure import SOURCE, BenchmarkError, processor, run_app, table_head, table_row
+from measure import SHARED, SOURCE, BenchmarkError, processor, run_app, table_head, table_row
 
 MODEL = [
     "model.cutoff=[5,5]",
@@ -146,12 +145,11 @@ def alloy(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parts = {"sets": public_sets, "scaling": scaling, "alloy": alloy}
-    shared = Path(os.environ.get("MILLRACE_SHARED") or SOURCE.parent / "shared")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=list(SETS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--data", type=Path, default=shared / "data/potential", help="folder of the sets and models/")
+    parser.add_argument("--data", type=Path, default=SHARED / "data/potential", help="folder of the sets and models/")
     parser.add_argument("--app", type=Path, default=SOURCE / "build/openmp/bin/millrace-nnp")
     options = parser.parse_args()
     options.data = options.data.resolve()

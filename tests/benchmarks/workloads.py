@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional
 
-from measure import SOURCE, case_name, held_suarez, mlp_fit, run_app
+from measure import SHARED, SOURCE, case_name, held_suarez, mlp_fit, run_app
 
-DATA = Path(os.environ.get("MILLRACE_SHARED") or SOURCE.parent / "shared").resolve() / "data/potential"
+DATA = SHARED.resolve() / "data/potential"
 CORES = len(os.sched_getaffinity(0))
 
 

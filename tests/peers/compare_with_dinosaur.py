@@ -18,6 +18,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 from measure import (
+    CACHE,
     HELD_SUAREZ,
     SOURCE,
     BenchmarkError,
@@ -38,9 +39,7 @@ Measurement = dict[str, Any]
 
 def install_dinosaur(version: str, cuda: bool) -> Path:
     """Returns a Python that has it."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = Path(os.environ.get("MILLRACE_CACHE") or home / "millrace").resolve()
-    folder = cache / f"dinosaur-{version}-{'cuda' if cuda else 'cpu'}"
+    folder = CACHE / f"dinosaur-{version}-{'cuda' if cuda else 'cpu'}"
     python = folder / "bin/python"
     if not (folder / ".complete").exists():
         packages = [f"dinosaur=={version}", "netCDF4", "jax[cuda13]" if cuda else "jax"]

@@ -18,7 +18,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 from md_scaling import LATTICE_CONSTANT, SILICON_MODEL, diamond_sites, write_silicon
-from measure import SOURCE, BenchmarkError, processor, record_comparison, run_app, table_head, table_row, with_range
+from measure import (
+    CACHE,
+    SOURCE,
+    BenchmarkError,
+    processor,
+    record_comparison,
+    run_app,
+    table_head,
+    table_row,
+    with_range,
+)
 
 CELLS = 10
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
@@ -54,8 +64,7 @@ int main(int, char** arguments) {
 
 def build_nep_cpu(version: str) -> Path:
     """Returns the program."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("MILLRACE_CACHE") or home / "millrace").resolve() / f"nep-cpu-{version}"
+    folder = CACHE / f"nep-cpu-{version}"
     program = folder / "time_nep_cpu"
     if (folder / ".complete").exists():
         return program

@@ -15,6 +15,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 from measure import (
+    CACHE,
     SOURCE,
     BenchmarkError,
     mlp_fit,
@@ -32,8 +33,7 @@ CASES = [([64, 64], 1024, 500), ([64, 64], 65536, 15), ([256, 256, 256, 256], 65
 
 def install_torch() -> Path:
     """Returns a Python that has it."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("MILLRACE_CACHE") or home / "millrace").resolve() / "torch-peers"
+    folder = CACHE / "torch-peers"
     python = folder / "bin/python"
     if not (folder / ".complete").exists():
         print(f"Installing torch in {folder}", file=sys.stderr)

@@ -5,7 +5,6 @@ Times are from the start of the process. Repeat i uses the seed i in Millrace. U
 """
 
 import argparse
-import os
 import statistics
 import sys
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from torchnep_time import time_torchnep
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from measure import SOURCE, BenchmarkError, processor, record_comparison, table_head, table_row, with_range
+from measure import SHARED, SOURCE, BenchmarkError, processor, record_comparison, table_head, table_row, with_range
 from training import TORCHNEP_FORCE_ERROR, train
 
 
@@ -31,9 +30,8 @@ def time_millrace(options: argparse.Namespace, seed: int) -> float:
 
 
 def main() -> None:
-    shared = Path(os.environ.get("MILLRACE_SHARED") or SOURCE.parent / "shared")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=shared / "data/potential", help="folder of mlearn_Si_*.xyz.xz")
+    parser.add_argument("--data", type=Path, default=SHARED / "data/potential", help="folder of mlearn_Si_*.xyz.xz")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs of each program (default: 3)")
     parser.add_argument("--peer-repeats", type=int, help="fewer for TorchNEP, which takes minutes")
     parser.add_argument("--bin", type=Path, default=SOURCE / "build/openmp/bin", help="folder of the apps")
