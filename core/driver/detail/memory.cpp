@@ -81,6 +81,8 @@ double available_host_memory(const fs::path& root) {
   return available;
 }
 
+double allocatable_host_memory() { return std::max(0.0, std::min(available_host_memory(), room_in_address_space())); }
+
 void require_host_memory(const Communicator& comm, double bytes, const std::string& purpose) {
   const double on_node = comm.split_by_node().all_reduce(bytes, ReduceOp::sum, "the memory check");
   comm.fail_together([&] {

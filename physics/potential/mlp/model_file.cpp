@@ -97,7 +97,7 @@ class TreeBudget {
   static constexpr double bytes_per_node = 64, bytes_per_character = 3;  // with the slack of growing containers
 
   int depth_ = 0;
-  double room_ = millrace::detail::available_host_memory();
+  double room_ = millrace::detail::allocatable_host_memory();
 };
 
 std::string object_text(const std::filesystem::path& path) {

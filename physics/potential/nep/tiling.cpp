@@ -34,7 +34,7 @@ class Tiler {
     for (const Searched& frame : searched_) pairs += frame.search->expected_pairs();
     const double bytes = pairs * bytes_per_pair;
     constexpr double too_little_to_ask = 2e8;
-    if (bytes < too_little_to_ask || bytes < millrace::detail::available_host_memory()) return;
+    if (bytes < too_little_to_ask || bytes < millrace::detail::allocatable_host_memory()) return;
     refuse_largest(
         concat("its pairs need about ", millrace::detail::bytes_text(bytes), " of memory, which is not free"));
   }

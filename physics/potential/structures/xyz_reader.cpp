@@ -15,6 +15,29 @@ namespace millrace::potential::detail {
 using millrace::detail::cite;
 using millrace::detail::trim;
 
+namespace {
+
+/// Asking the system takes longer than reading a small frame.
+constexpr double too_little_to_ask = 8e6;
+
+/// Its text, its numbers and the search for overlaps.
+constexpr double bytes_to_parse_atom = 500;
+
+/// Watches a growing container, and asks for the free memory each time that it has doubled.
+class Growth {
+ public:
+  bool has_room(double bytes) {
+    if (bytes <= checked_bytes_) return true;
+    checked_bytes_ = 2 * bytes;  // A container of that size may have twice the capacity.
+    return 2 * checked_bytes_ <= millrace::detail::allocatable_host_memory();
+  }
+
+ private:
+  double checked_bytes_ = too_little_to_ask;
+};
+
+}  // namespace
+
 void describe_label_keys(Schema& schema) {
   schema.text("data.energy_key", std::nullopt, "key of a frame's energy").default_note("energy");
   schema.text("data.forces_key", std::nullopt, "property that holds the forces").default_note("forces or force");
@@ -58,7 +81,11 @@ std::optional<FrameText> XyzReader::next() {
   previous_atoms_ = *atoms;
   previous_line_ = lines_.line_number();
   FrameText text{{}, *atoms, ++frames_, previous_line_};
-  std::size_t checked_bytes = std::size_t{64} << 20;
+  const double bytes = bytes_to_parse_atom * static_cast<double>(text.atoms);
+  if (bytes > too_little_to_ask && bytes > millrace::detail::allocatable_host_memory()) {
+    lines_.refuse(fmt::format("frame {}: its {} atoms are too many for the free memory", text.number, text.atoms));
+  }
+  Growth growth;
   for (std::int64_t atom = -1; atom < text.atoms; ++atom) {
     const std::optional<std::string_view> line = lines_.next();
     if (!line || (atom >= 0 && (trim(*line).empty() || whole_number(trim(*line))))) {
@@ -69,11 +96,8 @@ std::optional<FrameText> XyzReader::next() {
                                                       : "the next frame starts",
                                 std::max<std::int64_t>(atom, 0)));
     }
-    if (text.lines.size() > checked_bytes) {
-      checked_bytes *= 2;  // A string of that size may have twice the capacity.
-      if (2.0 * checked_bytes > millrace::detail::available_host_memory()) {
-        lines_.refuse(fmt::format("frame {}: its text is too large for the free memory", text.number));
-      }
+    if (!growth.has_room(static_cast<double>(text.lines.size()))) {
+      lines_.refuse(fmt::format("frame {}: its text is too large for the free memory", text.number));
     }
     text.lines.append(*line).push_back('\n');
   }
@@ -95,8 +119,13 @@ std::vector<Frame> read_frames(const std::filesystem::path& path, const LabelKey
   XyzReader reader(path);
   std::vector<Frame> frames;
   bool energies = false, forces = false, virials = false;
+  Growth growth;
+  std::size_t bytes = 0;
   while (const std::optional<FrameText> text = reader.next()) {
     const Frame& frame = frames.emplace_back(parse_frame(*text, path.string(), keys));
+    bytes += sizeof(Frame) + frame.file.size() + frame.other_keys.size() + sizeof(int) * frame.elements.size() +
+             sizeof(double) * (frame.positions.size() + frame.forces.size());
+    if (!growth.has_room(static_cast<double>(bytes))) frame.refuse("the frames are too many for the free memory");
     energies = energies || frame.energy;
     forces = forces || !frame.forces.empty();
     virials = virials || frame.virial;

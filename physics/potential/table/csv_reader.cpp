@@ -148,7 +148,7 @@ class TableBuilder {
     }
     if (++rows_ > most_rows_) {
       throw InputError(
-          fmt::format("{}there is no room for more than {} rows", records_.place(record.line), most_rows_));
+          fmt::format("{}there is no room in memory for more than {} rows", records_.place(record.line), most_rows_));
     }
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       columns_[i].add(i < record.cells.size() ? record.cells[i] : std::string(), record.line, records_);
@@ -181,7 +181,7 @@ class TableBuilder {
   std::int64_t rows_ = 0;
   // A cell is held several times over: as read, standardised, and on the device.
   std::int64_t most_rows_ = static_cast<std::int64_t>(
-      std::min(2e9, millrace::detail::available_host_memory() / (40.0 * static_cast<double>(names_.size()))));
+      std::min(2e9, millrace::detail::allocatable_host_memory() / (40.0 * static_cast<double>(names_.size()))));
 };
 
 }  // namespace
