@@ -197,7 +197,8 @@ Source decompressed(Source source) {
   if (file->starts_with("\xFD\x37zXZ")) return std::make_unique<Xz>(std::move(file));
   for (const auto& [mark, name] : {std::pair{"BZh9"sv, "bzip2"}, {"\x28\xB5\x2F\xFD"sv, "zstd"}, {"PK\3\4"sv, "zip"}}) {
     if (file->starts_with(mark)) {
-      throw StorageFault(std::string("it is a ") + name + " file; save it as plain text, or with gzip or xz");
+      throw StorageFault(std::string("it is a ") + name + " file, and only gzip and xz are read; unpack it" +
+                         (mark.starts_with("PK") ? ", or save a workbook as CSV" : ""));
     }
   }
   return file;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -61,6 +62,19 @@ class ArrayLabels final : public Labels {
   std::int64_t given_ = 0;
 };
 
+/// Without quotes, and in lower case.
+std::vector<std::string> cells_of(std::string_view line) {
+  const std::string_view separators = line.find_first_of("\t,;") != std::string_view::npos ? "\t,;" : " ";
+  std::vector<std::string> cells;
+  for (std::size_t start = 0, end = 0; start < line.size(); start = end + 1) {
+    end = std::min(line.find_first_of(separators, start), line.size());
+    std::string cell = millrace::detail::lower_case(millrace::detail::trim(line.substr(start, end - start)));
+    std::erase(cell, '"');
+    cells.push_back(std::move(cell));
+  }
+  return cells;
+}
+
 class TextLabels final : public Labels {
  public:
   explicit TextLabels(const std::filesystem::path& path) : lines_(path) {}
@@ -70,18 +84,35 @@ class TextLabels final : public Labels {
       const std::optional<CatalogEntry> entry = parse_list_line(*line);
       if (!entry) continue;
       // Titles and headings, or the heading that pandas gives a series. The count of labels shows a wrong guess.
-      if (at_start_ && (!entry->label || *line == ",0")) continue;
+      if (at_start_ && (!entry->label || *line == ",0")) {
+        heading_ = *line;
+        ++headings_;
+        continue;
+      }
+      if (at_start_) require_label_last(*line);
       if (!entry->label) lines_.refuse(cite(*line) + " does not end in a class number");
       require_row_number(*line, entry->name);
       at_start_ = false;
       return entry->label;
     }
+    if (at_start_ && headings_ > 1)
+      lines_.refuse(cite(heading_) + " does not end in a class number, nor does any line");
     return std::nullopt;
   }
 
   std::string place() const override { return concat(lines_.name(), ':', lines_.line_number()); }
 
  private:
+  /// Under a heading such as "id,label,fold", the last number would pass for the label.
+  void require_label_last(std::string_view line) const {
+    const std::vector<std::string> names = cells_of(heading_), cells = cells_of(line);
+    if (names.empty() || names.size() != cells.size() || names.back().find("label") != std::string::npos) return;
+    for (std::size_t column = 0; column + 1 < names.size(); ++column) {
+      if (names[column] != "label" || !parse_label(cells[column]) || cells.back().empty()) continue;
+      lines_.refuse(concat("the label must be the last column, but the heading has ", cite(names.back()), " after it"));
+    }
+  }
+
   /// Any other number at the start may be the label itself, as in "7,0" or in a table of labels and pixels.
   void require_row_number(std::string_view line, std::string_view before_label) {
     const std::optional<std::int64_t> row = parse_label(before_label.substr(0, before_label.find_first_of(" \t,;")));
@@ -95,6 +126,8 @@ class TextLabels final : public Labels {
 
   LineReader lines_;
   bool at_start_ = true;
+  std::string heading_;  // The last of the lines that were passed over at the start.
+  std::int64_t headings_ = 0;
   std::optional<std::int64_t> row_;
 };
 

@@ -90,6 +90,10 @@ TEST_F(Arrays, LabelsMustFitImagesAndClasses) {
   for (const char* text : {"2,0\n1,0\n", "2,255,0\n0,17,0\n", "2\n1,000\n"}) {
     EXPECT_TRUE(refused(two_, "which number is the label", text)) << text;
   }
+  EXPECT_TRUE(refused(two_, "labels:2: the label must be the last column", "id,Label,fold\n0,2,1\n1,0,1\n"));
+  EXPECT_EQ(last_image(two_, "file,label,index\na.png,cat,2\nb.png,dog,0\n"), "efgh");
+  EXPECT_TRUE(refused(two_, "labels:2: \"dog\" does not end in a class number", "cat\ndog\n"));
+  EXPECT_TRUE(refused(two_, "unpack it", "PK\3\4 arrays"));
   EXPECT_TRUE(refused(two_, "has 1 labels", "0\n"));
   EXPECT_TRUE(refused(two_, "more than 2 labels", "0\n1\n2\n"));
   EXPECT_TRUE(refused(two_, "labels:2: the label is 3", "1\n3\n"));
