@@ -23,7 +23,8 @@ void parallel_for(const char* label, Stream& stream, std::int64_t count, const B
     }
   }
   if (count > 0) {
-    const Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>> range(exec, 0, count);
+    // Left to itself, Kokkos picks odd sizes of blocks, of which fewer fit a GPU than it thinks.
+    const Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>, Kokkos::LaunchBounds<128>> range(exec, 0, count);
     // Without the hint, a large functor goes through constant memory that all streams share.
     const auto policy = Kokkos::Experimental::require(range, Kokkos::Experimental::WorkItemProperty::HintLightWeight);
     Kokkos::parallel_for(detail::reused_string(label), policy, body);

@@ -10,7 +10,7 @@
 namespace millrace::detail {
 
 /// What every GPU gives a block without being asked, less Kokkos's own part.
-inline constexpr std::size_t most_gpu_scratch_bytes = std::size_t{44} << 10;
+inline constexpr std::size_t most_gpu_scratch_bytes = 47000;
 
 struct HostTeam {
   int index;
@@ -48,20 +48,25 @@ struct WorkOfTeam {
     body(HostTeam{static_cast<int>(index), host_scratch + index * scratch_bytes});
   }
   KOKKOS_FUNCTION void operator()(const Kokkos::TeamPolicy<Exec>::member_type& member) const {
-    body(GpuTeam{member.league_rank(), member.team_shmem().get_shmem(scratch_bytes), member});
+    void* const scratch = member.team_shmem().get_shmem(scratch_bytes);
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isShared(scratch));
+#endif
+    body(GpuTeam{member.league_rank(), scratch, member});
   }
 };
 
-/// Enqueues `body(team)` for each team. On the host, `host_scratch` holds the scratch areas of all teams.
+/// Enqueues `body(team)` for each team, which has `threads` on a GPU. On the host, `host_scratch` holds the scratch
+/// areas of all teams.
 template <class Body>
 void parallel_for_teams(const char* label, Stream& stream, int teams, std::size_t scratch_bytes,
-                        std::byte* host_scratch, const Body& body) {
+                        std::byte* host_scratch, const Body& body, [[maybe_unused]] int threads = 128) {
   const WorkOfTeam<Body> kernel{body, scratch_bytes, host_scratch};
   if constexpr (on_gpu) {
-    constexpr int threads = 128;
     if (teams == 0) return;
     Kokkos::TeamPolicy<Exec> policy(stream.exec(), teams, threads);
-    policy.set_scratch_size(0, Kokkos::PerTeam(static_cast<int>(scratch_bytes)));
+    constexpr int alignment_slack = 16;
+    policy.set_scratch_size(0, Kokkos::PerTeam(static_cast<int>(scratch_bytes) + alignment_slack));
     Kokkos::parallel_for(reused_string(label),
                          Kokkos::Experimental::require(policy, Kokkos::Experimental::WorkItemProperty::HintLightWeight),
                          kernel);
