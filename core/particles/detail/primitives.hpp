@@ -16,20 +16,35 @@ inline Kokkos::RangePolicy<Exec, Kokkos::IndexType<int>> range_on(Stream& stream
   return {stream.exec(), 0, count};
 }
 
+// Named functors: nvcc gives each file its own wrapper of a lambda, and one in a header crashes when two files use it.
+
+template <class T>
+struct Fill {
+  T* values;
+  T value;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t i) const { values[i] = value; }
+};
+
 template <class T>
 void fill(Stream& stream, T* values, std::int64_t count, T value) {
-  parallel_for(
-      "millrace::particles::fill", stream, count, KOKKOS_LAMBDA(std::int64_t i) { values[i] = value; });
+  parallel_for("millrace::particles::fill", stream, count, Fill<T>{values, value});
 }
+
+struct ExclusiveScan {
+  using value_type = int;  // NOLINT(readability-identifier-naming): Kokkos looks for it
+  int* values;
+
+  KOKKOS_FUNCTION void operator()(int i, int& sum, bool last_pass) const {
+    const int value = values[i];
+    if (last_pass) values[i] = sum;
+    sum += value;
+  }
+};
 
 /// Replaces each value by the sum of those before it.
 inline void exclusive_scan(Stream& stream, int* values, int count) {
-  Kokkos::parallel_scan(
-      "millrace::particles::scan", range_on(stream, count), KOKKOS_LAMBDA(int i, int& sum, bool last_pass) {
-        const int value = values[i];
-        if (last_pass) values[i] = sum;
-        sum += value;
-      });
+  Kokkos::parallel_scan("millrace::particles::scan", range_on(stream, count), ExclusiveScan{values});
 }
 
 /// Adds one, and returns what was there. A GPU has the instruction only for this unsigned type, and else retries.
