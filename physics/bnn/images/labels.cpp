@@ -1,6 +1,7 @@
 #include "physics/bnn/images/labels.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -106,9 +107,13 @@ class TextLabels final : public Labels {
   /// Under a heading such as "id,label,fold", the last number would pass for the label.
   void require_label_last(std::string_view line) const {
     const std::vector<std::string> names = cells_of(heading_), cells = cells_of(line);
-    if (names.empty() || names.size() != cells.size() || names.back().find("label") != std::string::npos) return;
+    if (names.empty() || names.size() != cells.size()) return;
+    constexpr std::array<std::string_view, 4> words{"label", "class", "target", "category"};
+    const auto ends_heading = [&](std::string_view word) { return names.back().find(word) != std::string::npos; };
+    if (std::ranges::any_of(words, ends_heading)) return;
     for (std::size_t column = 0; column + 1 < names.size(); ++column) {
-      if (names[column] != "label" || !parse_label(cells[column]) || cells.back().empty()) continue;
+      if (std::ranges::count(words, names[column]) == 0 || !parse_label(cells[column]) || cells.back().empty())
+        continue;
       lines_.refuse(concat("the label must be the last column, but the heading has ", cite(names.back()), " after it"));
     }
   }

@@ -91,6 +91,7 @@ TEST_F(Arrays, LabelsMustFitImagesAndClasses) {
     EXPECT_TRUE(refused(two_, "which number is the label", text)) << text;
   }
   EXPECT_TRUE(refused(two_, "labels:2: the label must be the last column", "id,Label,fold\n0,2,1\n1,0,1\n"));
+  EXPECT_TRUE(refused(two_, "labels:2: the label must be the last column", "id,class,fold\n0,2,1\n1,0,1\n"));
   EXPECT_EQ(last_image(two_, "file,label,index\na.png,cat,2\nb.png,dog,0\n"), "efgh");
   EXPECT_TRUE(refused(two_, "labels:2: \"dog\" does not end in a class number", "cat\ndog\n"));
   EXPECT_TRUE(refused(two_, "unpack it", "PK\3\4 arrays"));
