@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 import numpy as np
-from measure import SOURCE, BenchmarkError, run_app, table_head, table_row
+from measure import SHARED, SOURCE, BenchmarkError, run_app, table_head, table_row
 
 BOLTZMANN = 8.617333262e-5
 DIAMOND = SOURCE / "apps/nnp/cases/diamond.xyz"
@@ -128,7 +128,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=list(CHECKS))
     parser.add_argument("--bin", type=Path, default=SOURCE / "build/openmp/bin")
-    parser.add_argument("--data", type=Path, default=SOURCE.parent / "shared/data/potential", help="sets and models/")
+    parser.add_argument("--data", type=Path, default=SHARED / "data/potential", help="sets and models/")
     options = parser.parse_args()
     print(table_head("Check", "Measured", "Expected"))
     passed = True

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes every kind of the atmosphere's output, and runs cfchecker on it. Fails on any error or warning.
 
-The checker goes into a virtual environment under ~/.cache/millrace, and needs the library udunits2, which comes with
+The checker goes into a virtual environment in the cache, and needs the library udunits2, which comes with
 cdo. The table of standard names is the one that the package compliance-checker carries.
 """
 
@@ -13,8 +13,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
-ENVIRONMENT = Path.home() / ".cache/millrace/cfchecker"
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
+from measure import CACHE, SOURCE
+
+ENVIRONMENT = CACHE / "cfchecker"
 
 FILES = ["statistics.file={}_means.nc", "statistics.series={}_series.nc", "statistics.maps=u", "output.file={}.nc"]
 MORE = ["output.more.file={}_more.nc", "output.more.compression=1"]

@@ -6,7 +6,6 @@ which is installed into the cache on first use. Prints a Markdown table, and fai
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from measure import SOURCE, BenchmarkError, run_app, table_head, table_row
+from measure import CACHE, SOURCE, BenchmarkError, run_app, table_head, table_row
 
 TOLERANCE = 1e-10
 # eV; as large as those of an all-electron code.
@@ -24,8 +23,7 @@ OFFSETS = {"Cu": -3.5, "Ni": -2042.25, "Al": -626.0}
 
 def install_calorine(version: str) -> Path:
     """Returns the folder of an environment that has it."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("MILLRACE_CACHE") or home / "millrace").resolve() / f"calorine-{version}"
+    folder = CACHE / f"calorine-{version}"
     if not (folder / ".complete").exists():
         print(f"Installing calorine {version} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], stdout=sys.stderr, check=True)

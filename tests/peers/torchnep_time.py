@@ -17,7 +17,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-SOURCE = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
+from measure import CACHE, SHARED
+
 DECK = """type 1 Si
 cutoff 5 5
 n_max 6 6
@@ -36,8 +38,7 @@ EPOCH = re.compile(r"Epoch +(\d+) .*\| test E ([\d.]+) F ([\d.]+)")
 
 def install_torchnep() -> Path:
     """Returns a Python that has it."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("MILLRACE_CACHE") or home / "millrace").resolve() / "torch-peers"
+    folder = CACHE / "torch-peers"
     python = folder / "bin/python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], stdout=sys.stderr, check=True)
@@ -77,8 +78,7 @@ def time_torchnep(data: Path, target: float) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    shared = Path(os.environ.get("MILLRACE_SHARED") or SOURCE.parent / "shared")
-    parser.add_argument("--data", type=Path, default=shared / "data/potential", help="folder of mlearn_Si_*.xyz.xz")
+    parser.add_argument("--data", type=Path, default=SHARED / "data/potential", help="folder of mlearn_Si_*.xyz.xz")
     parser.add_argument("--target", type=float, default=0.128, help="eV/A (default: 0.128)")
     options = parser.parse_args()
     print(json.dumps(time_torchnep(options.data, options.target)))
