@@ -216,7 +216,9 @@ bool should_fuse(const MlpShape& shape, int bytes_of_real) {
 
 template <class Real>
 std::unique_ptr<MlpPasses<Real>> fused_passes(Stream& stream, const MlpShape& shape) {
-  return std::make_unique<FusedPasses<Real>>(stream, shape);
+  std::unique_ptr<MlpPasses<Real>> passes = std::make_unique<FusedPasses<Real>>(stream, shape);
+  if constexpr (on_gpu) passes = with_narrow_gradient<Real>(stream, shape, std::move(passes));
+  return passes;
 }
 
 template std::unique_ptr<MlpPasses<float>> fused_passes(Stream&, const MlpShape&);

@@ -11,25 +11,44 @@
 
 namespace millrace::potential::detail {
 
+using millrace::detail::load_pack;
+using millrace::detail::Pack;
 using millrace::detail::pack_width;
+using millrace::detail::store_pack;
 
-template <class Real>
-struct AddBiasAndActivate {
+/// Forward, sets `target` to the activation of a layer's sums. Backward, sets it to `factors` times the activation's
+/// slope, and may replace the sums. A thread takes a few rows, which a GPU needs to keep its memory busy.
+template <class Real, bool Backward>
+struct Activate {
+  static constexpr int rows_at_once = 4;
+
   Activation activation;
   const Real* biases;
-  Real* values;
-  Real* slopes;
+  const Real* sums;
+  const Real* factors;
+  Real* target;
+  int rows;
   int units;
 
-  KOKKOS_FUNCTION void operator()(int row, int pack) const {
-    using millrace::detail::load_pack;
-    using millrace::detail::store_pack;
-    const int first = pack * pack_width<Real>;
+  void launch(const char* label, Stream& stream) const {
+    parallel_for(label, stream, (rows - 1) / rows_at_once + 1, (units - 1) / pack_width<Real> + 1, *this);
+  }
+
+  KOKKOS_FUNCTION void operator()(int group, int pack) const {
+    const int first = pack * pack_width<Real>, count = rows - group * rows_at_once;
     const int lanes = units - first < pack_width<Real> ? units - first : pack_width<Real>;
-    const std::int64_t at = std::int64_t{row} * units + first;
-    const auto result = activate<Real>(activation, load_pack(values + at, lanes) + load_pack(biases + first, lanes));
-    store_pack(values + at, result.value, lanes);
-    store_pack(slopes + at, result.slope, lanes);
+    const std::int64_t at = std::int64_t{group} * rows_at_once * units + first;
+    const Pack<Real> bias = load_pack(biases + first, lanes);
+    Pack<Real> inputs[rows_at_once] = {}, weights[rows_at_once] = {};
+    for (int row = 0; row < rows_at_once; ++row) {
+      if (row < count) inputs[row] = load_pack(sums + at + row * units, lanes);
+      if (Backward && row < count) weights[row] = load_pack(factors + at + row * units, lanes);
+    }
+    for (int row = 0; row < rows_at_once; ++row) {
+      const auto result = activate<Real>(activation, inputs[row] + bias);
+      if (row < count)
+        store_pack(target + at + row * units, Backward ? weights[row] * result.slope : result.value, lanes);
+    }
   }
 };
 
@@ -41,14 +60,6 @@ struct SubtractTargets {
   Real* residuals;
 
   KOKKOS_FUNCTION void operator()(std::int64_t row) const { residuals[row] = sums[row] + *bias - targets[row]; }
-};
-
-template <class Real>
-struct MultiplyElements {
-  Real* target;
-  const Real* factors;
-
-  KOKKOS_FUNCTION void operator()(std::int64_t i) const { target[i] *= factors[i]; }
 };
 
 template <class Real>
@@ -152,10 +163,12 @@ class GemmPasses final : public MlpPasses<Real> {
       const Real* biases = weights + inputs * outputs;
       Real* values = values_[layer].data();
       const MatrixRef<const Real> input{input_of(part, layer), inputs};
-      gemm_(Product<Real>{part.rows, outputs, inputs, input, {weights, outputs}, {values, outputs}});
-      if (layer + 1 < shape_.layers()) {
-        parallel_for("millrace::potential::mlp_activate", stream_, part.rows, (outputs - 1) / pack_width<Real> + 1,
-                     AddBiasAndActivate<Real>{shape_.activation, biases, values, deltas_[layer].data(), outputs});
+      const bool hidden = layer + 1 < shape_.layers();
+      Real* sums = hidden ? deltas_[layer].data() : values;
+      gemm_(Product<Real>{part.rows, outputs, inputs, input, {weights, outputs}, {sums, outputs}});
+      if (hidden) {
+        Activate<Real, false>{shape_.activation, biases, sums, nullptr, values, part.rows, outputs}.launch(
+            "millrace::potential::mlp_activate", stream_);
       } else {
         parallel_for("millrace::potential::mlp_residuals", stream_, part.rows,
                      SubtractTargets<Real>{values, biases, part.targets, residuals});
@@ -172,9 +185,11 @@ class GemmPasses final : public MlpPasses<Real> {
       const int outputs = shape_.widths[layer + 1];
       const MatrixRef<const Real> weights{parameters + shape_.first_parameter(layer), outputs, 0, true};
       gemm_(Product<Real>{part.rows, inputs, outputs, {deltas, outputs}, weights, {spare_.data(), inputs}});
-      parallel_for("millrace::potential::mlp_deltas", stream_, std::int64_t{part.rows} * inputs,
-                   MultiplyElements<Real>{deltas_[layer - 1].data(), spare_.data()});
-      deltas = deltas_[layer - 1].data();
+      const Real* biases = parameters + shape_.first_parameter(layer) - inputs;
+      Real* sums = deltas_[layer - 1].data();
+      Activate<Real, true>{shape_.activation, biases, sums, spare_.data(), sums, part.rows, inputs}.launch(
+          "millrace::potential::mlp_deltas", stream_);
+      deltas = sums;
     }
     use(0, deltas);
   }
@@ -184,7 +199,7 @@ class GemmPasses final : public MlpPasses<Real> {
   MlpShape shape_;
   int chunk_ = 0;
   std::vector<DeviceView<Real**>> values_;
-  /// First the activation's slopes, then the derivatives by the layer's sums.
+  /// First a layer's sums without the biases, then the derivatives by them.
   std::vector<DeviceView<Real**>> deltas_;
   DeviceView<Real**> spare_;
   DeviceView<Real*> ones_;

@@ -37,6 +37,10 @@ class MlpPasses {
 /// A block of samples goes through all layers and back in one kernel, without leaving the cache or shared memory.
 template <class Real>
 std::unique_ptr<MlpPasses<Real>> fused_passes(Stream& stream, const MlpShape& shape);
+/// Defined in CUDA builds only. The same passes, with a kernel of its own for the gradient if the network is narrow.
+template <class Real>
+std::unique_ptr<MlpPasses<Real>> with_narrow_gradient(Stream& stream, const MlpShape& shape,
+                                                      std::unique_ptr<MlpPasses<Real>> passes);
 /// False where a GPU's shared memory is too small.
 bool can_fuse(const MlpShape& shape, int bytes_of_real);
 bool should_fuse(const MlpShape& shape, int bytes_of_real);

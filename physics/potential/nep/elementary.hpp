@@ -36,6 +36,9 @@ KOKKOS_FORCEINLINE_FUNCTION T small_cos(T x) {
 
 template <class Real, class T>
 KOKKOS_FORCEINLINE_FUNCTION T tanh_of(T x) {
+#ifdef __CUDA_ARCH__
+  return tanh(x);  // A GPU has an instruction for the exponential in it.
+#else
   const T saturated = T{} + Real(20);
   const T magnitude = x < Real(0) ? -x : x;
   // m = expm1(-2|x|), from that of a 64th of the argument; for negative arguments doubling does not amplify errors.
@@ -44,6 +47,7 @@ KOKKOS_FORCEINLINE_FUNCTION T tanh_of(T x) {
   for (int doubling = 0; doubling < 6; ++doubling) m *= m + Real(2);
   const T negative = m / (m + Real(2));
   return x < Real(0) ? negative : -negative;
+#endif
 }
 
 }  // namespace millrace::potential::detail

@@ -131,11 +131,10 @@ TEST(MlpPasses, MatchFiniteDifferencesOfPlainLoops) {
 }
 
 TEST(MlpPasses, FusedMatchesGemmInBothPrecisions) {
-  const std::vector<std::pair<MlpShape, int>> cases = {{{{1, 64, 64, 1}, Activation::tanh}, 219},
-                                                       {{{37, 50, 33, 1}, Activation::silu}, 1},
-                                                       {{{2, 131, 7, 1}, Activation::tanh}, 450},
-                                                       {{{2, 5, 1}, Activation::silu}, 20011},
-                                                       {{{2, 5, 1}, Activation::tanh}, 0}};
+  const std::vector<std::pair<MlpShape, int>> cases = {
+      {{{1, 64, 64, 1}, Activation::tanh}, 219}, {{{37, 50, 33, 1}, Activation::silu}, 1},
+      {{{2, 131, 7, 1}, Activation::tanh}, 450}, {{{2, 5, 1}, Activation::silu}, 20011},
+      {{{5, 6, 7, 1}, Activation::tanh}, 20011}, {{{2, 5, 1}, Activation::tanh}, 0}};
   for (const auto& [shape, rows] : cases) {
     SCOPED_TRACE(testing::Message() << shape.text() << ", " << rows << " rows");
     ASSERT_TRUE(can_fuse(shape, sizeof(double)));
