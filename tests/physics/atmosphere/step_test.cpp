@@ -12,7 +12,7 @@
 #include "core/exec/stream.hpp"
 #include "core/state/state.hpp"
 #include "physics/atmosphere/atmosphere.hpp"
-#include "tests/physics/atmosphere/heap_count.hpp"
+#include "tests/support/heap_count.hpp"
 
 namespace millrace::atmosphere {
 namespace {

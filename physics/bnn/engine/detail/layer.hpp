@@ -99,7 +99,7 @@ struct alignas(16) Tap {
 };
 
 /// Taps that lie outside every image follow the last one, so that kernels may read ahead.
-inline constexpr int spare_taps = 8;
+inline constexpr int spare_taps = 12;
 
 struct Layer {
   Operand input;

@@ -1,8 +1,6 @@
 #include <Kokkos_Core.hpp>  // Sends this file to nvcc.
 
-#include <limits>
-
-#include "core/exec/cuda/check.hpp"
+#include "core/exec/cuda/attributes.hpp"
 #include "physics/bnn/engine/detail/kernels.hpp"
 #include "physics/bnn/engine/tensor_cores/block.hpp"
 
@@ -20,8 +18,10 @@ using millrace::detail::check_cuda;
 
 template <bool Bits>
 struct CudaBlock {
-  const WeightPair* shared;
-  Registers<Bits> mine;
+  MILLRACE_BNN_INLINE explicit CudaBlock(SharedMemory& memory) : shared(memory) {}
+
+  SharedMemory& shared;
+  Registers mine;
 
   template <class Body>
   MILLRACE_BNN_INLINE void each(const Body& body) {
@@ -29,7 +29,7 @@ struct CudaBlock {
     body(static_cast<int>(threadIdx.x), mine);
   }
   MILLRACE_BNN_INLINE void stage(int index, const WeightPair* source) const {
-    const auto target = static_cast<unsigned>(__cvta_generic_to_shared(shared + index));
+    const auto target = static_cast<unsigned>(__cvta_generic_to_shared(shared.weights + index));
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(target), "l"(__cvta_generic_to_global(source))
                  : "memory");
   }
@@ -37,9 +37,9 @@ struct CudaBlock {
     asm volatile("cp.async.wait_all;" ::: "memory");
     __syncthreads();
   }
-  MILLRACE_BNN_INLINE void multiply(int tile, int product, int which) {
-    int(&sums)[4] = mine.sums[tile][product];
-    const MmaOperands in = mine.operands(tile, which);
+  MILLRACE_BNN_INLINE void multiply(int step, int product, int which) {
+    int(&sums)[4] = mine.sums[product];
+    const MmaOperands in = mine.operands(step, which);
     if constexpr (Bits) {
       // Hopper has AND in hardware, and builds XOR from two of them.
       MILLRACE_BNN_MMA("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc");
@@ -51,23 +51,32 @@ struct CudaBlock {
 
 #endif
 
-template <bool Bits>
-__global__ __launch_bounds__(block_threads, 4) void convolve_on_tensor_cores([[maybe_unused]] const Layer layer) {
+constexpr int blocks_on_multiprocessor = 2;
+
+template <Product Kind>
+__global__ __launch_bounds__(block_threads,
+                             blocks_on_multiprocessor) void convolve_on_tensor_cores([[maybe_unused]] const Layer layer,
+                                                                                     [[maybe_unused]] int block_rows) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  __shared__ WeightPair shared[staged_steps * step_pairs];
-  CudaBlock<Bits> block;
-  block.shared = shared;
-  convolve_block<Bits>(block, layer, static_cast<int>(blockIdx.x));
+  __shared__ SharedMemory shared;
+  CudaBlock<Kind != Product::bytes> block(shared);
+  BlockConvolution<Kind, decltype(block)>(block, layer, static_cast<int>(blockIdx.x)).run(block_rows);
 #endif
 }
 
-template <bool Bits>
+template <Product Kind>
 void launch(const char*, Stream& stream, const Layer& layer) {
-  const std::int64_t blocks = count_blocks<Bits>(layer);
-  if (blocks > std::numeric_limits<int>::max()) throw RunError("a convolution is too large; make the batch smaller");
   cudaStream_t handle = millrace::detail::cuda_stream(stream);
-  convolve_on_tensor_cores<Bits><<<static_cast<unsigned>(blocks), block_threads, 0, handle>>>(layer);
+  const int multiprocessors = millrace::detail::device_attribute(cudaDevAttrMultiProcessorCount);
+  const int rows = count_block_rows(layer, blocks_on_multiprocessor * multiprocessors);
+  if (rows == 0) return;
+  convolve_on_tensor_cores<Kind>
+      <<<rows*(layer.padded_channels / group_channels), block_threads, 0, handle>>>(layer, rows);
   check_cuda(cudaGetLastError(), "launching a convolution");
+}
+
+void launch_bits(const char* label, Stream& stream, const Layer& layer) {
+  (stays_whole(layer.epilogue) ? launch<Product::bits_to_whole_numbers> : launch<Product::bits>)(label, stream, layer);
 }
 
 }  // namespace
@@ -75,13 +84,13 @@ void launch(const char*, Stream& stream, const Layer& layer) {
 bool tensor_cores_available() {
   millrace::detail::use_runtime_device();
   cudaFuncAttributes attributes{};
-  check_cuda(cudaFuncGetAttributes(&attributes, convolve_on_tensor_cores<true>), "asking for tensor cores");
+  check_cuda(cudaFuncGetAttributes(&attributes, convolve_on_tensor_cores<Product::bits>), "asking for tensor cores");
   // Code that was compiled for an older GPU has an empty kernel, also when a newer GPU runs it.
   return attributes.ptxVersion >= 80;
 }
 
 Kernels tensor_core_kernels() {
-  return {arrange_for_tensor_cores, launch<true>, launch<false>, portable_kernels().reals};
+  return {arrange_for_tensor_cores, launch_bits, launch<Product::bytes>, portable_kernels().reals};
 }
 
 }  // namespace millrace::bnn::detail

@@ -1,5 +1,5 @@
 millrace_add_test(NAME bnn_engine_test KOKKOS LIBRARIES millrace::bnn
-  SOURCES executor_test.cpp kernels_test.cpp paths.cpp planner_test.cpp reference.cpp ../../atmosphere/heap_count.cpp)
+  SOURCES executor_test.cpp kernels_test.cpp paths.cpp planner_test.cpp reference.cpp ../../../support/heap_count.cpp)
 if(NOT MILLRACE_BACKEND_CUDA)
   target_sources(bnn_engine_test PRIVATE emulated_tensor_cores.cpp)
 endif()

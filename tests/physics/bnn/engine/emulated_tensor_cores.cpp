@@ -17,7 +17,7 @@ using namespace detail;
 template <bool Bits>
 class EmulatedBlock {
  public:
-  WeightPair shared[staged_steps * step_pairs] = {};
+  SharedMemory shared = {};
 
   template <class Body>
   void each(const Body& body) {
@@ -27,26 +27,26 @@ class EmulatedBlock {
     copies_.emplace_back(index, read_since_sync_ ? WeightPair{} : *source);
   }
   void sync() {
-    for (const auto& [index, pair] : copies_) shared[index] = pair;
+    for (const auto& [index, pair] : copies_) shared.weights[index] = pair;
     copies_.clear();
     read_since_sync_ = false;
   }
 
   /// Builds the matrices from the lanes' registers as the PTX manual lays them out, in rows of 32-bit words.
-  void multiply(int tile, int product, int which) {
+  void multiply(int step, int product, int which) {
     read_since_sync_ = true;
     for (int warp = 0; warp < block_threads; warp += 32) {
       std::uint32_t a[16][8];
       std::uint32_t b[8][8];
       for (int lane = 0; lane < 32; ++lane) {
-        const Registers<Bits>& mine = threads_[warp + lane];
-        const MmaOperands operands = mine.operands(tile, which);
+        const Registers& mine = threads_[warp + lane];
+        const MmaOperands operands = mine.operands(step, which);
         for (int i = 0; i < 4; ++i) a[lane / 4 + 8 * (i % 2)][lane % 4 + 4 * (i / 2)] = operands.a[i];
         for (int i = 0; i < 2; ++i) b[lane / 4][lane % 4 + 4 * i] = operands.b[i];
       }
       for (int lane = 0; lane < 32; ++lane) {
         for (int i = 0; i < 4; ++i) {
-          threads_[warp + lane].sums[tile][product][i] += dot(a[lane / 4 + 8 * (i / 2)], b[2 * (lane % 4) + i % 2]);
+          threads_[warp + lane].sums[product][i] += dot(a[lane / 4 + 8 * (i / 2)], b[2 * (lane % 4) + i % 2]);
         }
       }
     }
@@ -65,23 +65,29 @@ class EmulatedBlock {
     return sum;
   }
 
-  Registers<Bits> threads_[block_threads] = {};
+  Registers threads_[block_threads] = {};
   std::vector<std::pair<int, WeightPair>> copies_;
   bool read_since_sync_ = false;
 };
 
-template <bool Bits>
+template <Product Kind>
 void launch(const char*, Stream& stream, const Layer& layer) {
+  using Block = EmulatedBlock<Kind != Product::bytes>;
   stream.fence();
-  for (int index = 0; index < count_blocks<Bits>(layer); ++index) {
-    convolve_block<Bits>(*std::make_unique<EmulatedBlock<Bits>>(), layer, index);
+  const int rows = count_block_rows(layer, 2);  // So few that a block takes several tiles.
+  for (int index = 0; index < rows * layer.padded_channels / group_channels; ++index) {
+    BlockConvolution<Kind, Block>(*std::make_unique<Block>(), layer, index).run(rows);
   }
+}
+
+void launch_bits(const char* label, Stream& stream, const Layer& layer) {
+  (stays_whole(layer.epilogue) ? launch<Product::bits_to_whole_numbers> : launch<Product::bits>)(label, stream, layer);
 }
 
 }  // namespace
 
 Kernels emulated_tensor_cores() {
-  return {arrange_for_tensor_cores, launch<true>, launch<false>, portable_kernels().reals};
+  return {arrange_for_tensor_cores, launch_bits, launch<Product::bytes>, portable_kernels().reals};
 }
 
 }  // namespace millrace::bnn::test

@@ -1,6 +1,6 @@
 // Apart from the tests, because nvcc would compile a replaced operator new for the device too.
 
-#include "tests/physics/atmosphere/heap_count.hpp"
+#include "tests/support/heap_count.hpp"
 
 #include <cstdlib>
 #include <new>
