@@ -99,6 +99,7 @@ template <class Real>
 std::unique_ptr<TransformEngine<Real>> make_engine(Stream& stream, const EngineSetup<Real>& setup,
                                                    TransformMethod method) {
   if (method == TransformMethod::staged) return make_staged_engine(stream, setup);
+  if (method == TransformMethod::tiled) return make_tiled_engine(stream, setup);
   if constexpr (on_gpu) {
     throw std::invalid_argument("the packed transform runs on the host back end only");
   } else {
@@ -114,7 +115,7 @@ std::unique_ptr<FourierStore<Real>> make_store(Stream& stream, const SphereLayou
 }
 
 bool stores_grid(TransformMethod method, int vertical_ranks) {
-  return method == TransformMethod::staged || vertical_ranks > 1;
+  return method != TransformMethod::packed || vertical_ranks > 1;
 }
 
 }  // namespace

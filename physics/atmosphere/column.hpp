@@ -160,7 +160,7 @@ class BasicColumn {
     }
   }
   KOKKOS_FORCEINLINE_FUNCTION void accumulate(int field, Number value) const {
-    if constexpr (Packed) {
+    if constexpr (Packed || on_gpu) {
       at_.add(field, value);
     } else {
       at_.outputs[field * at_.field_stride + first_lane_] += value;

@@ -4,6 +4,7 @@
 
 #include "physics/atmosphere/detail/forced_columns.hpp"
 #include "physics/atmosphere/detail/held_suarez.hpp"
+#include "physics/atmosphere/detail/layered_part.hpp"
 #include "physics/atmosphere/detail/primitive_columns.hpp"
 
 namespace millrace::atmosphere::detail {
@@ -30,15 +31,24 @@ struct ShallowWaterColumns {
   }
 };
 
+template <class Real>
+struct HeldSuarezInRange {
+  HeldSuarez<Real> forcing;
+  LayerRange range;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(ColumnPack<Real>& column) const { forcing(column, range); }
+};
+
 /// Two parts in one kernel, which saves a GPU a launch and a pass through memory.
 template <class Real>
 struct HeldSuarezColumns {
   PrimitiveColumns<Real> dynamics;
-  ForcedColumns<Real, HeldSuarez<Real>> forcing;
+  HeldSuarez<Real> forcing;
 
-  KOKKOS_FUNCTION void operator()(const Columns<Real>& at, const ColumnContext<Real>& context) const {
-    dynamics(at, context);
-    forcing(at, context);
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Columns<Real>& at, const ColumnContext<Real>& context,
+                                              LayerRange range) const {
+    dynamics(at, context, range);
+    ForcedColumns<Real, HeldSuarezInRange<Real>>{{forcing, range}}(at, context);
   }
 };
 
@@ -70,9 +80,9 @@ std::unique_ptr<ColumnPart<Real>> dynamics(const Settings& settings, ForcingSetu
       setup.table(Unforced::layer_table(SigmaLayers(settings.sigma_interfaces), settings.reference)),
       twice_rotation_rate, static_cast<Real>(planet.gas_constant), static_cast<Real>(planet.kappa)};
   const double operations = Unforced::operations_in_a_layer * settings.layers();
-  if (!settings.held_suarez) return std::make_unique<ColumnPartOf<Real, Unforced>>(label, unforced, operations);
-  return std::make_unique<ColumnPartOf<Real, HeldSuarezColumns<Real>>>(
-      label, HeldSuarezColumns<Real>{unforced, {HeldSuarez<Real>(setup)}},
+  if (!settings.held_suarez) return std::make_unique<LayeredPart<Real, Unforced>>(label, unforced, operations);
+  return std::make_unique<LayeredPart<Real, HeldSuarezColumns<Real>>>(
+      label, HeldSuarezColumns<Real>{unforced, HeldSuarez<Real>(setup)},
       operations + HeldSuarez<Real>::operations_in_a_layer * settings.layers());
 }
 

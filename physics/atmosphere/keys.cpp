@@ -22,7 +22,8 @@ void describe_grid(Schema& s) {
       .at_least(1)
       .per_job()
       .default_note("automatic");
-  s.choice("transform.method", "auto", {"auto", "staged"}, "staged runs the GPU's algorithm on a processor too")
+  s.choice("transform.method", "auto", {"auto", "staged", "tiled"},
+           "staged uses library products and FFTs; tiled runs a GPU's kernels on a processor too")
       .per_job();
 }
 

@@ -19,13 +19,31 @@ struct Columns {
   Real northern_sin_latitude;
   Real cos_squared;  ///< from double precision, since 1 - sin^2 cancels near the poles
 
-  KOKKOS_FORCEINLINE_FUNCTION Pack<Real> input(int field) const { return load_pack(inputs + field * field_stride); }
+  KOKKOS_FORCEINLINE_FUNCTION Pack<Real> input(int field) const {
+#ifdef __CUDA_ARCH__
+    return __ldg(inputs + field * field_stride);  // Or no load may pass an earlier store of an output.
+#else
+    return load_pack(inputs + field * field_stride);
+#endif
+  }
   KOKKOS_FORCEINLINE_FUNCTION void output(int field, Pack<Real> value) const {
     store_pack(outputs + field * field_stride, value);
   }
   /// An output that has been set.
   KOKKOS_FORCEINLINE_FUNCTION Pack<Real> so_far(int field) const { return load_pack(outputs + field * field_stride); }
-  KOKKOS_FORCEINLINE_FUNCTION void add(int field, Pack<Real> value) const { output(field, so_far(field) + value); }
+  KOKKOS_FORCEINLINE_FUNCTION void add(int field, Pack<Real> value) const {
+#ifdef __CUDA_ARCH__
+    atomicAdd(outputs + field * field_stride, value);  // No other thread adds here, but this one need not wait.
+#else
+    output(field, so_far(field) + value);
+#endif
+  }
+  /// Starts an input on its way to a GPU's cache.
+  KOKKOS_FORCEINLINE_FUNCTION void prefetch([[maybe_unused]] int field) const {
+#ifdef __CUDA_ARCH__
+    asm("prefetch.L2 [%0];" ::"l"(inputs + field * field_stride));
+#endif
+  }
   KOKKOS_FORCEINLINE_FUNCTION Pack<Real> sin_latitude() const {
     const int first = pack_width<Real> > 1 ? 0 : point;  // Wider packs start in the south.
     return northern_sin_latitude * make_pack<Real>([first](int lane) { return Real((first + lane) % 2 * 2 - 1); });
@@ -85,6 +103,15 @@ struct ColumnBlock {
   PairedGrid<Real> outputs;
   const LatitudePair<Real>* latitudes;
   PairRange pairs;
+
+  KOKKOS_FORCEINLINE_FUNCTION int packs() const { return inputs.points / pack_width<Real>; }
+  KOKKOS_FORCEINLINE_FUNCTION Columns<Real> at(int pair_in_block, int pack) const {
+    const int pair = pairs.first + pair_in_block;
+    const int point = pack * pack_width<Real>;
+    const LatitudePair<Real> latitude = latitudes[pair];
+    return {inputs.at(pair, 0) + point,     outputs.at(pair, 0) + point, inputs.points, pair, point,
+            latitude.northern_sin_latitude, latitude.cos_squared};
+  }
 };
 
 /// Work at grid points, which a transform calls in whichever way suits it.
@@ -102,13 +129,7 @@ struct ColumnsOfBlock {
   Body body;
   ColumnBlock<Real> block;
 
-  KOKKOS_FUNCTION void operator()(int pair_in_block, int pack) const {
-    const int pair = block.pairs.first + pair_in_block;
-    const int point = pack * pack_width<Real>;
-    const LatitudePair<Real> latitude = block.latitudes[pair];
-    body(Columns<Real>{block.inputs.at(pair, 0) + point, block.outputs.at(pair, 0) + point, block.inputs.points, pair,
-                       point, latitude.northern_sin_latitude, latitude.cos_squared});
-  }
+  KOKKOS_FUNCTION void operator()(int pair_in_block, int pack) const { body(block.at(pair_in_block, pack)); }
 };
 
 /// The ColumnKernel of a functor with `operator()(const Columns<Real>&)`.
@@ -119,8 +140,7 @@ class ColumnKernelOf final : public ColumnKernel<Real> {
 
   void compute(const Columns<Real>& columns) const override { body_(columns); }
   void launch(Stream& stream, const ColumnBlock<Real>& block) const override {
-    parallel_for(label_, stream, block.pairs.count, block.inputs.points / pack_width<Real>,
-                 ColumnsOfBlock<Real, Body>{body_, block});
+    parallel_for(label_, stream, block.pairs.count, block.packs(), ColumnsOfBlock<Real, Body>{body_, block});
   }
 
  private:

@@ -11,10 +11,11 @@ namespace millrace::detail {
 
 enum class TransformMethod {
   staged,  ///< batched GEMM, library FFTs and a column kernel, one after another; on any back end
+  tiled,   ///< the same with kernels of our own, which need fewer launches and passes through a GPU's memory
   packed,  ///< vector kernels that take a pair of latitudes through FFT, columns and FFT in cache; on the host
 };
 
-inline constexpr TransformMethod fastest_transform = on_gpu ? TransformMethod::staged : TransformMethod::packed;
+inline constexpr TransformMethod fastest_transform = on_gpu ? TransformMethod::tiled : TransformMethod::packed;
 
 /// This rank's part of the fields that go one way.
 template <class Real>
@@ -51,6 +52,9 @@ class TransformEngine {
 
 template <class Real>
 std::unique_ptr<TransformEngine<Real>> make_staged_engine(Stream& stream, const EngineSetup<Real>& setup);
+
+template <class Real>
+std::unique_ptr<TransformEngine<Real>> make_tiled_engine(Stream& stream, const EngineSetup<Real>& setup);
 
 /// Defined in host builds only.
 template <class Real>

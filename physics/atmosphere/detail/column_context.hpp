@@ -21,6 +21,11 @@ struct ColumnLayer {
   Real reference;
 };
 
+struct LayerRange {
+  int first;
+  int end;
+};
+
 /// What differs between two evaluations of the columns. Grid fields are [field][row][longitude].
 template <class Real>
 struct Evaluation {
@@ -99,7 +104,7 @@ class ColumnPartOf final : public ColumnPart<Real> {
     body_(columns, context);
   }
   void launch(Stream& stream, const ColumnBlock<Real>& block, const ColumnContext<Real>& context) const override {
-    parallel_for(label_, stream, block.pairs.count, block.inputs.points / millrace::detail::pack_width<Real>,
+    parallel_for(label_, stream, block.pairs.count, block.packs(),
                  millrace::detail::ColumnsOfBlock<Real, InContext<Real, Body>>{{body_, context}, block});
   }
 

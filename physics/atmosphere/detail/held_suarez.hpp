@@ -23,7 +23,7 @@ class HeldSuarez {
         delta_t_y_(static_cast<Real>(setup.config().real("forcing.delta_t_y"))),
         delta_theta_z_(static_cast<Real>(setup.config().real("forcing.delta_theta_z"))) {}
 
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(ColumnPack<Real>& column) const {
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(ColumnPack<Real>& column, LayerRange range) const {
     using Number = typename ColumnPack<Real>::Number;
     const Real cos_squared = column.cos_latitude() * column.cos_latitude();
     const Number mu = column.sin_latitude();
@@ -33,7 +33,7 @@ class HeldSuarez {
     const Number log_pressure = column.log_surface_pressure();
     const Number exner = column.map(kappa_ * log_pressure, [](Real x) { return millrace::detail::exp_of(x); });
 
-    for (int k = 0; k < column.layers(); ++k) {
+    for (int k = range.first; k < range.end; ++k) {
       const Layer layer = layers_[k];
       const Number radiative =
           layer.exner * exner * (surface_temperature - stability * (layer.log_pressure + log_pressure));

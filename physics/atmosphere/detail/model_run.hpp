@@ -61,7 +61,9 @@ class ModelRun {
 inline constexpr const char* fixer_targets_name = "fixer_targets";
 
 inline TransformMethod transform_method(const Config& config) {
-  return config.text("transform.method") == "staged" ? TransformMethod::staged : millrace::detail::fastest_transform;
+  const std::string method = config.text("transform.method");
+  if (method == "auto") return millrace::detail::fastest_transform;
+  return method == "staged" ? TransformMethod::staged : TransformMethod::tiled;
 }
 
 }  // namespace millrace::atmosphere::detail

@@ -2,12 +2,13 @@
 
 #include <vector>
 
+#include "core/exec/detail/unroll.hpp"
 #include "physics/atmosphere/detail/column_context.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
 
 namespace millrace::atmosphere::detail {
 
-/// The explicit terms of the primitive equations in a column, in one sweep from the top down.
+/// The explicit terms of the primitive equations in a column, in one sweep from the top of a range of layers down.
 template <class Real>
 struct PrimitiveColumns {
   static constexpr double operations_in_a_layer = 74;
@@ -52,35 +53,66 @@ struct PrimitiveColumns {
     return {at.input(in.u + k), at.input(in.v + k), at.input(in.scalar + k)};
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION Outflow column_outflow(const Columns<Real>& at, const GridInputs& in, P east,
-                                                     P north) const {
+  KOKKOS_FORCEINLINE_FUNCTION Outflow outflow_of(const Columns<Real>& at, const GridInputs& in, LayerRange range,
+                                                 P east, P north) const {
     P u{};
     P v{};
     P divergence{};
-    for (int k = 0; k < in.layers; ++k) {
-      u += layers[k].thickness * at.input(in.u + k);
-      v += layers[k].thickness * at.input(in.v + k);
-      divergence += layers[k].thickness * at.input(in.divergence + k);
+    // A GPU asks for several layers before it waits.
+    constexpr int at_once = on_gpu ? 4 : 1;
+    MILLRACE_UNROLL_ON_GPU(1)
+    for (int first = range.first; first < range.end; first += at_once) {
+      for (int i = 0; i < at_once; ++i) {
+        const bool within = first + i < range.end;
+        const int k = within ? first + i : first;
+        const Real thickness = within ? layers[k].thickness : 0;
+        u += thickness * at.input(in.u + k);
+        v += thickness * at.input(in.v + k);
+        divergence += thickness * at.input(in.divergence + k);
+      }
     }
     const P advective = u * east + v * north;
     return {advective, advective + divergence};
   }
 
+  /// The vertical advection at a layer's lower edge. The reference profile feels only the advective part here; the part
+  /// from divergence is implicit.
+  KOKKOS_FORCEINLINE_FUNCTION static Advected across_lower_edge(const Layer& layer, const Outflow& whole,
+                                                                const Outflow& through, const Advected& here,
+                                                                const Advected& next) {
+    const P sinking = layer.advection_factor * (layer.lower_edge * whole.total - through.total);
+    const P reference_sinking = layer.advection_factor * (layer.lower_edge * whole.advective - through.advective);
+    return {sinking * (next.u - here.u), sinking * (next.v - here.v),
+            sinking * (next.t - here.t) + reference_sinking * layer.reference_jump};
+  }
+
   // By value, since the compiler cannot tell that the stores leave a reference's target alone.
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Columns<Real> at, const ColumnContext<Real>& context) const {
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Columns<Real> at, const ColumnContext<Real>& context,
+                                              LayerRange range) const {
     const GridInputs& in = context.in;
     const GridTerms& out = context.out;
     const Real secant_squared = 1 / at.cos_squared;
     const P coriolis = twice_rotation_rate * at.sin_latitude();
     const P east = at.input(in.pressure_gradient) * secant_squared;
     const P north = at.input(in.pressure_gradient + 1) * secant_squared;
-    const Outflow whole = column_outflow(at, in, east, north);
-    at.output(out.pressure_tendency, -whole.advective);
+    for (int k = range.first; k < range.end; ++k) {
+      at.prefetch(in.scalar + k);
+      at.prefetch(in.vorticity + k);
+    }
+    // Each range begins with its own layers, and so finds the others in the cache.
+    const Outflow below = outflow_of(at, in, {range.first, in.layers}, east, north);
+    Outflow above = outflow_of(at, in, {0, range.first}, east, north);
+    const Outflow whole{above.advective + below.advective, above.total + below.total};
 
-    Outflow above{};
     Advected upper_edge{};
-    Advected here = advected(at, in, 0);
-    for (int k = 0; k < in.layers; ++k) {
+    Advected here = advected(at, in, range.first);
+    if (range.first == 0) {
+      at.output(out.pressure_tendency, -whole.advective);
+    } else {
+      upper_edge = across_lower_edge(layers[range.first - 1], whole, above, advected(at, in, range.first - 1), here);
+    }
+    MILLRACE_UNROLL_ON_GPU(2)
+    for (int k = range.first; k < range.end; ++k) {
       const Layer layer = layers[k];
       const Advected next = advected(at, in, k + 1 < in.layers ? k + 1 : k);
       const P divergence = at.input(in.divergence + k);
@@ -88,11 +120,7 @@ struct PrimitiveColumns {
       const Outflow through{above.advective + layer.thickness * pressure_advection,
                             above.total + layer.thickness * (pressure_advection + divergence)};
 
-      // The reference profile feels only the advective part here; the part from divergence is implicit.
-      const P sinking = layer.advection_factor * (layer.lower_edge * whole.total - through.total);
-      const P reference_sinking = layer.advection_factor * (layer.lower_edge * whole.advective - through.advective);
-      const Advected lower_edge{sinking * (next.u - here.u), sinking * (next.v - here.v),
-                                sinking * (next.t - here.t) + reference_sinking * layer.reference_jump};
+      const Advected lower_edge = across_lower_edge(layer, whole, through, here, next);
       const P omega = pressure_advection - layer.alpha_lower * through.total - layer.alpha_upper * above.total;
       const P reference_omega =
           pressure_advection - layer.alpha_lower * through.advective - layer.alpha_upper * above.advective;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/exec/detail/unroll.hpp"
 #include "physics/atmosphere/detail/spectral_space.hpp"
 #include "physics/atmosphere/detail/time_levels.hpp"
 
@@ -105,21 +106,30 @@ struct StageKernel {
     Value offset;
   };
 
+  /// What earlier stages left of a field. All is loaded before anything is stored, or a GPU would wait for each in
+  /// turn.
+  template <class Value>
+  struct Earlier {
+    Value base;
+    Value previous;
+    Value memory;
+  };
+
   /// `k` is a Lanes for a layered field, and nothing for a surface field.
   template <class Value, class... Some>
-  KOKKOS_FORCEINLINE_FUNCTION Advanced<Value> advance(int harmonic, int field, const Value& tendency, Some... k) const {
-    const Value start = load(base, harmonic, field, k...);
-    Advanced<Value> result{start + tendency * weights.new_weight, start};
-    if (weights.adds_previous) result.offset = start + load(previous, harmonic, field, k...);
-    result.offset = result.offset * weights.beta;
-    if (weights.memory == Memory::start) {
-      store(memory, harmonic, field, k..., tendency);
-    } else if (weights.memory != Memory::none) {
-      const Value earlier = load(memory, harmonic, field, k...);
-      result.value = result.value + earlier * weights.memory_weight;
-      if (weights.memory == Memory::subtract) store(memory, harmonic, field, k..., earlier - tendency);
-    }
-    return result;
+  KOKKOS_FORCEINLINE_FUNCTION Earlier<Value> recall(int harmonic, int field, Some... k) const {
+    const bool remembers = weights.memory != Memory::none && weights.memory != Memory::start;
+    return {load(base, harmonic, field, k...), weights.adds_previous ? load(previous, harmonic, field, k...) : Value{},
+            remembers ? load(memory, harmonic, field, k...) : Value{}};
+  }
+
+  template <class Value, class... Some>
+  KOKKOS_FORCEINLINE_FUNCTION Advanced<Value> advance(int harmonic, int field, const Earlier<Value>& earlier,
+                                                      const Value& tendency, Some... k) const {
+    if (weights.memory == Memory::start) store(memory, harmonic, field, k..., tendency);
+    if (weights.memory == Memory::subtract) store(memory, harmonic, field, k..., earlier.memory - tendency);
+    return {earlier.base + tendency * weights.new_weight + earlier.memory * weights.memory_weight,
+            (earlier.base + earlier.previous) * weights.beta};
   }
 
   /// The scratch is padded, so it takes whole Packs, which a processor can forward to later loads.
@@ -129,6 +139,9 @@ struct StageKernel {
 
   KOKKOS_FORCEINLINE_FUNCTION void explicit_part(int harmonic, const Factors& f, Lanes<Real> k,
                                                  SpectralStack<Real> sides, Real filter) const {
+    const auto old_vorticity = recall<Layers>(harmonic, order.vorticity, k);
+    const auto old_divergence = recall<Layers>(harmonic, order.divergence, k);
+    const auto old_scalar = recall<Layers>(harmonic, order.scalar, k);
     Layers vorticity{};
     Layers divergence{};
     Layers scalar{};
@@ -144,16 +157,17 @@ struct StageKernel {
     if (terms.heating != absent) scalar = scalar + load(spectra, f.row, terms.heating, k);
 
     // The target keeps the explicit scalar and pressure, so that they never have beta w added and taken off.
-    store(target, harmonic, order.vorticity, k, advance(harmonic, order.vorticity, vorticity, k).value * filter);
-    const auto flow = advance(harmonic, order.divergence, divergence, k);
+    store(target, harmonic, order.vorticity, k,
+          advance(harmonic, order.vorticity, old_vorticity, vorticity, k).value * filter);
+    const auto flow = advance(harmonic, order.divergence, old_divergence, divergence, k);
     store(sides, divergence_side, 0, whole(k), flow.value + flow.offset);
     store(target, harmonic, order.divergence, k, flow.offset);
-    const auto mass = advance(harmonic, order.scalar, scalar, k);
+    const auto mass = advance(harmonic, order.scalar, old_scalar, scalar, k);
     store(sides, scalar_side, 0, whole(k), mass.value + mass.offset);
     store(target, harmonic, order.scalar, k, mass.value);
     if (k.first != 0) return;
     const bool has_tendency = terms.pressure_tendency != absent && !f.beyond_truncation;
-    const auto pressure = advance(harmonic, order.log_pressure,
+    const auto pressure = advance(harmonic, order.log_pressure, recall<Complex<Real>>(harmonic, order.log_pressure),
                                   has_tendency ? load(spectra, f.row, terms.pressure_tendency) : Complex<Real>{});
     store(sides, pressure_side, 0, pressure.value + pressure.offset);
     store(target, harmonic, order.log_pressure, pressure.value);
@@ -169,6 +183,7 @@ struct StageKernel {
     // Four sums, since one would wait for each addition in turn.
     Layers sums[4] = {};
     int j = first;
+    MILLRACE_UNROLL_ON_GPU(4)
     for (; j + 3 < order.layers; j += 4, column += 4 * stride) {
       for (int i = 0; i < 4; ++i) sums[i] = sums[i] + times(column + i * stride, re[j + i], im[j + i]);
     }
@@ -184,7 +199,8 @@ struct StageKernel {
   KOKKOS_FORCEINLINE_FUNCTION void add_pressure_forces(const Factors& f, Lanes<Real> k,
                                                        SpectralStack<Real> sides) const {
     const Complex<Real> pressure = load(sides, pressure_side, 0);
-    const Layers potential = product(tables.geopotential, k.first, sides, scalar_side, k) +
+    // The matrix is triangular, but a warp's threads must stay on the same column.
+    const Layers potential = product(tables.geopotential, on_gpu ? 0 : k.first, sides, scalar_side, k) +
                              times(tables.pressure_force + k.first, pressure.re, pressure.im);
     store(sides, divergence_side, 0, whole(k),
           load(sides, divergence_side, 0, whole(k)) + potential * (weights.eta * f.laplacian));
@@ -193,25 +209,27 @@ struct StageKernel {
   KOKKOS_FORCEINLINE_FUNCTION void solve_divergence(int harmonic, const Factors& f, Lanes<Real> k,
                                                     SpectralStack<Real> sides, Real filter) const {
     const Real* inverse = tables.helmholtz_inverses + std::int64_t{f.degree} * order.layers * tables.stride;
+    const Layers offset = load(target, harmonic, order.divergence, k);
     const Layers divergence = product(inverse, 0, sides, divergence_side, k);
     store(sides, solution, 0, whole(k), divergence);
-    store(target, harmonic, order.divergence, k, (divergence - load(target, harmonic, order.divergence, k)) * filter);
+    store(target, harmonic, order.divergence, k, (divergence - offset) * filter);
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void compress(int harmonic, Lanes<Real> k, SpectralStack<Real> sides, Real filter) const {
+    const Layers scalar = load(target, harmonic, order.scalar, k);
+    const Complex<Real> pressure = k.first == 0 ? load(target, harmonic, order.log_pressure) : Complex<Real>{};
     const Layers cooling = product(tables.compression, 0, sides, solution, k);
-    store(target, harmonic, order.scalar, k,
-          (load(target, harmonic, order.scalar, k) - cooling * weights.eta) * filter);
+    store(target, harmonic, order.scalar, k, (scalar - cooling * weights.eta) * filter);
     if (k.first != 0) return;
     constexpr int width = millrace::detail::pack_width<Real>;
     Layers outflows{};
+    MILLRACE_UNROLL_ON_GPU(16)
     for (Lanes<Real> some{0, width}; some.first < order.layers; some.first += width) {
       outflows = outflows + load(sides, solution, 0, some) * some.load(tables.thickness);
     }
     const Complex<Real> outflow{millrace::detail::sum_lanes<Real>(outflows.re),
                                 millrace::detail::sum_lanes<Real>(outflows.im)};
-    store(target, harmonic, order.log_pressure,
-          (load(target, harmonic, order.log_pressure) - outflow * weights.eta) * filter);
+    store(target, harmonic, order.log_pressure, (pressure - outflow * weights.eta) * filter);
   }
 };
 

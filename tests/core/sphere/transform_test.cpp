@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -129,35 +130,41 @@ std::vector<Real> products(Stream& stream, const Sphere& sphere, TransformMethod
   detail::PseudoSpectral<Real> transform(stream, detail::HarmonicTables<Real>(stream, sphere), kernel.inputs,
                                          kernel.outputs, method);
   const std::vector<int>& rows = sphere.layout().harmonic_rows;
-  std::vector<Real> values(kernel.inputs);
+  const int row_count = rows.empty() ? 0 : std::ranges::max(rows) + 1;
+  std::vector<Real> values(std::size_t{2} * row_count * transform.inputs().lanes);
+  const detail::SpectralStack<Real> inputs{values.data(), transform.inputs().lanes};
   for (std::size_t i = 0; i < 2 * rows.size(); ++i) {
     const auto part = static_cast<int>(i % 2);
     for (int field = 0; field < kernel.inputs; ++field) {
-      values[field] =
+      (part == 0 ? inputs.re(rows[i / 2]) : inputs.im(rows[i / 2]))[field] =
           static_cast<Real>(coefficient(sphere.harmonics()[i / 2], part, field) / sphere.grid().truncation());
     }
-    upload(stream, part == 0 ? transform.inputs().re(rows[i / 2]) : transform.inputs().im(rows[i / 2]), values);
   }
+  upload(stream, transform.inputs().data, values);
   transform.apply("millrace::test::products", kernel);
   transform.apply("millrace::test::products", kernel);  // Buffers that are used again must not leak into the result.
-  std::vector<Real> result(2 * rows.size() * kernel.outputs);
-  for (std::size_t i = 0; i < 2 * rows.size(); ++i) {
-    const Real* source = i % 2 == 0 ? transform.outputs().re(rows[i / 2]) : transform.outputs().im(rows[i / 2]);
-    stream.copy_bytes(&result[i * kernel.outputs], source, kernel.outputs * sizeof(Real));
-  }
+  values.resize(std::size_t{2} * row_count * transform.outputs().lanes);
+  stream.copy_bytes(values.data(), transform.outputs().data, values.size() * sizeof(Real));
   stream.fence();
+  const detail::SpectralStack<Real> outputs{values.data(), transform.outputs().lanes};
+  std::vector<Real> result;
+  for (const int row : rows) {
+    result.insert(result.end(), outputs.re(row), outputs.re(row) + kernel.outputs);
+    result.insert(result.end(), outputs.im(row), outputs.im(row) + kernel.outputs);
+  }
   return result;
 }
 
 TYPED_TEST(Transform, EveryMethodAndMeshAgreesWithLibraryCallsOnOneRank) {
   using Real = TypeParam;
   Stream stream("test");
-  for (const int truncation : {13, 53}) {
+  for (const int truncation : {13, 53, 85}) {
     const GaussianGrid grid(truncation);
     const Products<Real> kernel{truncation == 13 ? 3 : 18, truncation == 13 ? 2 : 35};
     const std::vector<Real> expected = products(stream, Sphere(grid), TransformMethod::staged, kernel);
     for (const ProcessMesh& mesh : all_meshes()) {
-      for (const TransformMethod method : {TransformMethod::staged, detail::fastest_transform}) {
+      for (const TransformMethod method :
+           {TransformMethod::staged, TransformMethod::tiled, detail::fastest_transform}) {
         const Sphere sphere(grid, mesh);
         const std::vector<Real> result = products(stream, sphere, method, kernel);
         const std::size_t block = 2 * static_cast<std::size_t>(kernel.outputs);
@@ -171,6 +178,26 @@ TYPED_TEST(Transform, EveryMethodAndMeshAgreesWithLibraryCallsOnOneRank) {
             << "T" << truncation << " on " << mesh.extent(0) << " x " << mesh.extent(1);
       }
     }
+  }
+}
+
+TYPED_TEST(Transform, TiledKernelsAgreeWithLibraryCallsForEveryRadixAndTile) {
+  using Real = TypeParam;
+  Stream stream("test");
+  // Rows of 8 points have one pass; longer ones leave room for ever fewer fields in a team, and at last for none.
+  for (const int longitudes : {8, 16, 24, 32, 64, 120, 128, 256, 512, 1000, 1024, 3000}) {
+    const Sphere sphere(GaussianGrid(3, longitudes));
+    const Products<Real> kernel{longitudes < 1000 ? 9 : 1, longitudes < 1000 ? 19 : 3};
+    const std::vector<Real> expected = products(stream, sphere, TransformMethod::staged, kernel);
+    const std::vector<Real> result = products(stream, sphere, TransformMethod::tiled, kernel);
+    double error = 0;
+    double largest = 0;
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      error = worse(error, std::abs(result[i] - expected[i]));
+      largest = worse(largest, std::abs(expected[i]));
+    }
+    // The sums over up to 750 pairs of latitudes come in different orders.
+    EXPECT_LT(error, 32 * std::numeric_limits<Real>::epsilon() * largest) << longitudes << " longitudes";
   }
 }
 
