@@ -95,6 +95,13 @@ def module_apps(tmp_path_factory):
     runner.stop_all()
 
 
+@pytest.fixture
+def without_asan(apps):
+    """Skips a test under AddressSanitizer, which has its own allocator and ends a run at a fault inside a library."""
+    if b"__asan_init" in (apps.bin / "millrace-heat").read_bytes():
+        pytest.skip("cannot run under AddressSanitizer")
+
+
 @pytest.fixture(scope="session")
 def preload(tmp_path_factory):
     """preload("NAME.c") compiles that file of this folder, and returns the environment that loads it into an app."""

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,6 +66,16 @@ int fsync(int descriptor) {
 }
 
 int fdatasync(int descriptor) { return fsync(descriptor); }
+
+// A soft limit on the size of files spares the shared memory of LLVM's OpenMP.
+int ftruncate(int descriptor, off_t bytes) {
+  struct rlimit limit;
+  if (is_affected(descriptor) || getrlimit(RLIMIT_FSIZE, &limit) != 0) return syscall(SYS_ftruncate, descriptor, bytes);
+  setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+  const int result = syscall(SYS_ftruncate, descriptor, bytes);
+  setrlimit(RLIMIT_FSIZE, &limit);
+  return result;
+}
 
 int rename(const char* from, const char* to) {
   if (path_is_affected(to) && time_to_die()) kill(getpid(), SIGKILL);

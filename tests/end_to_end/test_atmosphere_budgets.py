@@ -125,7 +125,7 @@ def test_a_restart_is_bitwise(apps, integrator):
 )
 def test_a_chain_of_jobs_on_other_meshes_and_the_gpus_algorithm(apps, integrator, meshes):
     whole = run(apps, "whole", *EVERYTHING, integrator, "time.steps=12", app="slab-ocean")
-    for steps, mesh, method in zip((4, 9, 12), meshes, ("staged", "auto", "staged"), strict=True):
+    for steps, mesh, method in zip((4, 9, 12), meshes, ("staged", "auto", "tiled"), strict=True):
         keys = [integrator, f"time.steps={steps}", f"parallel.mesh={list(mesh)}", f"transform.method={method}"]
         chain = run(apps, "chain", *EVERYTHING, *keys, "--restart", "auto", app="slab-ocean", ranks=mesh[0] * mesh[1])
     assert_alike(chain, whole, 1e-9)

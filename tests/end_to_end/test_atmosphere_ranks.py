@@ -25,7 +25,7 @@ def assert_same(folder, name, other):
     [
         *((PRIMITIVE, mesh) for mesh in [(2, 1), (1, 2), (3, 1), (1, 3), (2, 2), (4, 1)]),
         ([*PRIMITIVE, "transform.method=staged", "parallel.route=staged"], (2, 2)),
-        (["grid.truncation=42", "grid.levels=2", "transform.method=staged", "parallel.route=staged"], (2, 1)),
+        (["grid.truncation=42", "grid.levels=2", "transform.method=tiled", "parallel.route=staged"], (2, 1)),
         ([*PRIMITIVE, "parallel.route=direct"], (3, 1)),
         *((SHALLOW, mesh) for mesh in [(2, 1), (3, 1)]),
     ],
@@ -75,6 +75,7 @@ def test_an_impossible_mesh_gets_the_possible_ones_once(apps):
     assert result.stderr.count("possible meshes: [4,1], [2,2]") == 1
 
 
+@pytest.mark.usefixtures("without_asan")
 def test_memory_per_rank_falls(apps):
     def peak(ranks):
         keys = ["grid.truncation=106", "grid.levels=24", "precision=double", "time.steps=1", "output.file=out.nc"]

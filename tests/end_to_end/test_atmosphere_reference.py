@@ -68,10 +68,10 @@ def test_double_precision(apps, shared, name):
 
 @pytest.mark.parametrize("name", ["jw_t21l8", "jw_t21l8_leapfrog", "galewsky_t42"])
 def test_start_from_the_file_with_the_gpu_algorithm(apps, shared, name):
-    compare(apps, shared, name, ["precision=double", "transform.method=staged"], DOUBLE, from_file=True)
+    compare(apps, shared, name, ["precision=double", "transform.method=tiled"], DOUBLE, from_file=True)
 
 
-@pytest.mark.parametrize("method", ["auto", "staged"])
+@pytest.mark.parametrize("method", ["auto", "staged", "tiled"])
 @pytest.mark.parametrize("name", ["jw_t21l8", "held_suarez_t21l8"])
 def test_single_precision(apps, shared, name, method):
     compare(apps, shared, name, ["precision=single", f"transform.method={method}"], SINGLE)

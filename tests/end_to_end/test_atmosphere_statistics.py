@@ -151,7 +151,7 @@ def test_a_chain_of_jobs_writes_the_files_of_one(apps, window):
 def test_a_mean_survives_changes_of_the_ranks(apps, whole):
     keys = [*STIRRED, *SAMPLED, "statistics.file=means.nc", "--restart", "auto"]
     apps.run("atmos", "run", *keys, "time.duration=9h", ranks=3)
-    apps.run("atmos", "run", *keys, "time.duration=15h", "parallel.mesh=[2,2]", "transform.method=staged", ranks=4)
+    apps.run("atmos", "run", *keys, "time.duration=15h", "parallel.mesh=[2,2]", "transform.method=tiled", ranks=4)
     apps.run("atmos", "run", *keys, "time.duration=24h")
     assert_same_files(load(apps, "means.nc"), load(whole, "means.nc"), ROUND_OFF)
 

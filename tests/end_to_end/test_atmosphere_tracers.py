@@ -24,7 +24,7 @@ def write_field(path, latitudes, longitudes, values, levels=None):
         file.createVariable("dust", "f8", tuple(axes))[:] = values
 
 
-@pytest.mark.parametrize("model", [FORCED, [*FORCED, INTEGRATORS[1], "transform.method=staged"], SHALLOW])
+@pytest.mark.parametrize("model", [FORCED, [*FORCED, INTEGRATORS[1], "transform.method=tiled"], SHALLOW])
 def test_a_uniform_tracer_stays_uniform(apps, model):
     tracers = [*tracer("one", initial__value=1), *tracer("kept", initial__value=1, non_negative="true")]
     tracers += tracer("fading", initial__value=2, decay_time="2 days", source__uniform=1e-6)

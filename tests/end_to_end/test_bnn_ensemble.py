@@ -168,6 +168,7 @@ def test_bad_settings_are_explained(module_apps, four, more, message):
     assert message in module_apps.run("bnn", "infer", *four[0], *more, status=2).stderr
 
 
+@pytest.mark.usefixtures("without_asan")
 def test_memory_does_not_grow_with_the_images(apps):
     rng = np.random.default_rng(3)
     write_perceptron(apps.folder / "m.onnx", (1, 16, 16), np.ones((256, 8)), np.zeros(8), np.ones((8, 2)), 1, [0, 0])

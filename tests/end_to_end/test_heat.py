@@ -177,6 +177,7 @@ def test_an_unwritable_folder_is_found_before_any_work(apps):
     assert "Permission denied" in heat(apps, FOREVER, "output.file=closed/out.nc", status=2).stderr
 
 
+@pytest.mark.usefixtures("without_asan")
 def test_a_limit_on_the_address_space_is_respected(apps):
     if "CUDA" in apps.run("heat", "--version").stdout:
         pytest.skip("the grid would be on the GPU")

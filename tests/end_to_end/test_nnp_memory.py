@@ -25,6 +25,7 @@ def limit():
     ],
     ids=["table", "model", "atoms", "text", "frames"],
 )
+@pytest.mark.usefixtures("without_asan")
 def test_a_file_beyond_the_address_space_is_refused(apps, source, arguments, head, body, complaint):
     if "CUDA" in apps.run("nnp", "--version").stdout:
         pytest.skip("CUDA reserves more address space than the limit")

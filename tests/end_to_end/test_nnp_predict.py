@@ -151,6 +151,7 @@ def test_a_failed_write_is_an_error(apps, predict):
     assert not list(apps.folder.glob("out.xyz*"))
 
 
+@pytest.mark.usefixtures("without_asan")
 def test_memory_does_not_grow_with_the_file(apps, predict):
     peaks = []
     for copies in (1, 20):

@@ -96,6 +96,7 @@ def test_the_roofline_is_drawn(module_apps, two_ranks):
     assert "expected a summary" in module_apps.run("plot", "roofline", "trace.json", "-o", "x.png", status=2).stderr
 
 
+@pytest.mark.usefixtures("without_asan")
 def test_declared_flops_are_close_below_those_executed(apps, source, monkeypatch):
     if not all(map(shutil.which, ("valgrind", "objdump", "cc"))) or platform.machine() != "x86_64":
         pytest.skip("needs valgrind, objdump and a C compiler on x86-64")

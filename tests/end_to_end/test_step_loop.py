@@ -5,6 +5,7 @@ import re
 import pytest
 
 
+@pytest.mark.usefixtures("without_asan")
 def test_the_loop_allocates_nothing_per_step(apps, preload):
     if "CUDA" in apps.run("atmos", "--version").stdout:
         pytest.skip("Kokkos's CUDA launches build strings")

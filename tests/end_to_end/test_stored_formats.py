@@ -110,6 +110,7 @@ def test_a_sweep_of_version_1_is_drawn(apps):
 
 
 @pytest.mark.parametrize(("offset", "ranks"), [(8013, None), (8016, None), (8208, None), (8494, None), (8016, 2)])
+@pytest.mark.usefixtures("without_asan")
 def test_damage_that_crashes_hdf5_is_bad_input(apps, offset, ranks):
     """These bytes are lengths in the global heap, which has no checksum. HDF5 1.10 believes them."""
     damaged = bytearray((SAMPLES / "wave.nc").read_bytes())

@@ -119,7 +119,7 @@ def test_a_killed_verb_without_checkpoints_leaves_the_old_result_or_the_whole_ne
 @pytest.mark.parametrize("verb", COMMANDS)
 def test_a_result_is_replaced_neither_unasked_nor_by_a_run_that_fills_the_disk(job):
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
 
     job.run("out")
     before = job.files("out")

@@ -31,11 +31,13 @@ from measure import (
     table_head,
     table_row,
 )
+from selection import SELECTION
 
 BUNDLE = SOURCE.parent
 ATMOS, BENCH = BUNDLE / "bin/millrace-atmos", BUNDLE / "bin/millrace-bench"
 BNN, NNP = BUNDLE / "bin/millrace-bnn", BUNDLE / "bin/millrace-nnp"
 POTENTIALS = BUNDLE / "shared/data/potential"
+SILICON = f"model={POTENTIALS}/models/Si_2022_NEP4_4body.txt", f"structure={SOURCE}/apps/nnp/cases/diamond.xyz"
 CORES = len(os.sched_getaffinity(0))
 UNAVAILABLE = 77  # the exit status of a stage that this host cannot run
 
@@ -176,11 +178,10 @@ def md() -> bool:
     require_potentials()
     print("Silicon at 600 K in NVE. GPUMD 5.6's rates were recorded on an H200.\n")
     print(table_head("atoms", "atom-steps/s", "GPUMD", "speed-up", "change of energy, eV/atom"))
-    files = f"model={POTENTIALS}/models/Si_2022_NEP4_4body.txt", f"structure={SOURCE}/apps/nnp/cases/diamond.xyz"
     cases = [(10, 5000, 6.66e6, 5), (23, 1000, 2.13e7, 3), (50, 200, 2.41e7, 3)]
     conserved = True
     for cells, steps, recorded, target in cases if manifest()["cuda"] else [(10, 100, 6.66e6, 5)]:
-        run = run_app(NNP, ["md", *files, f"replicate={[cells] * 3}", "temperature=600", f"time.steps={steps}"])
+        run = run_app(NNP, ["md", *SILICON, f"replicate={[cells] * 3}", "temperature=600", f"time.steps={steps}"])
         rate, change = run["atom_steps_per_second"], run["final_total_energy"] - run["initial_total_energy"]
         conserved &= abs(change) < 1e-4 * run["atoms"]  # Verlet's own error at 1 fs is a few times less.
         ratio = against(rate / recorded, target)
@@ -318,18 +319,28 @@ def unit_tests() -> bool:
     return run_checks(checks, CORES // 4)
 
 
-@stage(share=150)
+def pytest_check(file: Path, *options: str) -> Check:
+    return Check(file.name, [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-q", "-rs", file, *options])
+
+
+@stage(share=200)
 def end_to_end() -> bool:
-    pytest = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-q", "-rs"]
+    folder = SOURCE / "tests/end_to_end"
+    checks = [pytest_check(folder / f"test_{name}.py", "-k", " or ".join(tests)) for name, tests in SELECTION.items()]
+    return run_checks(checks, CORES // 4)
+
+
+@stage(share=3000, optional=True)
+def all_end_to_end() -> bool:
     files = sorted((SOURCE / "tests/end_to_end").glob("test_*.py"))
-    return run_checks([Check(file.name, [*pytest, file]) for file in files], CORES // 2)
+    return run_checks([pytest_check(file) for file in files], CORES // 4)
 
 
 @stage(share=100, cuda_only=True)
 def sanitizer() -> bool:
     # Some tests provoke an error of the CUDA API on purpose.
     tool = ["compute-sanitizer", "--error-exitcode=9", "--report-api-errors=no"]
-    short_run = [ATMOS, *held_suarez(21, "single", 3)]
+    short_run = [ATMOS, *held_suarez(42, "single", 3)]
     if not shutil.which(tool[0]) or "Device not supported" in Check("probe", [*tool, *short_run]).run().stdout:
         print("compute-sanitizer is missing, or does not support this device.")
         sys.exit(UNAVAILABLE)
@@ -341,9 +352,13 @@ def sanitizer() -> bool:
         Check(f"{kind}: ResNet-18", [*tool, f"--tool={kind}", BNN, "bench", "batch=3", "members=2", "repeats=2"])
         for kind in ("memcheck", "racecheck")
     ]
+    dynamics = [NNP, "md", *SILICON, "replicate=[3,3,3]", "ensemble=npt", "temperature=600", "time.steps=4"]
+    if POTENTIALS.is_dir():
+        checks += [Check(f"{kind}: md", [*tool, f"--tool={kind}", *dynamics]) for kind in ("memcheck", "racecheck")]
+    checks.append(Check("racecheck: fit", [*tool, "--tool=racecheck", NNP, *mlp_fit([64, 64], 300, "single", 2)]))
     files = sorted({test["file"] for test in manifest()["tests"] if test["kernels"]})
     checks += [Check(f"memcheck: {file}", [*tool, BUNDLE / "tests/bin" / file]) for file in files]
-    return run_checks(checks, CORES // 2)
+    return run_checks(checks, CORES // 4)
 
 
 @stage(share=300, optional=True)
