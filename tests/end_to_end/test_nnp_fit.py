@@ -79,6 +79,7 @@ def test_a_saved_model_is_applied_by_column_name(apps):
     for damaged, complaint in [
         (text.replace('"version": 1', '"version": 2'), "version 2"),
         (text[:900], "damaged"),
+        (text.replace('"scale":', '"scale": "1", "was":'), '"scale" takes only numbers'),
         ('{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}', "nested more than 16 deep"),
     ]:
         (apps.folder / "model.json").write_text(damaged)

@@ -220,6 +220,13 @@ std::string GriddedFile::listed_fields() const {
 
 void GriddedFile::refuse_missing(const Quantity& quantity) const {
   if (const auto misshapen = candidates(quantity); !misshapen.empty()) {
+    if (const NetcdfVariable& field = *misshapen.front();
+        dimension(field, Role::latitude) == nullptr || dimension(field, Role::longitude) == nullptr) {
+      reader_.refuse(fmt::format(
+          "{} cannot serve as {}: name its horizontal axes lat and lon, or give them the units degrees_north and "
+          "degrees_east",
+          signature(field), quantity.description));
+    }
     reader_.refuse(
         fmt::format("{} cannot serve as {}: all fields must share one latitude-longitude grid and its levels",
                     signature(*misshapen.front()), quantity.description));

@@ -33,8 +33,20 @@ const Json& list_at(const Json& object, const char* key) {
   return list;
 }
 
+double number_of(const Json& value, const char* key) {
+  if (!value.is_number()) throw InputError(fmt::format("\"{}\" takes only numbers", key));
+  return value.get<double>();
+}
+
+double number_at(const Json& object, const char* key) { return number_of(object.at(key), key); }
+
+std::string text_at(const Json& object, const char* key) {
+  require(object.at(key).is_string(), fmt::format("\"{}\" must be text in quotes", key));
+  return object.at(key).get<std::string>();
+}
+
 Variable variable_of(const Json& json) {
-  Variable variable{json.at("name").get<std::string>(), json.at("mean").get<double>(), json.at("scale").get<double>()};
+  Variable variable{text_at(json, "name"), number_at(json, "mean"), number_at(json, "scale")};
   require(variable.scale > 0, fmt::format("the scale of {} is not positive", millrace::detail::cite(variable.name)));
   return variable;
 }
@@ -48,19 +60,19 @@ void append_layer(const Json& layer, MlpModel& model) {
   require(biases.size() <= MlpShape::most_units, fmt::format("a layer has at most {} units", MlpShape::most_units));
   for (const Json& row : weights) {
     require(row.is_array() && row.size() == biases.size(), misfit);
-    for (const Json& weight : row) model.parameters.push_back(weight.get<double>());
+    for (const Json& weight : row) model.parameters.push_back(number_of(weight, "weights"));
   }
-  for (const Json& bias : biases) model.parameters.push_back(bias.get<double>());
+  for (const Json& bias : biases) model.parameters.push_back(number_of(bias, "biases"));
   model.shape.widths.push_back(static_cast<int>(biases.size()));
 }
 
 MlpModel model_of(const Json& json) {
   require(json.contains("format") && json.at("format") == format_name, "this is not a model written by fit");
-  const auto version = json.at("version").get<double>();
+  const double version = number_at(json, "version");
   require(version == format_version,
           fmt::format("its format has version {}, and this program reads version {}", version, format_version));
   MlpModel model;
-  const auto name = json.at("activation").get<std::string>();
+  const std::string name = text_at(json, "activation");
   const std::optional<Activation> activation = find_activation(name);
   require(activation.has_value(), fmt::format("unknown activation {}", millrace::detail::cite(name)));
   for (const Json& input : list_at(json, "inputs")) model.inputs.push_back(variable_of(input));

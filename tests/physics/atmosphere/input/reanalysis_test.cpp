@@ -172,6 +172,13 @@ TEST(Reanalysis, RefusesFilesThatCannotStartTheModel) {
   EXPECT_TRUE(refuses_sample(sample, "no variable holds the temperature; tried the names temperature, t,"));
 }
 
+TEST(Reanalysis, SaysHowToMarkUnknownAxes) {
+  NetcdfSample sample;
+  sample.dimensions = {{"level", 3}, {"y", 16}, {"x", 32}};
+  sample.variables = {{"u", {"level", "y", "x"}}};
+  EXPECT_TRUE(refuses_sample(sample, "name its horizontal axes lat and lon"));
+}
+
 TEST(Reanalysis, RefusesAHugeGridBeforeReadingIt) {
   NetcdfSample sample;
   sample.dimensions = {{"level", 3}, {"lat", 1000000}, {"lon", 2000000}};
