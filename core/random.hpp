@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 // Kernels call these too, but most files that include this have no Kokkos, and so no KOKKOS_FUNCTION.
@@ -25,6 +26,12 @@ MILLRACE_ALSO_IN_KERNELS constexpr double uniform_at(std::uint64_t seed, Indices
   std::uint64_t bits = mix_bits(seed);
   ((bits = mix_bits(bits ^ static_cast<std::uint64_t>(indices))), ...);
   return static_cast<double>(bits >> 11) * 0x1p-53;
+}
+
+/// A standard normal number from a uniform one in (0, 1] and a fraction of a turn, by Box and Muller's method.
+MILLRACE_ALSO_IN_KERNELS inline double normal_from(double uniform, double turn) {
+  constexpr double two_pi = 6.283185307179586;
+  return std::sqrt(-2 * std::log(uniform)) * std::cos(two_pi * turn);
 }
 
 }  // namespace millrace::detail

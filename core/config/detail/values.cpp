@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 
 #include "core/config/detail/duration.hpp"
+#include "core/config/detail/numbers.hpp"
 #include "core/config/detail/toml_text.hpp"
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -16,14 +16,6 @@ namespace millrace::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-template <class Number, class... Base>
-std::optional<Number> read_whole(std::string_view text, Base... base) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 /// Without what TOML allows in a number and from_chars does not: a plus sign, and underscores between digits.
 std::string plain_digits(std::string_view word) {
@@ -36,13 +28,13 @@ std::string plain_digits(std::string_view word) {
 std::optional<std::int64_t> read_integer(std::string_view word) {
   const std::string digits = plain_digits(word);
   for (const auto& [prefix, base] : {std::pair{"0x", 16}, {"0o", 8}, {"0b", 2}}) {
-    if (digits.starts_with(prefix)) return read_whole<std::int64_t>(std::string_view(digits).substr(2), base);
+    if (digits.starts_with(prefix)) return number_in<std::int64_t>(std::string_view(digits).substr(2), base);
   }
-  return read_whole<std::int64_t>(digits);
+  return number_in<std::int64_t>(digits);
 }
 
 std::optional<double> read_real(std::string_view word) {
-  if (const auto real = read_whole<double>(plain_digits(word))) return real;
+  if (const auto real = number_in<double>(plain_digits(word))) return real;
   if (const auto integer = read_integer(word)) return static_cast<double>(*integer);
   return std::nullopt;
 }

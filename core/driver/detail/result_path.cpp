@@ -10,23 +10,30 @@
 
 namespace millrace::detail {
 
-std::filesystem::path result_path(const Config& config, std::string_view key) {
+std::filesystem::path claim_result(const Config& config, std::string_view key, Claims& claims) {
   if (!config.has(key)) return {};
-  if (config.path(key) == "/dev/stdout" || is_stream(config.path(key))) return config.path(key);
+  if (is_stream(config.path(key))) return config.path(key);
   const NamedFile output{std::string(key), file_setting(config, key)};
   std::vector<NamedFile> others = files_of_verb(config);
   std::erase_if(others, [&](const NamedFile& other) { return other.role == key; });
   require_distinct({output}, others);
   require_writable(output);
-  if (output.path.extension() == ".gz" || output.path.extension() == ".xz") {
-    config.reject(key, "it is written as plain text or numbers, not compressed; leave out that extension");
-  }
+  claims.add(output.path);  // First, since another run may finish the file until then.
   std::error_code unknown_size;
   if (is_present(output.path) && std::filesystem::file_size(output.path, unknown_size) > 0 &&
       !config.boolean("overwrite")) {
     throw InputError(concat(output.path.string(), " exists; set overwrite=true to replace it"));
   }
   return output.path;
+}
+
+std::filesystem::path claim_text_output(const Config& config, std::string_view key, Claims& claims) {
+  if (!config.has(key)) return {};
+  if (config.path(key) == "/dev/stdout" || is_stream(config.path(key))) return config.path(key);
+  if (const auto extension = file_setting(config, key).extension(); extension == ".gz" || extension == ".xz") {
+    config.reject(key, "it is written as plain text or numbers, not compressed; leave out that extension");
+  }
+  return claim_result(config, key, claims);
 }
 
 }  // namespace millrace::detail

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <functional>
 #include <numeric>
 
+#include "core/config/detail/numbers.hpp"
 #include "core/config/detail/words.hpp"
 #include "core/text.hpp"
 #include "physics/bnn/images/image.hpp"
@@ -75,10 +75,8 @@ std::vector<std::int64_t> parse_npy_axes(std::string_view value) {
     const std::size_t comma = std::min(rest.find(','), rest.size());
     std::string_view word = trim(rest.substr(0, comma));
     if (word.ends_with('L')) word.remove_suffix(1);  // from Python 2
-    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), axes.emplace_back());
-    if (error != std::errc{} || stop != word.data() + word.size() || axes.back() < 0) {
-      throw ImageFault(concat("its shape holds ", cite(word), ", which is not a size"));
-    }
+    axes.push_back(millrace::detail::number_in<std::int64_t>(word).value_or(-1));
+    if (axes.back() < 0) throw ImageFault(concat("its shape holds ", cite(word), ", which is not a size"));
     rest = trim(rest.substr(std::min(comma + 1, rest.size())));
   }
   return axes;

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
+#include "core/config/detail/numbers.hpp"
 #include "core/config/detail/words.hpp"
 #include "core/io/detail/line_reader.hpp"
 #include "core/text.hpp"
@@ -80,12 +80,9 @@ class ListCatalog final : public Catalog {
 }  // namespace
 
 std::optional<std::int64_t> parse_label(std::string_view word) {
-  if (word.starts_with('+')) word.remove_prefix(1);
-  double value = 0;
-  const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-  if (error != std::errc{} || stop != word.data() + word.size()) return std::nullopt;
-  if (!(std::abs(value) < 0x1p53) || value != std::floor(value)) return std::nullopt;
-  return static_cast<std::int64_t>(value);
+  const std::optional<double> value = millrace::detail::signed_number_in<double>(word);
+  if (!value || !(std::abs(*value) < 0x1p53) || *value != std::floor(*value)) return std::nullopt;
+  return static_cast<std::int64_t>(*value);
 }
 
 std::optional<CatalogEntry> parse_list_line(std::string_view line) {

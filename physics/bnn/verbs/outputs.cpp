@@ -21,13 +21,9 @@ int members_shown(const VerdictLayout& layout) { return layout.members > 1 ? lay
 
 }  // namespace
 
-ResultFile::ResultFile(const Config& config, std::string_view key) : path_(core::result_path(config, key)) {
-  if (path_.empty()) return;
-  if (path_ != "/dev/stdout" && !core::is_stream(path_)) {
-    claim_.add(path_);
-    core::result_path(config, key);  // Another run may have finished it meanwhile.
-  }
-  file_.emplace(path_);
+ResultFile::ResultFile(const Config& config, std::string_view key) {
+  path_ = core::claim_text_output(config, key, claim_);
+  if (!path_.empty()) file_.emplace(path_);
 }
 
 void ResultFile::append(std::string_view bytes) {

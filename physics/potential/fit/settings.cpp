@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/driver/detail/claims.hpp"
-#include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
 
 namespace millrace::potential::detail {
@@ -144,27 +142,6 @@ std::optional<MorseCurve> morse_setting(const Config& config) {
 DecimalMark decimal_setting(const Config& config) {
   const std::string mark = config.text("data.decimal");
   return mark == "point" ? DecimalMark::point : mark == "comma" ? DecimalMark::comma : DecimalMark::automatic;
-}
-
-void claim_outputs(const Config& config, const std::vector<std::string>& outputs,
-                   const std::vector<std::string>& inputs, millrace::detail::Claims& claims) {
-  namespace core = millrace::detail;
-  std::vector<core::NamedFile> targets;
-  std::vector<core::NamedFile> sources;
-  for (const std::string& key : outputs) {
-    if (config.has(key) && !core::is_stream(config.path(key)))
-      targets.push_back({key, core::file_setting(config, key)});
-  }
-  sources.reserve(inputs.size());
-  for (const std::string& key : inputs) sources.push_back({key, core::file_setting(config, key)});
-  core::require_distinct(targets, sources);
-  for (const core::NamedFile& target : targets) {
-    core::require_writable(target);
-    claims.add(target.path);
-    if (core::is_present(target.path) && !config.boolean("overwrite")) {
-      config.reject(target.role, "the file exists; choose another name, or add overwrite=true");
-    }
-  }
 }
 
 FitPlan plan_fit(const Config& config, int inputs, int rows) {

@@ -10,10 +10,6 @@
 #include "physics/potential/mlp/model.hpp"
 #include "physics/potential/table/csv_reader.hpp"
 
-namespace millrace::detail {
-class Claims;
-}
-
 namespace millrace::potential::detail {
 
 void describe_fit_keys(Schema& schema);
@@ -22,11 +18,6 @@ void describe_apply_keys(Schema& schema);
 /// Nothing if data.train names a file.
 std::optional<MorseCurve> morse_setting(const Config& config);
 DecimalMark decimal_setting(const Config& config);
-
-/// Throws InputError unless the files that these keys name can be written without losing anything, and keeps
-/// other runs away from them.
-void claim_outputs(const Config& config, const std::vector<std::string>& outputs,
-                   const std::vector<std::string>& inputs, millrace::detail::Claims& claims);
 
 /// Rows of each set.
 struct Split {

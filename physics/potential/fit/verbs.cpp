@@ -10,6 +10,7 @@
 #include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/memory.hpp"
+#include "core/driver/detail/result_path.hpp"
 #include "core/error.hpp"
 #include "core/exec/runtime.hpp"
 #include "core/text.hpp"
@@ -148,7 +149,7 @@ void fit(const Context& context, Summary& summary) {
   std::vector<int> extents;
   comm.on_root(
       [&] {
-        claim_outputs(config, {"output.model", "output.table"}, {"data.train"}, claims);
+        for (const char* key : {"output.model", "output.table"}) core::claim_result(config, key, claims);
         data = training_dataset(config);
         extents = {static_cast<int>(data.inputs.size()), data.rows()};
       },
@@ -176,7 +177,7 @@ void fit(const Context& context, Summary& summary) {
 void apply_on_root(const Context& context, Summary& summary) {
   const Config& config = context.config;
   core::Claims claims;
-  claim_outputs(config, {"output"}, {"model", "input"}, claims);
+  core::claim_result(config, "output", claims);
   const MlpModel model = read_mlp_file(config.path("model"));
   const Dataset data = dataset_for(model, config);
   const std::vector<double> predicted = predict_rows(context, model, data);

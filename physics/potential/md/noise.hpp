@@ -20,9 +20,8 @@ class Noise {
   MILLRACE_ALSO_IN_KERNELS double uniform() { return 1 - millrace::detail::uniform_at(key_, drawn_++); }
 
   MILLRACE_ALSO_IN_KERNELS double normal() {
-    constexpr double two_pi = 6.283185307179586;
-    const double radius = std::sqrt(-2 * std::log(uniform()));
-    return radius * std::cos(two_pi * uniform());
+    const double first = uniform();
+    return millrace::detail::normal_from(first, uniform());
   }
 
   /// The sum of the squares of `count` normal numbers, as twice a gamma variate by Marsaglia and Tsang's method.

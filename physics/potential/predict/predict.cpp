@@ -84,7 +84,7 @@ class Predictor {
         keys_(label_keys(context.config)),
         extras_{context.config.boolean("per_atom.virials"), context.config.boolean("per_atom.descriptors")},
         evaluator_(context.stream, shared_model(context)) {
-    comm_.on_root([&] { claim_output(context.config); });
+    comm_.on_root([&] { output_path_ = core::claim_text_output(context.config, "output", claims_).string(); });
     comm_.broadcast(output_path_);
   }
 
@@ -105,13 +105,6 @@ class Predictor {
   }
 
  private:
-  void claim_output(const Config& config) {
-    output_path_ = core::result_path(config, "output").string();
-    if (output_path_.empty() || output_path_ == "/dev/stdout" || core::is_stream(output_path_)) return;
-    claims_.add(output_path_);
-    core::result_path(config, "output");  // Another run may have finished it meanwhile.
-  }
-
   /// Frees each frame's text.
   std::vector<Frame> parse(std::vector<FrameText>& hand) const {
     const Region region("millrace::potential::parse");

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <tuple>
 
 #include "core/comm/communicator.hpp"
 #include "core/config/config.hpp"
 #include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
+#include "core/driver/detail/result_path.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/random.hpp"
 #include "physics/potential/md/noise.hpp"
@@ -95,13 +97,9 @@ void heat(Frame& frame, const Config& config, std::int64_t number) {
 }
 
 void write_samples(const Config& config, Summary& summary) {
-  const std::filesystem::path file = millrace::detail::resolved(config.path("output"));
-  millrace::detail::require_writable({"output", file});
+  std::ignore = config.path("output");  // Throws unless it is set.
   millrace::detail::Claims claims;
-  claims.add(file);
-  if (millrace::detail::is_present(file) && !config.boolean("overwrite")) {
-    config.reject("output", "this file exists; choose another, or set overwrite=true to replace it");
-  }
+  const std::filesystem::path file = millrace::detail::claim_result(config, "output", claims);
   const Frame crystal = diamond(static_cast<int>(config.integer("cells")));
   const std::int64_t frames = config.integer("frames");
   const std::int64_t atoms = frames * crystal.atoms();

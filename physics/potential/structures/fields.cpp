@@ -1,12 +1,15 @@
 #include "physics/potential/structures/fields.hpp"
 
+#include "core/config/detail/numbers.hpp"
+
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <string>
 
 namespace millrace::potential::detail {
 namespace {
+
+using millrace::detail::signed_number_in;
 
 /// Of the blank at `at`, or 0.
 std::size_t blank_length(std::string_view line, std::size_t at) {
@@ -15,15 +18,6 @@ std::size_t blank_length(std::string_view line, std::size_t at) {
 }
 
 char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter; }
-
-template <class Number>
-std::optional<Number> whole_field(std::string_view field) {
-  if (field.starts_with('+') && !field.starts_with("+-")) field.remove_prefix(1);
-  Number value{};
-  const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), value);
-  if (error != std::errc{} || end != field.data() + field.size()) return std::nullopt;
-  return value;
-}
 
 }  // namespace
 
@@ -42,18 +36,18 @@ bool same_word(std::string_view a, std::string_view b) {
 }
 
 std::optional<double> finite_number(std::string_view field) {
-  std::optional<double> value = whole_field<double>(field);
+  std::optional<double> value = signed_number_in<double>(field);
   if (!value) {
     constexpr std::string_view typeset_minus = "\xE2\x88\x92";
     std::string plain(field);
     if (plain.starts_with(typeset_minus)) plain.replace(0, typeset_minus.size(), 1, '-');
     std::replace_if(
         plain.begin(), plain.end(), [](char letter) { return lower(letter) == 'd'; }, 'e');
-    value = whole_field<double>(plain);
+    value = signed_number_in<double>(plain);
   }
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
-std::optional<std::int64_t> whole_number(std::string_view field) { return whole_field<std::int64_t>(field); }
+std::optional<std::int64_t> whole_number(std::string_view field) { return signed_number_in<std::int64_t>(field); }
 
 }  // namespace millrace::potential::detail

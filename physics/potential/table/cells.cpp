@@ -1,7 +1,8 @@
 #include "physics/potential/table/cells.hpp"
 
+#include "core/config/detail/numbers.hpp"
+
 #include <algorithm>
-#include <charconv>
 
 namespace millrace::potential::detail {
 namespace {
@@ -108,10 +109,8 @@ std::optional<double> parse_number(std::string_view cell, char decimal_mark) {
   if (skip(cell, {&decimal_mark, 1})) take_digits(cell, plain += '.');
   if (cell.find_first_of("eEdD") == 0) (plain += 'e') += cell.substr(1);
   if (!cell.empty() && cell.find_first_of("eEdD") != 0) return std::nullopt;
-  double value = 0;
-  const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
-  if (error != std::errc() || end != plain.data() + plain.size()) return std::nullopt;
-  return percent ? value / 100 : value;
+  const std::optional<double> value = millrace::detail::number_in<double>(plain);
+  return value && percent ? *value / 100 : value;
 }
 
 std::string as_utf8(std::string_view text) {

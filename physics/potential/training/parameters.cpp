@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "core/random.hpp"
 #include "physics/potential/training/shape.hpp"
@@ -38,8 +37,7 @@ int whole_packs(int count) { return (count + 15) / 16 * 16; }
 
 double normal_at(std::uint64_t seed, std::size_t index) {
   using millrace::detail::uniform_at;
-  const double radius = std::sqrt(-2 * std::log(1 - uniform_at(seed, 0, index, 0)));
-  return radius * std::cos(2 * std::numbers::pi * uniform_at(seed, 0, index, 1));
+  return millrace::detail::normal_from(1 - uniform_at(seed, 0, index, 0), uniform_at(seed, 0, index, 1));
 }
 
 }  // namespace

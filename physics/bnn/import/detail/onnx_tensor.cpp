@@ -1,7 +1,7 @@
 #include <bit>
-#include <charconv>
 #include <cstring>
 
+#include "core/config/detail/numbers.hpp"
 #include "physics/bnn/import/detail/onnx_file.hpp"
 #include "physics/bnn/import/detail/protobuf.hpp"
 #include "physics/bnn/network/half_float.hpp"
@@ -59,11 +59,10 @@ struct ExternalRange {
     });
     if (key == "location") location = value;
     if (key != "offset" && key != "length") return;
-    std::uint64_t bytes = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), bytes);
-    if (error != std::errc() || end != value.data() + value.size()) refuse("bad ", key, " ", cite(value));
-    if (key == "offset") offset = bytes;
-    if (key == "length") length = bytes;
+    const auto bytes = millrace::detail::number_in<std::uint64_t>(value);
+    if (!bytes) refuse("bad ", key, " ", cite(value));
+    if (key == "offset") offset = *bytes;
+    if (key == "length") length = *bytes;
   }
 
   [[nodiscard]] std::string_view in(std::string_view file, std::uint64_t expected) const {

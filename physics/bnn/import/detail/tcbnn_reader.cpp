@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "core/config/detail/numbers.hpp"
 #include "physics/bnn/import/detail/readers.hpp"
 #include "physics/bnn/import/detail/refuse.hpp"
 #include "physics/bnn/network/tcbnn_resnet18.hpp"
@@ -29,10 +29,8 @@ class NumberList {
     const std::string_view word = text_.substr(start, at_ - start);
     if (word == "1" || word == "1.0") return 1;
     if (word == "-1" || word == "-1.0") return -1;
-    const char* end = word.data() + word.size();
-    double value = 0;
-    const auto [stop, error] = std::from_chars(word.data() + (word[0] == '+' && !word.starts_with("+-")), end, value);
-    if (error != std::errc() || stop != end || !std::isfinite(static_cast<float>(value))) {
+    const double value = millrace::detail::signed_number_in<double>(word).value_or(NAN);
+    if (!std::isfinite(static_cast<float>(value))) {
       const std::string_view before = text_.substr(0, start);
       refuse("line ", 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r')), ": ",
              cite(word), " is not a finite number, which is all that a TCBNN weight file holds");
