@@ -320,7 +320,9 @@ def unit_tests() -> bool:
 
 
 def pytest_check(file: Path, *options: str) -> Check:
-    return Check(file.name, [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-q", "-rs", file, *options])
+    return Check(
+        file.name, [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-q", "-rs", file, *options]
+    )
 
 
 @stage(share=200)
