@@ -43,8 +43,7 @@ class TiledFourier {
         pairs.first, setup_.tables.sphere.grid().truncation()};
     const int butterflies = tiling_.length / strands << tiling_.log_fields;
     parallel_for_teams("millrace::sphere::tiled_fft", stream, pairs.count * tiling_.teams(side.fields),
-                       tiling_.scratch_bytes(), host_scratch_.data(), kernel,
-                       butterflies < 256 ? 128 : 256);
+                       tiling_.scratch_bytes(), host_scratch_.data(), kernel, butterflies < 256 ? 128 : 256);
   }
 
  private:
@@ -99,9 +98,7 @@ template <class Real>
 class TiledEngine final : public TransformEngine<Real> {
  public:
   TiledEngine(Stream& stream, const EngineSetup<Real>& setup) : stream_(stream), chunks_(setup.chunks) {
-    if constexpr (on_gpu) {
-      legendre_ = make_tensor_legendre(stream, setup);
-    }
+    if constexpr (on_gpu) legendre_ = make_tensor_legendre(stream, setup);
     if (FftTiling<Real>(setup.tables.sphere.grid().longitudes()).fits()) {
       fourier_ = std::make_unique<TiledFourier<Real>>(stream, setup);
     }
