@@ -15,13 +15,13 @@ spack:
       when: "'MILLRACE_CUDA_ARCH' not in env"
     - backend:
         - millrace +cuda cuda_arch=80
-        - kokkos@4.7.01:4 +cuda +cuda_lambda +cuda_constexpr +wrapper +openmp +serial cxxstd=20 cuda_arch=80
+        - kokkos@4.7.01:4 +cuda +wrapper +openmp +serial cxxstd=20 cuda_arch=80
         - kokkos-kernels +cuda +cublas cuda_arch=80
         - nccl cuda_arch=80
       when: env.get('MILLRACE_CUDA_ARCH') == '80'
     - backend:
         - millrace +cuda cuda_arch=90
-        - kokkos@4.7.01:4 +cuda +cuda_lambda +cuda_constexpr +wrapper +openmp +serial cxxstd=20 cuda_arch=90
+        - kokkos@4.7.01:4 +cuda +wrapper +openmp +serial cxxstd=20 cuda_arch=90
         - kokkos-kernels +cuda +cublas cuda_arch=90
         - nccl cuda_arch=90
       when: env.get('MILLRACE_CUDA_ARCH') == '90'

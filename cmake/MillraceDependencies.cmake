@@ -37,6 +37,10 @@ else()
 endif()
 
 include(MillraceKokkos)
+if(MILLRACE_BACKEND_CUDA)
+  include(MillraceCuda)
+  millrace_check_toolkit("${CUDAToolkit_NVCC_EXECUTABLE}" "${Kokkos_ARCH}")
+endif()
 
 # For the installed package: what its static libraries link beside MPI and HDF5, and where that was found.
 set(MILLRACE_LINKED_PACKAGES "")

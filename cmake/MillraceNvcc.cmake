@@ -9,9 +9,12 @@ if(MILLRACE_BACKEND STREQUAL "CUDA" AND Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA"
   endif()
   find_program(nvcc_wrapper nvcc_wrapper HINTS "${Kokkos_DIR}/../../../bin" NO_CACHE REQUIRED)
   set(nvcc_launcher "${CMAKE_CURRENT_LIST_DIR}/route_to_nvcc" "${nvcc_wrapper}" "${CMAKE_CXX_COMPILER}")
-  # nvcc only warns of kernels that would crash. These go by the environment, as nvcc_wrapper would give them to g++.
-  # 3189 remarks on a variable that is named "module".
-  set(nvcc_settings "NVCC_APPEND_FLAGS=-Werror ext-lambda-captures-this --diag-error 20011,20013 --diag-suppress 3189")
+  # These go by the environment, as nvcc_wrapper would give some of them to g++.
+  string(JOIN " " nvcc_flags
+    --extended-lambda --expt-relaxed-constexpr # Kokkos passes them on only if it was built with them.
+    -Werror ext-lambda-captures-this --diag-error 20011,20013 # nvcc only warns of kernels that would crash.
+    --diag-suppress 3189) # It remarks on a variable that is named "module".
+  set(nvcc_settings "NVCC_APPEND_FLAGS=${nvcc_flags}")
 endif()
 
 # For another project's targets, whose launchers are its own. Those that do not link Kokkos are passed through.

@@ -9,14 +9,20 @@ set(MILLRACE_MPI_TEST_ENVIRONMENT
   OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
   PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe PRTE_MCA_hwloc_default_binding_policy=none)
 
+set(MILLRACE_TEST_SECONDS 300)
+if(MILLRACE_BACKEND_CUDA)
+  set(MILLRACE_TEST_SECONDS 1200) # for the simulator
+endif()
+
 # Builds the test executables and nothing else.
 add_custom_target(unit_tests)
 
-# millrace_add_test(NAME name SOURCES file... [LIBRARIES target...] [KOKKOS] [RANKS count...])
+# millrace_add_test(NAME name SOURCES file... [LIBRARIES target...] [KOKKOS] [RANKS count...] [CUDA_RANKS count...])
 # Builds the GoogleTest executable tests/bin/<name>. With KOKKOS its main starts the runtime. With RANKS it starts MPI,
-# and the test is registered once for each count, as <name>.np<count>.
+# and the test is registered once for each count, as <name>.np<count>. In the CUDA build a test with KOKKOS has the label
+# cuda, at those of its counts that CUDA_RANKS lists (1 2).
 function(millrace_add_test)
-  cmake_parse_arguments(PARSE_ARGV 0 arg KOKKOS NAME "SOURCES;LIBRARIES;RANKS")
+  cmake_parse_arguments(PARSE_ARGV 0 arg KOKKOS NAME "SOURCES;LIBRARIES;RANKS;CUDA_RANKS")
   set(main GTest::gtest_main)
   if(arg_RANKS AND arg_KOKKOS)
     set(main millrace_test_main_ranks_kokkos)
@@ -37,11 +43,20 @@ function(millrace_add_test)
   endif()
   if(NOT arg_RANKS)
     add_test(NAME ${arg_NAME} COMMAND ${arg_NAME})
-    set_tests_properties(${arg_NAME} PROPERTIES TIMEOUT 300 LABELS "${labels}")
+    set_tests_properties(${arg_NAME} PROPERTIES TIMEOUT ${MILLRACE_TEST_SECONDS} LABELS "${labels}")
+    set(on_cuda ${arg_NAME})
+  elseif(NOT arg_CUDA_RANKS)
+    set(arg_CUDA_RANKS 1 2)
   endif()
   foreach(count IN LISTS arg_RANKS)
     add_test(NAME ${arg_NAME}.np${count} COMMAND ${MILLRACE_TEST_LAUNCHER} ${count} $<TARGET_FILE:${arg_NAME}>)
-    set_tests_properties(${arg_NAME}.np${count} PROPERTIES
-      TIMEOUT 300 LABELS "${labels};ranks" PROCESSORS ${count} ENVIRONMENT "${MILLRACE_MPI_TEST_ENVIRONMENT}")
+    set_tests_properties(${arg_NAME}.np${count} PROPERTIES TIMEOUT ${MILLRACE_TEST_SECONDS}
+      LABELS "${labels};ranks" PROCESSORS ${count} ENVIRONMENT "${MILLRACE_MPI_TEST_ENVIRONMENT}")
+    if(count IN_LIST arg_CUDA_RANKS)
+      list(APPEND on_cuda ${arg_NAME}.np${count})
+    endif()
   endforeach()
+  if(MILLRACE_BACKEND_CUDA AND arg_KOKKOS)
+    set_property(TEST ${on_cuda} APPEND PROPERTY LABELS cuda)
+  endif()
 endfunction()

@@ -28,6 +28,10 @@ target_compile_options(millrace_core PUBLIC ${MILLRACE_CPU_FLAGS} -ffp-contract=
 target_link_libraries(millrace_core PRIVATE LAPACK::LAPACK)
 if(MILLRACE_BACKEND_CUDA)
   target_link_libraries(millrace_core PUBLIC CUDA::cudart CUDA::cublas CUDA::cufft CUDA::cusolver)
+  # Before 4.1 this is an option of Kokkos, which only its headers read.
+  if(Kokkos_VERSION VERSION_LESS 4.1)
+    target_compile_definitions(millrace_core PUBLIC KOKKOS_ENABLE_CUDA_LAMBDA=)
+  endif()
 else()
   target_link_libraries(millrace_core PRIVATE FFTW::double FFTW::float)
 endif()

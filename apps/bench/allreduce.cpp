@@ -8,7 +8,6 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -43,21 +42,20 @@ void describe(Schema& schema) {
       .default_note("from 1001 for small sizes down to 11");
   schema.integers("groups", std::nullopt, "the group of each rank, such as [0, 1, 0, 1]")
       .at_least(0)
-      .default_note("one group per node");
-  schema.integer("channels", CollectiveOptions().channels, "channels of the ring between groups").range(1, 64);
+      .default_note("parallel.groups");
+  schema.integer("channels", std::nullopt, "channels of the ring between groups")
+      .range(1, detail::max_channels)
+      .default_note("parallel.channels");
+  schema.boolean("device_routes", true, "in the CUDA build, also time the algorithms on device memory");
 }
 
-std::vector<std::vector<int>> groups_of(const Config& config, int ranks) {
-  if (!config.has("groups")) return {};
-  const std::vector<std::int64_t> numbers = config.integers("groups");
-  if (std::ssize(numbers) != ranks)
-    config.reject("groups", concat("needs one number for each of the ", ranks, " ranks"));
-  std::map<std::int64_t, std::vector<int>> members;
-  for (int rank = 0; rank < ranks; ++rank) members[numbers[static_cast<std::size_t>(rank)]].push_back(rank);
-  std::vector<std::vector<int>> groups;
-  groups.reserve(members.size());
-  for (const auto& [number, group] : members) groups.push_back(group);
-  return groups;
+CollectiveOptions layout_of(const Context& context) {
+  const Config& config = context.config;
+  CollectiveOptions options = configured_collectives(context.comm);
+  options.algorithm = CollectiveAlgorithm::automatic;
+  if (config.has("groups")) options.groups = detail::ranks_by_number(detail::number_of_each_rank(config, "groups"));
+  if (config.has("channels")) options.channels = static_cast<int>(config.integer("channels"));
+  return options;
 }
 
 std::size_t largest_size(const Config& config, const Communicator& comm) {
@@ -102,21 +100,25 @@ class Benchmark {
  public:
   Benchmark(const Context& context, std::size_t max_bytes)
       : comm_(context.comm), stream_(context.stream), private_(max_bytes / sizeof(Real)) {
-    CollectiveOptions options{.groups = groups_of(context.config, comm_.size()),
-                              .channels = static_cast<int>(context.config.integer("channels"))};
+    const CollectiveOptions layout = layout_of(context);
+    CollectiveOptions options = layout;
     add_mpi();
     add("auto", options);
     options.algorithm = CollectiveAlgorithm::hierarchical;
     add("hierarchical", options);
     options.resident_bytes = max_bytes;
     add("resident", options);
-    if (detail::route_facts(comm_).nccl_is_usable) add_nccl(max_bytes);
+    if (!on_gpu || !context.config.boolean("device_routes")) return;
+    device_ = Buffer::device("millrace::bench::allreduce", max_bytes);
+    add_on_device("device_mpi", layout, CollectiveAlgorithm::mpi);
+    add_on_device("device_hierarchical", layout, CollectiveAlgorithm::hierarchical);
+    if (detail::route_facts(comm_).nccl_is_usable) add_on_device("nccl", layout, CollectiveAlgorithm::nccl);
   }
 
   void print_heading() const {
     std::cout << "Sum on " << comm_.size() << (comm_.size() == 1 ? " rank" : " ranks")
               << ": median of the slowest rank's time, and speed relative to MPI_Allreduce\n"
-              << std::setw(10) << "bytes" << std::setw(14) << "algorithm" << std::setw(14) << "microseconds"
+              << std::setw(10) << "bytes" << std::setw(21) << "algorithm" << std::setw(14) << "microseconds"
               << std::setw(8) << "speed" << std::setw(11) << "transport" << '\n';
   }
 
@@ -124,6 +126,7 @@ class Benchmark {
   void measure(std::int64_t bytes, int repeats, Summary& summary) {
     const std::size_t count = static_cast<std::size_t>(bytes) / sizeof(Real);
     std::vector<std::vector<double>> seconds(contenders_.size());
+    for (Contender& contender : contenders_) contender.verified = 0;
     for (int call = 0; call < warm_up_calls + repeats; ++call) {
       for (std::size_t turn = 0; turn < contenders_.size(); ++turn) {
         const std::size_t index = (turn + static_cast<std::size_t>(call)) % contenders_.size();
@@ -148,6 +151,7 @@ class Benchmark {
     std::function<CollectiveStatistics()> statistics;
     Action before{};  // neither of these two is timed
     Action after{};
+    std::int64_t verified = 0;  // of the present size
     std::int64_t wrong = 0;
   };
 
@@ -167,21 +171,21 @@ class Benchmark {
                            [collectives] { return collectives->statistics(); }});
   }
 
-  void add_nccl(std::size_t max_bytes) {
-    const auto nccl =
-        std::make_shared<DeviceCollectives>(comm_, CollectiveOptions{.algorithm = CollectiveAlgorithm::nccl});
-    const Buffer device = Buffer::device("millrace::bench::allreduce", max_bytes);
+  void add_on_device(const std::string& name, CollectiveOptions options, CollectiveAlgorithm algorithm) {
+    options.algorithm = algorithm;
+    const auto collectives = std::make_shared<DeviceCollectives>(comm_, options);
     const auto copy = [this](void* target, const void* source, std::size_t bytes) {
       stream_.copy_bytes(target, source, bytes);
       stream_.fence();
     };
-    const auto all_reduce = [this, nccl, device](std::span<Real> values) {
-      nccl->all_reduce(stream_, std::span(device.as<Real>(), values.size()), ReduceOp::sum);
+    const auto all_reduce = [this, collectives](std::span<Real> values) {
+      collectives->all_reduce(stream_, std::span(device_.as<Real>(), values.size()), ReduceOp::sum);
       stream_.fence();
     };
-    contenders_.push_back({"nccl", private_, all_reduce, [nccl] { return nccl->statistics(); },
-                           [=](std::span<Real> values) { copy(device.data(), values.data(), values.size_bytes()); },
-                           [=](std::span<Real> values) { copy(values.data(), device.data(), values.size_bytes()); }});
+    std::byte* const device = device_.data();
+    contenders_.push_back({name, private_, all_reduce, [collectives] { return collectives->statistics(); },
+                           [=](std::span<Real> values) { copy(device, values.data(), values.size_bytes()); },
+                           [=](std::span<Real> values) { copy(values.data(), device, values.size_bytes()); }});
   }
 
   double time_one_call(Contender& contender, std::size_t count, int call) {
@@ -195,6 +199,7 @@ class Benchmark {
     contender.all_reduce(values);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     if (contender.after) contender.after(values);
+    contender.verified += std::ssize(values);
     contender.wrong += count_wrong(values, comm_.size(), call);
     return time.count();
   }
@@ -217,14 +222,16 @@ class Benchmark {
     Summary::Row row{{"bytes", bytes},
                      {"algorithm", contender.name},
                      {"seconds", seconds},
+                     {"verified_sums", contender.verified},
                      {"transport", std::string(statistics.transport)}};
     if (statistics.algorithm == CollectiveAlgorithm::hierarchical) {
-      row.insert(
-          row.end(),
-          {{"steps", statistics.steps}, {"bytes_moved", statistics.bytes}, {"reductions", statistics.reductions}});
+      row.insert(row.end(), {{"steps", statistics.steps},
+                             {"bytes_moved", statistics.bytes},
+                             {"reductions", statistics.reductions},
+                             {"launches", statistics.launches}});
     }
     summary.add_row("rows", row);
-    std::cout << std::fixed << std::setprecision(2) << std::setw(10) << bytes << std::setw(14) << contender.name
+    std::cout << std::fixed << std::setprecision(2) << std::setw(10) << bytes << std::setw(21) << contender.name
               << std::setw(14) << 1e6 * seconds << std::setw(8) << mpi_seconds / seconds << std::setw(11)
               << statistics.transport << '\n'
               << std::flush;
@@ -233,6 +240,7 @@ class Benchmark {
   const Communicator& comm_;
   Stream& stream_;
   std::vector<Real> private_;
+  Buffer device_;
   std::vector<Contender> contenders_;
 };
 

@@ -1,6 +1,7 @@
 #include "apps/bench/pipeline.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <iomanip>
 #include <iostream>
@@ -75,13 +76,15 @@ int balanced_rounds(Stream& stream, std::size_t bytes) {
   }
 }
 
-/// Makes each chunk on the host and checks words all over its result. The timed runs leave both out.
-void verify(Pipeline& pipeline, std::int64_t chunks, PipelineStages stages, int rounds) {
+/// Makes each chunk on the host and checks words all over its result. The timed runs leave both out. Returns
+/// how many chunks it has seen come back.
+std::int64_t verify(Pipeline& pipeline, std::int64_t chunks, PipelineStages stages, int rounds) {
   stages.produce = [](std::int64_t chunk, std::span<std::byte> input) {
     auto* words = reinterpret_cast<Word*>(input.data());
     std::iota(words, words + input.size() / sizeof(Word), static_cast<Word>(chunk));
   };
-  stages.consume = [rounds](std::int64_t chunk, std::span<const std::byte> output) {
+  std::atomic<std::int64_t> verified = 0;
+  stages.consume = [rounds, &verified](std::int64_t chunk, std::span<const std::byte> output) {
     const auto* words = reinterpret_cast<const Word*>(output.data());
     const std::size_t count = output.size() / sizeof(Word);
     constexpr std::size_t samples = 255;
@@ -91,8 +94,10 @@ void verify(Pipeline& pipeline, std::int64_t chunks, PipelineStages stages, int 
       for (int round = 0; round < rounds; ++round) expected = Scramble::once(expected);
       if (words[i] != expected) throw RunError(concat("the pipeline returned a wrong word ", i, " in chunk ", chunk));
     }
+    ++verified;
   };
   pipeline.run(chunks, stages);
+  return verified;
 }
 
 void describe(Schema& s) {
@@ -132,8 +137,7 @@ void execute(const Context& context, Summary& summary) {
   };
   Pipeline serial({bytes, bytes, 1, 1});
   Pipeline overlapped(options);
-  verify(serial, chunks, stages, rounds);
-  verify(overlapped, chunks, stages, rounds);
+  summary.set("verified_chunks", verify(serial, chunks, stages, rounds) + verify(overlapped, chunks, stages, rounds));
 
   std::vector<double> serial_times;
   std::vector<double> overlapped_times;

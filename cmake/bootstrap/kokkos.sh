@@ -4,6 +4,7 @@
 
 readonly kokkos_source=$cache/kokkos-3.4.01-source
 readonly kokkos_patch=$root/cmake/bootstrap/kokkos-3.4.01-cuda13.patch
+readonly kokkos_gpus=(VOLTA70 TURING75 AMPERE80 AMPERE86 HOPPER90 BLACKWELL100 BLACKWELL120)
 
 unpack_kokkos() {
   local folder=$1 archive
@@ -28,7 +29,7 @@ build_kokkos() {
     toolkit=$(cd "$toolkit" && pwd -P)
     logged "$prefix/log" patch -d "$work/kokkos" -p1 -i "$kokkos_patch"
     kokkos+=("-DCMAKE_CXX_COMPILER=$work/kokkos/bin/nvcc_wrapper" "-DKokkos_ARCH_$gpu_arch=ON" "-DCUDA_ROOT=$toolkit"
-      -DKokkos_ENABLE_CUDA=ON -DKokkos_ENABLE_CUDA_LAMBDA=ON -DKokkos_ENABLE_CUDA_CONSTEXPR=ON)
+      -DKokkos_ENABLE_CUDA=ON)
     kernels+=("-DCMAKE_CXX_COMPILER=$prefix/bin/nvcc_wrapper" "-DCUDA_ROOT=$toolkit"
       -DKokkosKernels_ENABLE_TPL_CUBLAS=ON -DKokkosKernels_ENABLE_TPL_CUSPARSE=OFF)
   elif command -v "${FC:-gfortran}" >/dev/null; then # Kokkos Kernels asks it how BLAS names its routines
@@ -60,6 +61,8 @@ default_gpu_arch() {
     8.0) echo AMPERE80 ;;
     8.[6-9]) echo AMPERE86 ;;
     9.0 | "") echo HOPPER90 ;;
+    10.?) echo BLACKWELL100 ;;
+    12.?) echo BLACKWELL120 ;;
     *) die "Kokkos 3.4 cannot drive a GPU of compute capability $capability; install a current one and set Kokkos_ROOT" ;;
   esac
 }

@@ -6,6 +6,7 @@ readonly build_packages=(g++ cmake make ninja-build ccache libopenmpi-dev openmp
   libjpeg-dev libpng-dev)
 readonly openmp_packages=(libfftw3-dev gfortran)
 readonly cuda_packages=(patch)
+readonly simulator_packages=(libfftw3-dev libzstd1)
 readonly plot_packages=(python3 python3-numpy python3-matplotlib python3-netcdf4)
 readonly test_packages=(libgtest-dev libgmock-dev python3-pytest python3-xarray python3-h5py python3-onnx python3-pil
   python3-ase python3-mdanalysis netcdf-bin cdo)
@@ -28,7 +29,7 @@ Given a compiler, CMake, MPI, HDF5, BLAS and FFTW, --sources builds the other li
               nlohmann-json,
               BLAS and LAPACK
   OpenMP      FFTW in single and double precision
-  --cuda      the CUDA toolkit, 12 or later
+  --cuda      the CUDA toolkit, 12.3 or later
   optional    netCDF-C (to read netCDF input), protozero (to read ONNX), libjpeg-turbo and libpng (to read images),
               NCCL, ccache
   demo        Python 3 with numpy, matplotlib and netCDF4

@@ -17,8 +17,8 @@ namespace millrace {
 namespace {
 
 using detail::Call;
+using detail::max_channels;
 
-constexpr int max_channels = 64;
 constexpr std::size_t max_resident_bytes = std::size_t{1} << 40;
 constexpr std::size_t resident_alignment = 64;
 
@@ -53,14 +53,30 @@ void require_valid_options(const CollectiveOptions& options, int ranks) {
   if (!options.groups.empty()) detail::seat_ranks(options.groups, ranks);
 }
 
+CollectiveOptions without_nccl(CollectiveOptions options) {
+  if (options.algorithm == CollectiveAlgorithm::nccl) options.algorithm = CollectiveAlgorithm::automatic;
+  return options;
+}
+
 }  // namespace
+
+CollectiveOptions configured_collectives(const Communicator& comm) {
+  const detail::CommSettings& settings = detail::comm_settings();
+  CollectiveOptions options{.algorithm = settings.algorithm, .channels = settings.channels};
+  if (settings.group_of_rank.empty()) return options;
+  std::vector<std::int64_t> numbers;
+  for (const int rank : comm.all_gather(Communicator::world().rank())) numbers.push_back(settings.group_of_rank[rank]);
+  options.groups = detail::ranks_by_number(numbers);
+  return options;
+}
 
 struct Collectives::Impl {
   Impl(const Communicator& ranks, const CollectiveOptions& options)
       : comm(ranks.duplicate()), algorithm(options.algorithm), check(options.check || detail::comm_settings().check) {
     require_equal_options(comm, options);
     require_valid_options(options, comm.size());
-    if (algorithm != CollectiveAlgorithm::mpi) resident = hierarchy.emplace(comm, options).resident();
+    medium = detail::make_host_medium(options.channels);
+    if (algorithm != CollectiveAlgorithm::mpi) resident = hierarchy.emplace(comm, options, *medium).resident();
     comm.fail_together([&] { provide_resident(options.resident_bytes); });
   }
 
@@ -84,6 +100,7 @@ struct Collectives::Impl {
   CollectiveAlgorithm algorithm;
   bool check;
   std::optional<detail::Hierarchy> hierarchy;
+  std::unique_ptr<detail::Medium> medium;  // After it, so that messages drain before their memory is freed.
   std::vector<std::byte> stand_in;
   std::span<std::byte> resident;
   CollectiveStatistics statistics;
@@ -91,6 +108,7 @@ struct Collectives::Impl {
 
 Collectives::Collectives(const Communicator& comm, const CollectiveOptions& options)
     : impl_(std::make_unique<Impl>(comm, options)) {}
+Collectives::Collectives(const Communicator& comm) : Collectives(comm, without_nccl(configured_collectives(comm))) {}
 Collectives::Collectives(Collectives&&) noexcept = default;
 Collectives& Collectives::operator=(Collectives&&) noexcept = default;
 Collectives::~Collectives() = default;

@@ -33,10 +33,13 @@ struct CollectiveOptions {
   bool check = false;
 };
 
+/// Collective: the options that the job's `parallel` keys choose, for these ranks.
+CollectiveOptions configured_collectives(const Communicator& comm);
+
 /// What one call did on one rank. The counts stay zero for MPI and NCCL, which do not reveal them.
 struct CollectiveStatistics {
   CollectiveAlgorithm algorithm = CollectiveAlgorithm::automatic;
-  /// Within the group "resident", "window" or "messages"; else "mpi" or "nccl".
+  /// Within the group "resident", "window", "peers" or "messages"; else "mpi" or "nccl".
   std::string_view transport;
   /// Stages of the longest path through the groups and the ring.
   std::int64_t steps = 0;
@@ -44,6 +47,8 @@ struct CollectiveStatistics {
   std::int64_t bytes = 0;
   /// Operands that this rank combined into its part of the result.
   std::int64_t reductions = 0;
+  /// Kernels that this rank launched to combine them.
+  std::int64_t launches = 0;
 };
 
 /// All-reduce, reduce and broadcast of host data, in place, through shared memory and a ring of nodes.
@@ -53,7 +58,9 @@ struct CollectiveStatistics {
 class Collectives {
  public:
   /// Throws an InputError on all ranks if the options are not valid, or differ between ranks.
-  explicit Collectives(const Communicator& comm, const CollectiveOptions& options = {});
+  Collectives(const Communicator& comm, const CollectiveOptions& options);
+  /// With configured_collectives(comm); `nccl` there counts as `automatic`.
+  explicit Collectives(const Communicator& comm);
   Collectives(const Collectives&) = delete;
   Collectives& operator=(const Collectives&) = delete;
   Collectives(Collectives&&) noexcept;

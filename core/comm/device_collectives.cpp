@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
+#include "core/comm/detail/device_hierarchy.hpp"
 #include "core/comm/detail/mpi_collective.hpp"
 #include "core/comm/detail/nccl.hpp"
 #include "core/comm/detail/numbers.hpp"
@@ -18,21 +20,10 @@ using detail::Call;
 using detail::CallKind;
 using detail::Route;
 
+/// On a GPU the host's part is only MPI, for data that are staged.
 CollectiveOptions for_the_host(CollectiveOptions options) {
-  if (options.algorithm == CollectiveAlgorithm::nccl) options.algorithm = CollectiveAlgorithm::automatic;
+  if (on_gpu) options.algorithm = CollectiveAlgorithm::mpi;
   return options;
-}
-
-Route route_for(CollectiveAlgorithm algorithm, const Communicator& comm) {
-  const Route wanted = detail::comm_settings().route;
-  detail::RouteFacts facts = detail::route_facts(comm);
-  if (algorithm == CollectiveAlgorithm::nccl) return detail::choose_route(Route::nccl, facts);
-  const bool automatic = algorithm == CollectiveAlgorithm::automatic;
-  // NCCL reduces on the GPUs, where most CUDA-aware MPIs go through the host.
-  if (automatic && wanted == Route::automatic && facts.nccl_is_usable && comm.size() > 1) return Route::nccl;
-  if (on_gpu && algorithm == CollectiveAlgorithm::hierarchical) return Route::staged;
-  facts.nccl_is_usable = facts.nccl_is_usable && automatic && comm.size() > 1;
-  return detail::choose_route(wanted == Route::nccl && !facts.nccl_is_usable ? Route::automatic : wanted, facts);
 }
 
 /// Three chunks in pinned memory: one comes down while the host reduces another and the third goes up.
@@ -56,42 +47,60 @@ struct Staging {
 }  // namespace
 
 struct DeviceCollectives::Impl {
-  Impl(const Communicator& ranks, const CollectiveOptions& options)
-      : comm(ranks.duplicate()),
-        host(ranks, for_the_host(options)),
-        route(route_for(options.algorithm, comm)),
-        check(options.check || detail::comm_settings().check) {
-    if (route == Route::nccl) nccl = detail::connect_nccl(comm);
-    if (on_gpu || route == Route::staged) staging = std::make_unique<Staging>(detail::comm_settings().chunk_bytes);
+  Impl(const Communicator& ranks, const CollectiveOptions& chosen)
+      : comm(ranks.duplicate()), options(chosen), check(options.check || detail::comm_settings().check) {
+    detail::RouteFacts facts = detail::route_facts(comm);
+    const bool is_open = options.algorithm == CollectiveAlgorithm::automatic && comm.size() > 1;
+    if (options.algorithm == CollectiveAlgorithm::nccl) detail::choose_route(Route::nccl, facts);
+    host.emplace(ranks, for_the_host(options));
+    const bool names_mpi = wanted == Route::direct || wanted == Route::staged;
+    // NCCL reduces on the GPUs, where most CUDA-aware MPIs go through the host.
+    if (options.algorithm == CollectiveAlgorithm::nccl || (is_open && facts.nccl_is_usable && !names_mpi)) {
+      nccl = detail::connect_nccl(comm);
+    }
+    facts.nccl_is_usable = false;
+    direct = detail::choose_route(names_mpi ? wanted : Route::automatic, facts) == Route::direct;
+    if (comm.size() > 1 && (on_gpu || !direct)) staging.emplace(detail::comm_settings().chunk_bytes);
   }
 
-  void run(Stream& stream, Call call, std::byte* data) {
+  void run(Stream& stream, const Call& call, std::byte* data, const detail::DeviceCombine* own) {
     const Region region("millrace::comm::collective", Work::communication(call.bytes()));
-    if (!on_gpu && route == Route::direct) {
+    if (!on_gpu && direct && own == nullptr) {
       stream.fence();
-      host.run(call, data);
-      statistics = host.statistics();
+      host->run(call, data);
+      statistics = host->statistics();
       return;
     }
-    const bool by_nccl = route == Route::nccl && nccl->supports(call);
-    const bool by_mpi = route == Route::direct && comm.size() > 1 && detail::is_built_into_mpi(call.type, call.op);
-    // A staged call always agrees first, because ranks with different counts would run out of chunks at different
-    // times.
+    const bool by_nccl = nccl && own == nullptr && nccl->supports(call);
+    const bool needs_hierarchy = own != nullptr || options.algorithm == CollectiveAlgorithm::hierarchical;
+    const bool by_mpi = !needs_hierarchy && direct && comm.size() > 1 && detail::is_built_into_mpi(call.type, call.op);
+    // Otherwise ranks with different counts would take different ways, or run out of chunks at different times.
     if (check || !(by_nccl || by_mpi)) detail::agree(comm, call, "a collective on device memory");
     call.require_valid(comm.size());
     if (by_nccl) {
       nccl->run(stream, call, data);
       statistics = {.algorithm = CollectiveAlgorithm::nccl, .transport = "nccl"};
+    } else if (comm.size() == 1) {
+      statistics = {};
     } else if (by_mpi) {
       stream.fence();
       statistics = detail::run_with_mpi(comm, call, data);
+    } else if (needs_hierarchy ||
+               (options.algorithm != CollectiveAlgorithm::mpi && hierarchy().beats_mpi(call.bytes()))) {
+      statistics = hierarchy().run(stream, call, data, own);
     } else {
       run_staged(stream, call, data);
     }
   }
 
+  /// Made at its first use, since it opens the other GPUs' memory and most jobs have NCCL for all their calls.
+  detail::DeviceHierarchy& hierarchy() {
+    if (!on_devices) on_devices.emplace(comm, options, direct, wanted != Route::staged);
+    return *on_devices;
+  }
+
   void run_staged(Stream& stream, const Call& call, std::byte* data) {
-    const std::size_t total = comm.size() == 1 ? 0 : call.bytes();
+    const std::size_t total = call.bytes();
     const std::size_t chunk = staging->chunk_bytes;
     const bool is_root = comm.rank() == call.root;
     const bool gives = call.kind != CallKind::broadcast || is_root;
@@ -112,8 +121,8 @@ struct DeviceCollectives::Impl {
       Call part = call;
       part.count = std::min(chunk, total - offset) / detail::size_of(call.type);
       slot.downloaded.wait();
-      host.run(part, slot.pinned.data());
-      add_to_statistics(host.statistics());
+      host->run(part, slot.pinned.data());
+      add_to_statistics(host->statistics());
       if (takes) staging->upload.copy_bytes(data + offset, slot.pinned.data(), part.bytes());
       staging->upload.record(slot.uploaded);
     }
@@ -126,29 +135,38 @@ struct DeviceCollectives::Impl {
   }
 
   Communicator comm;
-  Collectives host;
-  Route route;
+  CollectiveOptions options;
   bool check;
+  Route wanted = detail::comm_settings().route;
+  bool direct = false;  // MPI takes device memory
+  std::optional<Collectives> host;
   std::shared_ptr<detail::Nccl> nccl;
-  std::unique_ptr<Staging> staging;
+  std::optional<Staging> staging;
+  std::optional<detail::DeviceHierarchy> on_devices;
   CollectiveStatistics statistics;
 };
 
 DeviceCollectives::DeviceCollectives(const Communicator& comm, const CollectiveOptions& options)
     : impl_(std::make_unique<Impl>(comm, options)) {}
+DeviceCollectives::DeviceCollectives(const Communicator& comm)
+    : DeviceCollectives(comm, configured_collectives(comm)) {}
 DeviceCollectives::DeviceCollectives(DeviceCollectives&&) noexcept = default;
 DeviceCollectives& DeviceCollectives::operator=(DeviceCollectives&&) noexcept = default;
 DeviceCollectives::~DeviceCollectives() = default;
 
+bool DeviceCollectives::only_enqueues() const { return impl_->comm.size() == 1 || (impl_->nccl && !impl_->check); }
+
 const CollectiveStatistics& DeviceCollectives::statistics() const { return impl_->statistics; }
 
-void DeviceCollectives::run(Stream& stream, const Call& call, void* data) {
-  if (impl_->comm.size() == 1 && impl_->route != Route::nccl) {
+void DeviceCollectives::run(Stream& stream, const Call& call, void* data,
+                            const std::shared_ptr<const detail::DeviceCombine>& own) {
+  if (impl_->comm.size() == 1 && !impl_->nccl) {
     call.require_valid(1);
     return;  // and leaves a graph in one piece
   }
-  stream.on_host(
-      [impl = impl_.get(), on = &stream, call, data] { impl->run(*on, call, static_cast<std::byte*>(data)); });
+  stream.on_host([impl = impl_.get(), on = &stream, call, data, own] {
+    impl->run(*on, call, static_cast<std::byte*>(data), own.get());
+  });
 }
 
 }  // namespace millrace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -9,13 +10,28 @@ namespace millrace {
 
 class Stream;
 
+namespace detail {
+/// Enqueues result[i] = left[i] op right[i] for i below `count`.
+using DeviceCombine =
+    std::function<void(Stream&, void* result, const void* left, const void* right, std::size_t count)>;
+}  // namespace detail
+
+/// A caller's own way to combine two values of T in a kernel, from make_operation (core/comm/operation.hpp).
+template <class T>
+struct Operation {
+  static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= 255 && alignof(T) <= 64);
+  std::shared_ptr<const detail::DeviceCombine> combine;
+};
+
 /// Collectives for device memory. A call comes after the stream's earlier work and before its later work, and may be
 /// made inside Graph::run. Through NCCL it only enqueues; otherwise the host waits for the data and for the other
 /// ranks.
 class DeviceCollectives {
  public:
   /// Collective. Throws an InputError on all ranks if NCCL is asked for and cannot be used.
-  explicit DeviceCollectives(const Communicator& comm, const CollectiveOptions& options = {});
+  DeviceCollectives(const Communicator& comm, const CollectiveOptions& options);
+  /// With configured_collectives(comm).
+  explicit DeviceCollectives(const Communicator& comm);
   DeviceCollectives(const DeviceCollectives&) = delete;
   DeviceCollectives& operator=(const DeviceCollectives&) = delete;
   DeviceCollectives(DeviceCollectives&&) noexcept;
@@ -36,6 +52,16 @@ class DeviceCollectives {
          .op = op},
         values.data());
   }
+  /// A caller's own operation always takes the hierarchical algorithm.
+  template <class T>
+  void all_reduce(Stream& stream, std::span<T> values, const Operation<T>& op) {
+    run(stream, {.count = values.size(), .own_bytes = sizeof(T)}, values.data(), op.combine);
+  }
+  template <class T>
+  void reduce(Stream& stream, std::span<T> values, const Operation<T>& op, int root) {
+    run(stream, {.count = values.size(), .root = root, .kind = detail::CallKind::reduce, .own_bytes = sizeof(T)},
+        values.data(), op.combine);
+  }
   template <class T>
   void broadcast(Stream& stream, std::span<T> values, int root) {
     run(stream,
@@ -43,11 +69,14 @@ class DeviceCollectives {
         values.data());
   }
 
+  /// Whether the calls that NCCL can do leave the host free: through NCCL, or on one rank.
+  [[nodiscard]] bool only_enqueues() const;
   /// Of the latest call, summed over its chunks if it was staged.
   [[nodiscard]] const CollectiveStatistics& statistics() const;
 
  private:
-  void run(Stream& stream, const detail::Call& call, void* data);
+  void run(Stream& stream, const detail::Call& call, void* data,
+           const std::shared_ptr<const detail::DeviceCombine>& own = nullptr);
 
   struct Impl;
   std::unique_ptr<Impl> impl_;

@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "core/comm/detail/matching.hpp"
-#include "core/comm/detail/strided_array.hpp"
 #include "core/comm/detail/transport.hpp"
 #include "core/comm/detail/waiting.hpp"
 #include "core/error.hpp"
+#include "core/exec/detail/strided_array.hpp"
 #include "core/exec/stream.hpp"
 #include "core/profile/profile.hpp"
 

@@ -31,5 +31,26 @@ constexpr NumberType number_type() {
   }
 }
 
+/// What an operation makes of two numbers, on the host and in kernels.
+template <class T>
+constexpr T combined(ReduceOp op, T a, T b) {
+  if (op == ReduceOp::min || op == ReduceOp::max) {
+    const bool take_b = op == ReduceOp::min ? b < a : a < b;
+    return take_b || b != b ? b : a;  // NOLINT(misc-redundant-expression): true of a NaN
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    return op == ReduceOp::sum ? a + b : a * b;
+  } else {
+    // Unsigned and at least as wide as int, so that overflow wraps.
+    using Wide = std::make_unsigned_t<std::common_type_t<T, unsigned>>;
+    const auto x = static_cast<Wide>(static_cast<std::make_unsigned_t<T>>(a));
+    const auto y = static_cast<Wide>(static_cast<std::make_unsigned_t<T>>(b));
+    if (op == ReduceOp::sum) return static_cast<T>(x + y);
+    if (op == ReduceOp::product) return static_cast<T>(x * y);
+    if (op == ReduceOp::bit_and) return static_cast<T>(x & y);
+    return static_cast<T>(op == ReduceOp::bit_or ? x | y : x ^ y);
+  }
+}
+
 }  // namespace detail
 }  // namespace millrace

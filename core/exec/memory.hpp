@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "core/exec/detail/strided_array.hpp"
 #include "core/exec/stream.hpp"
 
 namespace millrace {
@@ -32,23 +33,20 @@ DeviceView<Data> zeros(const std::string& label, Extents... extents) {
   return view;
 }
 
-/// Enqueues a copy between contiguous Views of one shape and layout. Both must stay alive until it is done.
+/// Enqueues a copy between Views of one shape, with any strides and layouts. Both must stay alive until it is done.
 /// An object, so that an unqualified call does not also find Kokkos::deep_copy.
 inline constexpr auto deep_copy = []<class Target, class Source>(Stream& stream, const Target& target,
                                                                  const Source& source) {
-  static_assert(std::is_same_v<typename Target::value_type, typename Source::non_const_value_type>);
   static_assert(static_cast<int>(Target::rank) == static_cast<int>(Source::rank));
-  static_assert(static_cast<int>(Target::rank) <= 1 ||
-                std::is_same_v<typename Target::array_layout, typename Source::array_layout>);
-  bool alike = target.span_is_contiguous() && source.span_is_contiguous();
-  for (int axis = 0; axis < static_cast<int>(Target::rank); ++axis) {
-    alike = alike && target.extent(axis) == source.extent(axis);
-  }
-  if (!alike) {
+  const detail::StridedArray to = detail::strided_array<typename Target::value_type>(target);
+  const detail::StridedArray from = detail::strided_array<typename Target::value_type>(source);
+  if (to.extents != from.extents) {
     throw std::invalid_argument("deep_copy from \"" + source.label() + "\" to \"" + target.label() +
-                                "\": the Views must be contiguous and of one shape");
+                                "\": the Views must be of one shape");
   }
-  stream.copy_bytes(target.data(), source.data(), target.size() * sizeof(typename Target::value_type));
+  detail::copy_array(stream, to, from,
+                     Kokkos::SpaceAccessibility<Exec, typename Target::memory_space>::accessible &&
+                         Kokkos::SpaceAccessibility<Exec, typename Source::memory_space>::accessible);
 };
 
 /// Allocates a View holding `values`, and waits. For set-up.
@@ -60,14 +58,17 @@ DeviceView<T*> to_device(Stream& stream, const std::string& label, const std::ve
   return view;
 }
 
-/// The elements of a contiguous View once the stream's work is done. Waits and allocates.
+/// The elements of a View once the stream's work is done: as they lie in memory, or row by row if it has gaps. Waits
+/// and allocates.
 template <class View>
 std::vector<typename View::non_const_value_type> to_host(Stream& stream, const View& view) {
-  if (!view.span_is_contiguous()) {
-    throw std::invalid_argument("to_host: the View \"" + view.label() + "\" is not contiguous");
-  }
   std::vector<typename View::non_const_value_type> values(view.size());
-  stream.copy_bytes(values.data(), view.data(), values.size() * sizeof(typename View::value_type));
+  if (view.span_is_contiguous()) {
+    stream.copy_bytes(values.data(), view.data(), values.size() * sizeof(typename View::value_type));
+  } else {
+    const detail::StridedArray from = detail::strided_array<typename View::non_const_value_type>(view);
+    detail::copy_array(stream, from.packed_at(reinterpret_cast<std::byte*>(values.data())), from, !on_gpu);
+  }
   stream.fence();
   return values;
 }

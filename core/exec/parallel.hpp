@@ -3,12 +3,26 @@
 #include <Kokkos_Core.hpp>
 
 #include <cstdint>
+#include <mutex>
 #include <string>
 
 #include "core/exec/detail/launch.hpp"
 #include "core/exec/stream.hpp"
 
 namespace millrace {
+namespace detail {
+
+template <class Policy, class Body>
+void launch_kernel(const char* label, const Policy& policy, const Body& body) {
+  // From 4.3 Kokkos keeps each kernel's attributes in a map by GPU, which launches read and fill without a lock.
+  static std::mutex of_this_kernel;
+  const std::lock_guard lock(of_this_kernel);
+  // Without the hint, a large functor goes through constant memory that all streams share.
+  const auto light = Kokkos::Experimental::require(policy, Kokkos::Experimental::WorkItemProperty::HintLightWeight);
+  Kokkos::parallel_for(reused_string(label), light, body);
+}
+
+}  // namespace detail
 
 /// Enqueues `body(i)` for each i in [0, count). Unlike a plain Kokkos launch it may be called from any thread, always
 /// fits a Graph, and allocates nothing.
@@ -25,9 +39,7 @@ void parallel_for(const char* label, Stream& stream, std::int64_t count, const B
   if (count > 0) {
     // Left to itself, Kokkos picks odd sizes of blocks, of which fewer fit a GPU than it thinks.
     const Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>, Kokkos::LaunchBounds<128>> range(exec, 0, count);
-    // Without the hint, a large functor goes through constant memory that all streams share.
-    const auto policy = Kokkos::Experimental::require(range, Kokkos::Experimental::WorkItemProperty::HintLightWeight);
-    Kokkos::parallel_for(detail::reused_string(label), policy, body);
+    detail::launch_kernel(label, range, body);
   }
 }
 

@@ -38,6 +38,7 @@ Runtime::Runtime(const RuntimeOptions& options) {
   settings.disable_warnings = true;
 #endif
   Kokkos::initialize(settings);
+  detail::let_any_thread_make_streams();
   static constexpr detail::ToolHooks hooks{detail::push_tools_region, detail::pop_tools_region};
   detail::set_tool_hooks(&hooks);
 }

@@ -1,6 +1,8 @@
 #include "core/particles/detail/domain.hpp"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/particles/detail/neighbor_list.hpp"
@@ -162,6 +164,7 @@ struct Domain::Impl {
   VerletList list;
   std::vector<int> groups;
   std::int64_t rebuilds = 0;
+  std::pair<Cell, Cell> gathered_cells;  // the current one and the reference
 };
 
 Domain::Domain(Stream& stream, const Communicator& comm, const DomainShape& shape, const Particles& particles)
@@ -186,12 +189,21 @@ const Communicator& Domain::communicator() const { return impl_->comm; }
 const DomainShape& Domain::shape() const { return impl_->shape; }
 
 Particles Domain::gather() const {
-  const Region region("millrace::particles::gather", Work::copy());
+  start_gather(nullptr, 0);
   Particles particles;
-  particles.cell = cell();
-  particles.reference_cell = impl_->outline.reference_cell;
-  impl_->store.gather(total_count(), particles);
+  static_cast<void>(finish_gather(particles));
   return particles;
+}
+
+void Domain::start_gather(const double* values, int width) const {
+  impl_->gathered_cells = {cell(), impl_->outline.reference_cell};
+  impl_->store.start_gather(values, width);
+}
+
+std::vector<double> Domain::finish_gather(Particles& particles) const {
+  const Region region("millrace::particles::gather", Work::copy());
+  std::tie(particles.cell, particles.reference_cell) = impl_->gathered_cells;
+  return impl_->store.finish_gather(total_count(), particles);
 }
 
 std::vector<double> Domain::gather(const double* values, int width) const {
@@ -238,6 +250,10 @@ void Domain::clear_alarms() {
 }
 
 Alarms Domain::read_alarms() const { return fetch(stream(), alarms()); }
+
+void Domain::share_alarms(DeviceCollectives& ranks) {
+  ranks.all_reduce(stream(), std::span(reinterpret_cast<int*>(alarms()), Alarms::shared), ReduceOp::max);
+}
 
 void Domain::surround(Halo& halo, double radius) const {
   const Cell now = cell();

@@ -33,10 +33,14 @@ KOKKOS_FUNCTION void pack(const ParticleArrays& arrays, std::int64_t i, double* 
   for (int k = 0; k < arrays.extras; ++k) record[extra_word + k] = arrays.extra[i * arrays.extras + k];
 }
 
-void pack_all(Stream& stream, const ParticleArrays& arrays, double* records) {
+/// Each record is followed by the particle's `width` values.
+void pack_all(Stream& stream, const ParticleArrays& arrays, const double* values, int width, double* records) {
   parallel_for(
-      "millrace::particles::pack", stream, arrays.count,
-      KOKKOS_LAMBDA(std::int64_t i) { pack(arrays, i, records + i * (extra_word + arrays.extras)); });
+      "millrace::particles::pack", stream, arrays.count, KOKKOS_LAMBDA(std::int64_t i) {
+        double* const record = records + i * (extra_word + arrays.extras + width);
+        pack(arrays, i, record);
+        for (int k = 0; k < width; ++k) record[extra_word + arrays.extras + k] = values[i * width + k];
+      });
 }
 
 /// Advances the counter of each particle's owner and, given records, packs the particle where that counter stood.
@@ -128,9 +132,10 @@ void ParticleStore::unpack(int count, const int* order) {
 }
 
 int ParticleStore::migrate(const Slabs& slabs) {
+  gathered_.wait();  // A download may still read the records.
   const int ranks = comm_.size(), me = comm_.rank();
   if (ranks == 1) {
-    pack_all(stream_, arrays_, records_.reserve(arrays_.count * words()));
+    pack_all(stream_, arrays_, nullptr, 0, records_.reserve(arrays_.count * words()));
     return arrays_.count;
   }
   fill<std::int64_t>(stream_, counters_.reserve(ranks), ranks, 0);
@@ -177,19 +182,47 @@ std::vector<int> ParticleStore::arrange(const Slabs& slabs, double radius, int t
   return {begins.begin(), begins.end()};
 }
 
-void ParticleStore::gather(std::int64_t total, Particles& particles) {
-  pack_all(stream_, arrays_, records_.reserve(arrays_.count * words()));
-  const auto parts = comm_.gather(records_.download(stream_, arrays_.count * words()), 0, "the particles");
-  if (comm_.rank() != 0) return;
-  for_each_vector(particles, arrays_.extras, [&](auto& values, int word, int width) {
+void ParticleStore::start_gather(const double* values, int width) {
+  gathered_.wait();
+  gathered_width_ = width;
+  gathered_words_ = arrays_.count * (words() + width);
+  pack_all(stream_, arrays_, values, width, records_.reserve(gathered_words_));
+  stream_.record(gathered_);
+  downloads_.wait(gathered_);
+  downloads_.copy_bytes(fetched_.reserve(gathered_words_), records_.data(), gathered_words_ * sizeof(double));
+  downloads_.record(gathered_);
+}
+
+std::vector<double> ParticleStore::finish_gather(std::int64_t total, Particles& particles) {
+  constexpr std::string_view what = "the particles";
+  gathered_.wait();
+  const std::vector<std::size_t> sizes = comm_.all_gather(gathered_words_, what);
+  std::span<const double> records(fetched_.data(), gathered_words_);
+  std::vector<double> further, received;
+  Requests requests;
+  if (comm_.rank() != 0) {
+    comm_.send(std::as_bytes(records), 0, 0, requests);
+    requests.wait(what);
+    return further;
+  }
+  const auto place = [&](auto& values, std::size_t word, int width) {
     values.resize(total * width);
-    for (const std::vector<double>& records : parts) {
-      for (std::size_t at = 0; at < records.size(); at += words()) {
-        const auto id = static_cast<std::int64_t>(records[at + id_word]);
-        std::copy_n(records.data() + at + word, width, values.data() + id * width);
-      }
+    for (std::size_t at = 0; at < records.size(); at += words() + gathered_width_) {
+      const auto id = static_cast<std::int64_t>(records[at + id_word]);
+      std::copy_n(records.data() + at + word, width, values.data() + id * width);
     }
-  });
+  };
+  for (int rank = 0; rank < comm_.size(); ++rank) {
+    if (rank > 0) {
+      received.resize(sizes[rank]);
+      comm_.receive(std::as_writable_bytes(std::span(received)), rank, 0, requests);
+      requests.wait(what);
+      records = received;
+    }
+    for_each_vector(particles, arrays_.extras, place);
+    place(further, words(), gathered_width_);
+  }
+  return further;
 }
 
 }  // namespace millrace::detail

@@ -5,7 +5,7 @@ if(NOT TARGET millrace::core)
 endif()
 
 # Each checks its own result, and exits with 1 if that is wrong.
-foreach(example all_reduce pipeline streams transform)
+foreach(example all_reduce openmp_streams pipeline streams transform)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE millrace::core)
   millrace_set_options(example_${example} OPTIMIZE 1)

@@ -53,16 +53,22 @@ def without(command: Sequence[str], *keys: str) -> list[str]:
     return [word for word in command if word.partition("=")[0] not in keys]
 
 
+def values(options: argparse.Namespace, axis: dict[str, float]) -> list[str]:
+    return list(axis)[:2] if options.small else list(axis)
+
+
 def morse(options: argparse.Namespace) -> None:
-    usual = mlp_fit([64, 64], POINTS, "single", 12)
-    points = list(MORSE["morse_points"][1])
+    count, steps = (256, 3) if options.small else (POINTS, 200)
+    usual = mlp_fit([64, 64], count, "single", min(steps, 12))
+    points = values(options, MORSE["morse_points"][1])
     with tempfile.TemporaryDirectory() as folder:
         for name in ("morse_layers", "morse_width"):
-            sweep(options, name, ["--vary", "model.hidden", *MORSE[name][1]], without(usual, "model.hidden"), folder)
+            keys = ["--vary", "model.hidden", *values(options, MORSE[name][1])]
+            sweep(options, name, keys, without(usual, "model.hidden"), folder)
         keys = ["--vary", "data.points", *points, "--with", "optimizer.batch", *points]
         sweep(options, "morse_points", keys, without(usual, "data.points", "optimizer.batch"), folder)
-        profile(options, "morse_adam", mlp_fit([64, 64], POINTS, "single", 200), folder)
-        profile(options, "morse_lm", ["fit", "data.train=morse"], folder)
+        profile(options, "morse_adam", mlp_fit([64, 64], count, "single", steps), folder)
+        profile(options, "morse_lm", ["fit", "data.train=morse", *["optimizer.steps=3"] * options.small], folder)
 
 
 def frames_of(path: Path) -> list[bytes]:
@@ -75,7 +81,7 @@ def frames_of(path: Path) -> list[bytes]:
 
 
 def nep(options: argparse.Namespace) -> None:
-    frames = frames_of(workloads.DATA / "mlearn_Si_train.xyz.xz")
+    frames = frames_of(workloads.DATA / "mlearn_Si_train.xyz.xz")[:: 40 if options.small else 1]
     usual = ["train", "data.train=1.xyz", "output.model={scratch}/nep.txt", "optimizer.steps=1"]
     kinds = ["--vary", "optimizer.kind", "lm", "adam"]
     with tempfile.TemporaryDirectory() as folder:
@@ -83,10 +89,10 @@ def nep(options: argparse.Namespace) -> None:
             Path(folder, name).write_bytes(
                 b"".join(frames[:: round(1 / copies)] if copies < 1 else frames * int(copies))
             )
-        sweep(options, "nep_width", ["--vary", "model.hidden", *NEP["nep_width"][1], *kinds], usual, folder)
-        keys = ["--vary", "data.train", *NEP["nep_data"][1], *kinds]
+        sweep(options, "nep_width", ["--vary", "model.hidden", *values(options, NEP["nep_width"][1]), *kinds], usual, folder)
+        keys = ["--vary", "data.train", *values(options, NEP["nep_data"][1]), *kinds]
         sweep(options, "nep_data", keys, without(usual, "data.train"), folder)
-        profile(options, "nep_lm", ["train", "data.train=1.xyz", "optimizer.steps=6"], folder)
+        profile(options, "nep_lm", ["train", "data.train=1.xyz", f"optimizer.steps={2 if options.small else 6}"], folder)
 
 
 def parallel(options: argparse.Namespace) -> None:
@@ -145,6 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--small", action="store_true", help="tiny cases, to try the script")
     folders = {
         "bin": SOURCE / "build/openmp/bin",
         "results": SOURCE / "build/study",

@@ -1,4 +1,4 @@
-# Each test_*.py in this folder is one test of ctest.
+# Each test_*.py in this folder is one test of ctest. Those named test_cuda_* are for the CUDA build.
 list(JOIN MILLRACE_TEST_LAUNCHER "\" \"" launcher)
 set(left_out "")
 foreach(app atmos nnp bnn)
@@ -10,7 +10,14 @@ file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)
   string(REGEX REPLACE "^test_" "end_to_end." name ${name})
+  set(labels end_to_end)
+  if(name MATCHES "cuda_" AND NOT MILLRACE_BACKEND_CUDA)
+    continue()
+  elseif(name MATCHES "cuda_")
+    list(APPEND labels cuda)
+  endif()
   add_test(NAME ${name} COMMAND "${Python3_EXECUTABLE}" -B -m pytest -p no:cacheprovider -q -rs "${script}")
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 LABELS end_to_end
+  math(EXPR seconds "3 * ${MILLRACE_TEST_SECONDS}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${seconds} LABELS "${labels}"
     ENVIRONMENT "MILLRACE_BIN=${PROJECT_BINARY_DIR}/bin;MILLRACE_LEFT_OUT=${left_out};MILLRACE_LAUNCHER=\"${launcher}\"")
 endforeach()

@@ -2,6 +2,7 @@
 
 MILLRACE_BIN names the folder of the apps (default: build/openmp/bin), MILLRACE_LAUNCHER the command that a rank count
 is appended to (default: "mpiexec -n"), and MILLRACE_SHARED the reference data (default: shared, beside the source).
+The tests of the CUDA build compare it with the apps in MILLRACE_OPENMP_BIN (default: build/openmp/bin).
 """
 
 import contextlib
@@ -33,18 +34,20 @@ MPI_ENVIRONMENT = {
 class Apps:
     """Starts apps in one folder. An app is named without its prefix: "atmos" is millrace-atmos."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, variable="MILLRACE_BIN"):
         self.folder = folder
-        self.bin = Path(os.environ.get("MILLRACE_BIN", SOURCE / "build/openmp/bin")).resolve()
+        self.bin = Path(os.environ.get(variable, SOURCE / "build/openmp/bin")).resolve()
         self._started = []
 
-    def command(self, app, *arguments, ranks=None):
+    def command(self, app, *arguments, ranks=None, simulator=()):
+        """`simulator` has options of cudasim, which then starts the app."""
         if app in os.environ.get("MILLRACE_LEFT_OUT", "").split():
             pytest.skip(f"this build leaves out millrace-{app}")
         launcher = [*shlex.split(os.environ.get("MILLRACE_LAUNCHER", "mpiexec -n")), ranks] if ranks else []
+        launcher = [SOURCE / "tests/cudasim/cudasim", *simulator, *launcher] if simulator else launcher
         return [str(word) for word in (*launcher, self.bin / f"millrace-{app}", *arguments)]
 
-    def start(self, app, *arguments, ranks=None, env=None, **options):
+    def start(self, app, *arguments, ranks=None, env=None, simulator=(), **options):
         """Returns the running process, with its output piped as text. Other options go to subprocess.Popen."""
         defaults = {
             "cwd": self.folder,
@@ -55,14 +58,15 @@ class Apps:
             "text": True,
             "start_new_session": True,
         }
-        process = subprocess.Popen(self.command(app, *arguments, ranks=ranks), **{**defaults, **options})
+        command = self.command(app, *arguments, ranks=ranks, simulator=simulator)
+        process = subprocess.Popen(command, **{**defaults, **options})
         self._started.append(process)
         return process
 
     def run(self, app, *arguments, status=0, timeout=120, **options):
         """Runs to the end and requires this exit status (None accepts any). Other options are those of start."""
         process = self.start(app, *arguments, **options)
-        stdout, stderr = process.communicate(timeout=timeout)
+        stdout, stderr = process.communicate(timeout=timeout * (10 if "CUDASIM_ACTIVE" in os.environ else 1))
         if status is not None and process.returncode != status:
             pytest.fail(f"{shlex.join(process.args)} exited with {process.returncode}, not {status}:\n{stderr}")
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
@@ -83,6 +87,16 @@ class Apps:
 def apps(tmp_path):
     """apps.run("heat", "run", "time.steps=3", ranks=2) runs in tmp_path. Nothing outlives the test."""
     runner = Apps(tmp_path)
+    yield runner
+    runner.stop_all()
+
+
+@pytest.fixture
+def openmp(tmp_path):
+    """Like apps and in the same folder, but of the OpenMP build whichever build is tested."""
+    runner = Apps(tmp_path, "MILLRACE_OPENMP_BIN")
+    if not (runner.bin / "millrace-bench").exists():
+        pytest.fail(f"needs the OpenMP build's apps in {runner.bin}; run ./bootstrap build")
     yield runner
     runner.stop_all()
 

@@ -53,7 +53,7 @@ REFERENCE = {
     ),
     "BatchNormalization": batch_norm,
     "BipolarQuant": lambda x, scale: np.where(x >= 0, scale, -scale),
-    "Cast": lambda x, to: x.astype(onnx.mapping.TENSOR_TYPE_TO_NP_TYPE[to]),
+    "Cast": lambda x, to: x.astype(numpy_helper.to_array(helper.make_tensor("type", to, [], [0])).dtype),
     "Clip": np.clip,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Conv": conv,

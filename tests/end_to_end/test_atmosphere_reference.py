@@ -26,7 +26,7 @@ RUNS = {
 }
 
 
-def compare(apps, shared, name, extra, tolerances, from_file=False, ranks=None):
+def compare(apps, shared, name, extra, tolerances, from_file=False, ranks=None, last_step=np.inf):
     path = shared / "reference/atmosphere" / f"{name}.nc"
     keys = RUNS[name]
     if from_file or name.startswith("held_suarez"):
@@ -34,7 +34,7 @@ def compare(apps, shared, name, extra, tolerances, from_file=False, ranks=None):
             f"initial.file={path}"
         ]
     with netCDF4.Dataset(path) as reference:
-        steps = [int(step) for step in reference["step"][:]]
+        steps = [int(step) for step in reference["step"][:] if step <= last_step]
         # One run for the stored steps near the start, and one for the late ones.
         for index, group in enumerate(([s for s in steps if s <= 2], [s for s in steps if s > 2])):
             if not group:

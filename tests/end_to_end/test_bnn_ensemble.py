@@ -10,7 +10,7 @@ import pytest
 from bnn_runs import infer, perceptron_logits, write_mirror, write_perceptron
 
 WEIGHTS = np.array([0.5, 2, 1.25, 0.25])
-KERNELS = ["portable", "avx2", "avx512", "tensor_cores"]
+KERNELS = ["portable", "avx2", "avx512", "tensor_cores", "byte_tensor_cores"]
 
 
 @pytest.fixture(scope="module")

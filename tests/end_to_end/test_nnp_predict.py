@@ -32,7 +32,7 @@ def read_xyz(path):
         properties = frame["Properties"].split(":")[3:]
         ends = np.cumsum([int(width) for width in properties[2::3]])
         frame.update(zip(properties[::3], np.split(table, ends[:-1], axis=1)))
-        frame.update({key: np.array(frame[key].split(), dtype=float) for key in ("energy", "virial")})
+        frame.update({key: np.array(frame[key].split(), dtype=float) for key in ("energy", "virial") if key in frame})
         frames.append(frame)
     return frames
 
@@ -59,9 +59,7 @@ def predict(apps):
     return lambda *keys, **options: apps.run("nnp", "predict", "model=nep.txt", "input=in.xyz", *keys, **options)
 
 
-@pytest.mark.parametrize("precision", ["double", "single"])
-@pytest.mark.parametrize("name", REFERENCE_MODELS)
-def test_matches_nep_cpu(apps, shared, name, precision):
+def compare_with_nep_cpu(apps, shared, name, precision):
     (model,) = (shared / "data/potential/models").glob(f"{name}.txt*")
     reference = shared / f"data/potential/reference/{name}.xyz.xz"
     keys = [f"model={model}", f"input={reference}", "output=out.xyz", f"precision={precision}", *EVERYTHING]
@@ -77,6 +75,12 @@ def test_matches_nep_cpu(apps, shared, name, precision):
                 # Rounding goes with the largest terms, and a frame's virial sums it over the atoms.
                 scale = max(np.abs(expected[key]).max(), len(frame["pos"]) if key == "virial" else 1)
                 np.testing.assert_allclose(frame[key], expected[key], rtol=0, atol=1e-4 * scale, err_msg=key)
+
+
+@pytest.mark.parametrize("precision", ["double", "single"])
+@pytest.mark.parametrize("name", REFERENCE_MODELS)
+def test_matches_nep_cpu(apps, shared, name, precision):
+    compare_with_nep_cpu(apps, shared, name, precision)
 
 
 def test_reports_the_published_errors_of_pbte(apps, shared):

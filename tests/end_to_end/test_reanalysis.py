@@ -81,17 +81,21 @@ def save_as_download(era5, path, *, old):
     return path
 
 
-@pytest.mark.parametrize("precision", ["single", "double"])
-def test_forecast_matches_dinosaur(apps, era5, precision):
-    length = ("time.duration=5 days", "output.every=1 day", "output.file=forecast.nc")
-    apps.run("atmos", "run", *SETTINGS, f"initial.file={era5}", f"precision={precision}", *length)
+def check_forecast(apps, era5, precision, days=5, ranks=None):
+    length = (f"time.duration={days} days", "output.every=1 day", "output.file=forecast.nc")
+    apps.run("atmos", "run", *SETTINGS, f"initial.file={era5}", f"precision={precision}", *length, ranks=ranks)
     weights = np.polynomial.legendre.leggauss(32)[1] / 2
     with netCDF4.Dataset(apps.folder / "forecast.nc") as output:
-        for day, expected in DINOSAUR.items():
+        for day in [day for day in DINOSAUR if day <= days]:
             pressure = np.asarray(output["surface_pressure"][day], dtype=float) / 100
             speed = np.hypot(output["u"][day], output["v"][day]).max()
             actual = (pressure.min(), weights @ pressure.mean(axis=1), pressure.max(), speed)
-            assert actual == pytest.approx(expected, abs=0.05), f"day {day}"
+            assert actual == pytest.approx(DINOSAUR[day], abs=0.05), f"day {day}"
+
+
+@pytest.mark.parametrize("precision", ["single", "double"])
+def test_forecast_matches_dinosaur(apps, era5, precision):
+    check_forecast(apps, era5, precision)
 
 
 def test_new_download_gives_the_same_start(apps, era5, start):

@@ -6,6 +6,7 @@ On that host:  tar -xf millrace-gpu.tar.xz && millrace-gpu/run [RESULTS_FOLDER]
 
 import argparse
 import json
+import lzma
 import os
 import re
 import shlex
@@ -19,7 +20,7 @@ from pathlib import Path
 from typing import Any, Union
 
 SOURCE = Path(__file__).resolve().parents[2]
-SIZE_LIMIT = 64 * 2**20
+SIZE_LIMIT = 45 * 2**20
 
 # The host's own copies must be used: they belong to its system, its driver and CUDA toolkit, or its mpiexec.
 HOST_LIBRARIES = re.compile(
@@ -30,6 +31,9 @@ MPI_LIBRARIES = re.compile(r"lib(mpi\w*|open-rte|open-pal|hwloc|event_\w+|udev)[
 # Pure or self-contained wheels; the host has their other dependencies.
 TEST_WHEELS = ["netCDF4==1.7.2", "certifi", "cftime"]
 DINOSAUR_WHEELS = ["dinosaur==1.4.0", "dask", "flexcache", "flexparser", "pint", "platformdirs", "tree-math"]
+
+# The executables repeat the same libraries, which only a dictionary that reaches across them finds.
+XZ_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 256 << 20}]
 
 RUN_SCRIPT = """#!/bin/sh
 exec python3 -B "$(dirname "$0")/source/tests/gpu/run_on_host.py" "$@"
@@ -76,6 +80,7 @@ def unit_tests(build: Path) -> list[dict[str, Any]]:
                 "file": Path(test["command"][-1]).name,
                 "ranks": properties.get("PROCESSORS", 1) if "ranks" in properties["LABELS"] else 0,
                 "kernels": "kokkos" in properties["LABELS"],
+                "simulated": "cuda" in properties["LABELS"],
                 "environment": dict(entry.split("=", 1) for entry in properties.get("ENVIRONMENT", [])),
             }
         )
@@ -95,7 +100,7 @@ def copy_reference_data(folder: Path) -> None:
         print(f"No reference data in {shared}: the tests that need them will be skipped", file=sys.stderr)
         return
     # File by file, so that read-only originals give copies that can be removed.
-    for file in (*shared.glob("reference/**/*"), *shared.glob("data/**/*")):
+    for file in (*shared.glob("reference/atmosphere/*.nc"), *shared.glob("data/**/*")):
         if file.is_file():
             target = folder / file.relative_to(shared)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -114,10 +119,12 @@ def fill(bundle: Path, build: Path, options: argparse.Namespace) -> None:
     apps = [file for file in (build / "bin").iterdir() if file.is_file()]
     tools = [Path(path) for path in [shutil.which("ncdump")] if path]
     executables = list((build / "tests/bin").iterdir())
+    on_processors = [SOURCE / f"build/openmp/bin/millrace-{name}" for name in ("atmos", "nnp", "bench")]
     copy_stripped(apps, bundle / "bin")
+    copy_stripped(on_processors, bundle / "openmp")
     copy_stripped(tools, bundle / "tools")
     copy_stripped(executables, bundle / "tests/bin")
-    copy_stripped(needed_libraries(filter(is_binary, [*apps, *tools, *executables])), bundle / "lib")
+    copy_stripped(needed_libraries(filter(is_binary, [*apps, *on_processors, *tools, *executables])), bundle / "lib")
     shutil.copytree(build / "share", bundle / "share", ignore=shutil.ignore_patterns("__pycache__"))
     copy_source(bundle / "source")
     copy_reference_data(bundle / "shared")
@@ -140,6 +147,7 @@ def main() -> None:
     build = SOURCE / "build" / ("openmp" if options.openmp else "cuda")
     if not options.no_build:
         backend = [] if options.openmp else ["--cuda"]
+        subprocess.run([SOURCE / "bootstrap", "build"], check=True)
         subprocess.run([SOURCE / "bootstrap", "build", "--all", *backend], check=True)
 
     options.output.parent.mkdir(parents=True, exist_ok=True)
@@ -147,7 +155,7 @@ def main() -> None:
         bundle, archive = Path(work).resolve() / "millrace-gpu", Path(work) / "archive"
         bundle.mkdir()
         fill(bundle, build, options)
-        with tarfile.open(archive, "w:xz") as tar:
+        with lzma.open(archive, "wb", filters=XZ_FILTERS) as packed, tarfile.open(fileobj=packed, mode="w") as tar:
             tar.add(bundle, bundle.name)
         size = archive.stat().st_size
         if size >= SIZE_LIMIT:

@@ -1,12 +1,12 @@
 """Runs the stages of an unpacked bundle, each within its time limit, and writes report.md and log.txt.
 
-The exit status is 0 only if every stage passed. A speed below its target is marked in the report, and is no failure.
+The first stages give the verdict on every app, answers before speed, within three minutes. The exit status is 0 if every
+stage passed, 3 if all values are right but a speed misses its target, and 1 otherwise.
 """
 
 import argparse
 import contextlib
 import ctypes
-import json
 import os
 import signal
 import subprocess
@@ -16,8 +16,10 @@ import time
 from pathlib import Path
 from typing import TextIO
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from stages import BUNDLE, STAGES, UNAVAILABLE, Stage
+from stage import BUNDLE, SIMULATED, STAGES, Outcome, Stage, manifest
+from stages import in_order
+
+VERDICT_SECONDS = 175
 
 
 def host_has(library: str) -> bool:
@@ -32,7 +34,7 @@ def prepend(variable: str, *folders: Path) -> None:
     os.environ[variable] = os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
 
 
-def set_up_environment(work: Path) -> None:
+def set_up_environment(work: Path, results: Path) -> None:
     """Bundled libraries stand in only for missing ones, since mpiexec and Python see them too."""
     libraries = work / "lib"
     libraries.mkdir()
@@ -41,10 +43,11 @@ def set_up_environment(work: Path) -> None:
         if library.name.startswith("libhdf5") or not host_has(library.name):
             (libraries / library.name).symlink_to(library)
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    prepend("LD_LIBRARY_PATH", libraries, toolkit / "lib64")
+    prepend("LD_LIBRARY_PATH", libraries, *([] if SIMULATED else [toolkit / "lib64"]))
     prepend("PATH", BUNDLE / "tools", toolkit / "bin")
     prepend("PYTHONPATH", BUNDLE / "python")
     os.environ.update(MILLRACE_BIN=str(BUNDLE / "bin"), MILLRACE_SHARED=str(BUNDLE / "shared"), TMPDIR=str(work))
+    os.environ.update(MILLRACE_OPENMP_BIN=str(BUNDLE / "openmp"), MILLRACE_RESULTS=str(results.resolve()))
 
 
 def stop(process: "subprocess.Popen[str]") -> None:
@@ -56,7 +59,7 @@ def stop(process: "subprocess.Popen[str]") -> None:
             time.sleep(0.5)
 
 
-def run_stage(stage: Stage, limit: float, log: TextIO) -> tuple[str, str]:
+def run_stage(stage: Stage, limit: float, log: TextIO) -> tuple[Outcome, str]:
     """Returns the outcome and the stage's part of the report, which holds what it finished in time."""
     print(f"\n======== {stage.name}", file=log, flush=True)
     command = [sys.executable, "-uB", str(Path(__file__).with_name("stages.py")), stage.name]
@@ -65,9 +68,10 @@ def run_stage(stage: Stage, limit: float, log: TextIO) -> tuple[str, str]:
             command, stdin=subprocess.DEVNULL, stdout=report, stderr=log, text=True, start_new_session=True
         )
         try:
-            outcome = {0: "passed", UNAVAILABLE: "COULD NOT RUN"}.get(process.wait(timeout=limit), "FAILED")
+            status = process.wait(timeout=limit)
+            outcome = Outcome(status) if status in set(Outcome) else Outcome.FAILED
         except subprocess.TimeoutExpired:
-            outcome = "TIMED OUT"
+            outcome = Outcome.TIMED_OUT
         finally:
             if process.poll() is None:
                 stop(process)
@@ -75,37 +79,53 @@ def run_stage(stage: Stage, limit: float, log: TextIO) -> tuple[str, str]:
         return outcome, report.read()
 
 
+def run_stages(stages: list[Stage], seconds: float, report: TextIO, log: TextIO) -> dict[str, Outcome]:
+    deadline = time.monotonic() + seconds
+    outcomes = {}
+    for index, stage in enumerate(stages):
+        # Each gets its share of the time that is left, so a quick stage leaves more for the later ones.
+        limit = (deadline - time.monotonic()) * stage.share / sum(later.share for later in stages[index:])
+        outcomes[stage.name], text = run_stage(stage, limit, log)
+        publish(f"\n## {stage.name}: {outcomes[stage.name]!s}\n\n{text}", report)
+    return outcomes
+
+
+def publish(text: str, report: TextIO) -> None:
+    for stream in (report, sys.stdout):
+        print(text, end="", file=stream, flush=True)
+
+
+def summarise(title: str, outcomes: dict[str, Outcome], report: TextIO) -> None:
+    publish(f"\n## {title}\n\n" + "".join(f"- {name}: {outcome!s}\n" for name, outcome in outcomes.items()), report)
+
+
 def main() -> int:
-    manifest = json.loads((BUNDLE / "manifest.json").read_text())
-    usual = [name for name, stage in STAGES.items() if not stage.optional and (manifest["cuda"] or not stage.cuda_only)]
+    usual = [stage.name for stage in in_order() if not stage.optional and (manifest()["cuda"] or not stage.cuda_only)]
     parser = argparse.ArgumentParser(prog="run", description=__doc__)
     parser.add_argument("results", nargs="?", type=Path, default=Path("results"), help="folder (default: results)")
     parser.add_argument("--stages", nargs="+", default=usual, choices=list(STAGES), help=f"default: {' '.join(usual)}")
-    parser.add_argument("--seconds", type=float, default=560, help="for all the stages together (default: 560)")
+    parser.add_argument("--seconds", type=float, help="for all the stages together (default: 560; simulated, 3600)")
     options = parser.parse_args()
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    if version != manifest["python"]:
-        print(f"warning: the bundle's Python packages are for {manifest['python']}; use --host-python {version}")
+    if version != manifest()["python"]:
+        print(f"warning: the bundle's Python packages are for {manifest()['python']}; use --host-python {version}")
 
     options.results.mkdir(parents=True, exist_ok=True)
-    deadline = time.monotonic() + options.seconds
-    stages = [STAGES[name] for name in options.stages]
-    outcomes = []
+    start, seconds = time.monotonic(), options.seconds or (3600 if SIMULATED else 560)
+    first, later = ([STAGES[name] for name in options.stages if STAGES[name].first == part] for part in (True, False))
     with contextlib.ExitStack() as stack:
-        set_up_environment(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        set_up_environment(Path(stack.enter_context(tempfile.TemporaryDirectory())), options.results)
         log = stack.enter_context((options.results / "log.txt").open("w"))
         report = stack.enter_context((options.results / "report.md").open("w"))
-        print(f"# Millrace {manifest['revision']}", file=report)
-        for index, stage in enumerate(stages):
-            start = time.monotonic()
-            # Each gets its share of the time that is left, so a quick stage leaves more for the later ones.
-            limit = (deadline - start) * stage.share / sum(later.share for later in stages[index:])
-            outcome, text = run_stage(stage, limit, log)
-            outcomes.append(f"{stage.name}: {outcome}, {time.monotonic() - start:.0f} s of {limit:.0f}")
-            for stream in (report, sys.stdout):
-                print(f"\n## {outcomes[-1]}\n\n{text}", end="", file=stream, flush=True)
-    print("", *outcomes, f"The report and the log are in {options.results}", sep="\n")
-    return 0 if all(": passed" in outcome for outcome in outcomes) else 1
+        print(f"# Millrace {manifest()['revision']}", file=report)
+        outcomes = run_stages(first, min(seconds, VERDICT_SECONDS) if later and not SIMULATED else seconds, report, log)
+        if first and later:
+            summarise("The verdict on the apps" + ("" if SIMULATED else f", after {time.monotonic() - start:.0f} s"), outcomes, report)
+        outcomes |= run_stages(later, start + seconds - time.monotonic(), report, log)
+        summarise("All stages", outcomes, report)
+    print(f"The report and the log are in {options.results}")
+    troubles = set(outcomes.values()) - {Outcome.PASSED}
+    return Outcome.FAILED if troubles - {Outcome.MISSED_TARGET} else max(troubles, default=Outcome.PASSED)
 
 
 if __name__ == "__main__":

@@ -2,13 +2,19 @@
 
 #include <nccl.h>
 
+#include <chrono>
+#include <condition_variable>
 #include <exception>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
+#include "core/comm/detail/host.hpp"
+#include "core/comm/detail/monitor.hpp"
 #include "core/comm/detail/numbers.hpp"
 #include "core/comm/detail/waiting.hpp"
 #include "core/exec/cuda/check.hpp"
@@ -58,6 +64,23 @@ std::shared_ptr<Stream> shared_exchange_stream() {
   return stream;
 }
 
+/// NCCL's kernels wait for a lost peer for ever, and so does the host in any call that waits for them: a fence, a copy,
+/// a free, a launch into a full queue. So a thread asks for errors, which only reads atomics. It does not abort the
+/// communicator, which would let the run go on to write what never arrived.
+void watch_for_errors(const std::stop_token& stop, ncclComm_t handle, int rank) {
+  std::mutex mutex;
+  std::condition_variable_any wake;
+  std::unique_lock lock(mutex);
+  while (!wake.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); })) {
+    ncclResult_t status = ncclSuccess;
+    if (const ncclResult_t asked = ncclCommGetAsyncError(handle, &status); asked != ncclSuccess) status = asked;
+    if (status == ncclSuccess || status == ncclInProgress) continue;
+    print_line(concat("error: NCCL has lost a peer or its network: ", ncclGetErrorString(status), " (rank ", rank,
+                      " on ", host_name(), ")"));
+    abort_job(1);
+  }
+}
+
 class Connection final : public Nccl {
  public:
   explicit Connection(const Communicator& comm) {
@@ -67,10 +90,14 @@ class Connection final : public Nccl {
     comm.broadcast(std::as_writable_bytes(std::span(&id, 1)));
     const Waiting waiting("NCCL to connect");
     check_nccl(ncclCommInitRank(&handle_, comm.size(), id, comm.rank()), "connecting");
+    if (comm.size() > 1) watcher_ = std::jthread(watch_for_errors, handle_, Communicator::world().rank());
   }
   ~Connection() override {
     // Destroying waits for operations that a failed job will never finish.
-    if (std::uncaught_exceptions() > 0) {
+    const bool failing = std::uncaught_exceptions() > 0;
+    if (!failing) cudaStreamSynchronize(cuda_stream(*stream_));
+    watcher_ = {};
+    if (failing) {
       ncclCommAbort(handle_);
     } else {
       ncclCommDestroy(handle_);
@@ -82,23 +109,16 @@ class Connection final : public Nccl {
   }
 
   void run(Stream& stream, const Call& call, void* data) override {
-    check_earlier_calls();
-    cudaStream_t on = cuda_stream(stream);
-    if (call.kind == CallKind::broadcast) {
-      check_nccl(ncclBroadcast(data, data, call.bytes(), ncclUint8, call.root, handle_, on), "broadcasting");
-      return;
-    }
-    const ncclDataType_t type = nccl_type(call.type).value();
-    const ncclRedOp_t op = nccl_op(call.type, call.op).value();
-    check_nccl(call.kind == CallKind::reduce ? ncclReduce(data, data, call.count, type, op, call.root, handle_, on)
-                                             : ncclAllReduce(data, data, call.count, type, op, handle_, on),
-               "reducing");
+    stream.record(ready_);
+    stream_->wait(ready_);
+    enqueue(call, data);
+    stream_->record(done_);
+    stream.wait(done_);
   }
 
   Stream& exchange_stream() override { return *stream_; }
 
   void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
-    check_earlier_calls();
     cudaStream_t on = cuda_stream(*stream_);
     check_nccl(ncclGroupStart(), "starting an exchange");
     for (const Message& in : receives) {
@@ -111,14 +131,24 @@ class Connection final : public Nccl {
   }
 
  private:
-  void check_earlier_calls() {
-    ncclResult_t status = ncclSuccess;
-    check_nccl(ncclCommGetAsyncError(handle_, &status), "asking for errors");
-    check_nccl(status, "communicating");
+  void enqueue(const Call& call, void* data) {
+    cudaStream_t on = cuda_stream(*stream_);
+    if (call.kind == CallKind::broadcast) {
+      check_nccl(ncclBroadcast(data, data, call.bytes(), ncclUint8, call.root, handle_, on), "broadcasting");
+      return;
+    }
+    const ncclDataType_t type = nccl_type(call.type).value();
+    const ncclRedOp_t op = nccl_op(call.type, call.op).value();
+    check_nccl(call.kind == CallKind::reduce ? ncclReduce(data, data, call.count, type, op, call.root, handle_, on)
+                                             : ncclAllReduce(data, data, call.count, type, op, handle_, on),
+               "reducing");
   }
 
   std::shared_ptr<Stream> stream_ = shared_exchange_stream();
+  Event ready_;
+  Event done_;
   ncclComm_t handle_ = nullptr;
+  std::jthread watcher_;
 };
 
 }  // namespace

@@ -21,6 +21,11 @@ std::string_view name_of(CallKind kind) {
   return kind == CallKind::reduce ? "reduce" : "broadcast";
 }
 
+std::string type_of(const Call& call) {
+  if (call.own_bytes == 0) return std::string(detail::name_of(call.type));
+  return fmt::format("the caller's own, of {} bytes,", call.own_bytes);
+}
+
 std::string place_of(const Call& call) {
   if (call.resident_offset == Call::not_resident) return "private memory";
   return fmt::format("resident memory at byte {}", call.resident_offset);
@@ -28,7 +33,9 @@ std::string place_of(const Call& call) {
 
 }  // namespace
 
-std::size_t Call::bytes() const { return count * size_of(type); }
+std::size_t Call::element_bytes() const { return own_bytes > 0 ? own_bytes : size_of(type); }
+
+std::size_t Call::bytes() const { return count * element_bytes(); }
 
 bool Call::is_valid(int ranks) const { return root >= 0 && root < ranks && !(is_bitwise(op) && is_floating(type)); }
 
@@ -49,7 +56,7 @@ void require_equal(std::span<const Call> calls) {
   };
   compare("call", name_of(first.kind), name_of(other->kind));
   compare("count", first.count, other->count);
-  compare("type", detail::name_of(first.type), detail::name_of(other->type));
+  compare("type", type_of(first), type_of(*other));
   if (first.kind == other->kind) {
     compare("operation", detail::name_of(first.op), detail::name_of(other->op));
     compare("root", first.root, other->root);

@@ -22,8 +22,9 @@ struct Call {
   CallKind kind = CallKind::all_reduce;
   NumberType type = NumberType::uint8;
   ReduceOp op = ReduceOp::sum;
-  std::uint8_t padding = 0;  // named, so that every bit has a value
+  std::uint8_t own_bytes = 0;  // of an element, if type and operation are the caller's own
 
+  [[nodiscard]] std::size_t element_bytes() const;
   [[nodiscard]] std::size_t bytes() const;
   /// Whether the operation exists for the type, and the root among `ranks`.
   [[nodiscard]] bool is_valid(int ranks) const;

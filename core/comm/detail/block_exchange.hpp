@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/comm/communicator.hpp"
-#include "core/comm/detail/strided_array.hpp"
+#include "core/exec/detail/strided_array.hpp"
 
 namespace millrace::detail {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -7,6 +8,8 @@
 #include "core/comm/collectives.hpp"
 
 namespace millrace::detail {
+
+class Medium;
 
 /// The lower level of the hierarchy. Members are the ranks of the group's own communicator, and reductions take
 /// their inputs in that order, so the bits do not depend on the kind of group.
@@ -49,7 +52,20 @@ struct WindowRequest {
 std::unique_ptr<Group> make_window_group(const WindowRequest& request);
 
 /// Folds into one member and fans out from it.
-std::unique_ptr<Group> make_message_group(const Communicator& members);
+std::unique_ptr<Group> make_message_group(const Communicator& members, Medium& medium);
+
+struct Piece {
+  std::size_t first;
+  std::size_t count;
+};
+
+/// The first (length mod parts) pieces are one element longer.
+inline Piece piece_of(std::size_t length, int parts, int index) {
+  const std::size_t each = length / static_cast<std::size_t>(parts);
+  const std::size_t longer = length % static_cast<std::size_t>(parts);
+  const auto i = static_cast<std::size_t>(index);
+  return {i * each + std::min(i, longer), each + (i < longer ? 1 : 0)};
+}
 
 inline void count_bytes(CollectiveStatistics& statistics, std::size_t bytes) {
   statistics.bytes += static_cast<std::int64_t>(bytes);

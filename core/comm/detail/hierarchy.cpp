@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 
+#include "core/comm/detail/settings.hpp"
 #include "core/error.hpp"
 
 namespace millrace::detail {
@@ -19,11 +19,7 @@ constexpr std::size_t min_ring_bytes_per_leader = std::size_t{256} << 10;
 
 Groups groups_by_node(const Communicator& comm) {
   const std::vector<int> first_ranks = comm.all_gather(comm.split_by_node().all_reduce(comm.rank(), ReduceOp::min));
-  std::map<int, std::vector<int>> nodes;
-  for (int rank = 0; rank < comm.size(); ++rank) nodes[first_ranks[static_cast<std::size_t>(rank)]].push_back(rank);
-  Groups groups;
-  for (const auto& [first, ranks] : nodes) groups.push_back(ranks);
-  return groups;
+  return ranks_by_number({first_ranks.begin(), first_ranks.end()});
 }
 
 std::vector<int> leaders_of(const Groups& groups) {
@@ -32,15 +28,12 @@ std::vector<int> leaders_of(const Groups& groups) {
   return leaders;
 }
 
-std::unique_ptr<Group> best_group(const Communicator& comm, const Seat& seat, const CollectiveOptions& options) {
-  WindowRequest request{comm.split(seat.group, seat.member), comm, options.resident_bytes, options.max_shared_bytes,
-                        comm.split_by_node().size()};
-  std::unique_ptr<Group> group = make_window_group(request);
-  if (!group && request.resident_bytes > 0) {
-    request.resident_bytes = 0;
-    group = make_window_group(request);
-  }
-  return group ? std::move(group) : make_message_group(request.members);
+std::unique_ptr<Group> best_group(const Communicator& comm, const Seat& seat, const CollectiveOptions& options,
+                                  Medium& medium) {
+  const WindowRequest request{comm.split(seat.group, seat.member), comm, options.resident_bytes,
+                              options.max_shared_bytes, comm.split_by_node().size()};
+  std::unique_ptr<Group> group = medium.share_memory(request);
+  return group ? std::move(group) : make_message_group(request.members, medium);
 }
 
 }  // namespace
@@ -66,15 +59,16 @@ std::vector<Seat> seat_ranks(const Groups& groups, int ranks) {
   return seats;
 }
 
-Hierarchy::Hierarchy(const Communicator& comm, const CollectiveOptions& options)
-    : Hierarchy(comm, options, options.groups.empty() ? groups_by_node(comm) : options.groups) {}
+Hierarchy::Hierarchy(const Communicator& comm, const CollectiveOptions& options, Medium& medium)
+    : Hierarchy(comm, options, medium, options.groups.empty() ? groups_by_node(comm) : options.groups) {}
 
-Hierarchy::Hierarchy(const Communicator& comm, const CollectiveOptions& options, const Groups& groups)
+Hierarchy::Hierarchy(const Communicator& comm, const CollectiveOptions& options, Medium& medium, const Groups& groups)
     : comm_(comm),
+      medium_(medium),
       seats_(seat_ranks(groups, comm.size())),
       here_(seat(comm.rank())),
-      group_(best_group(comm, here_, options)),
-      ring_(comm, leaders_of(groups), here_.group, options.channels),
+      group_(best_group(comm, here_, options, medium)),
+      ring_(comm, medium, leaders_of(groups), here_.group, options.channels),
       group_steps_(comm.all_reduce(group_->steps(), ReduceOp::max)),
       has_windows_(comm.all_reduce(group_->has_window() || group_->steps() == 0 ? 1 : 0, ReduceOp::min) == 1 &&
                    group_steps_ > 0) {}
@@ -130,8 +124,7 @@ void Hierarchy::reduce(const Call& call, std::byte* data, CollectiveStatistics& 
   if (seat(call.root).group != here_.group) {
     // This group's leader must keep its own values, so the partial result goes elsewhere.
     in_group.resident_offset = Call::not_resident;
-    if (here_.member == leader && partial_.size() < call.bytes()) partial_.resize(call.bytes());
-    output = partial_.data();
+    output = partial_.reserve(medium_, here_.member == leader ? call.bytes() : 0);
   }
   group_->reduce(in_group, data, output, leader, statistics);
   if (ring_.size() == 1 || here_.member != leader) return;

@@ -22,7 +22,7 @@ std::vector<Seat> seat_ranks(const std::vector<std::vector<int>>& groups, int ra
 class Hierarchy {
  public:
   /// Collective, with options that have been checked. Nothing else may send messages on `comm`.
-  Hierarchy(const Communicator& comm, const CollectiveOptions& options);
+  Hierarchy(const Communicator& comm, const CollectiveOptions& options, Medium& medium);
 
   /// Whether it is expected to beat MPI at this size. Follows from the layout alone, so that runs repeat bit for bit.
   [[nodiscard]] bool beats_mpi(std::size_t bytes) const;
@@ -32,7 +32,8 @@ class Hierarchy {
   CollectiveStatistics run(const Call& call, std::byte* data);
 
  private:
-  Hierarchy(const Communicator& comm, const CollectiveOptions& options, const std::vector<std::vector<int>>& groups);
+  Hierarchy(const Communicator& comm, const CollectiveOptions& options, Medium& medium,
+            const std::vector<std::vector<int>>& groups);
   void all_reduce(const Call& call, std::byte* data, CollectiveStatistics& statistics);
   void reduce(const Call& call, std::byte* data, CollectiveStatistics& statistics);
   void broadcast(const Call& call, std::byte* data, CollectiveStatistics& statistics);
@@ -41,13 +42,14 @@ class Hierarchy {
   [[nodiscard]] int leader_for(int root) const { return seat(root).group == here_.group ? seat(root).member : 0; }
 
   Communicator comm_;
+  Medium& medium_;
   std::vector<Seat> seats_;
   Seat here_;
   std::unique_ptr<Group> group_;
   Ring ring_;
   int group_steps_;
   bool has_windows_;  // some group has one, and no group of several ranks lacks one
-  std::vector<std::byte> partial_;
+  Room partial_;
 };
 
 }  // namespace millrace::detail

@@ -1,9 +1,7 @@
 #include <algorithm>
 #include <utility>
-#include <vector>
 
-#include "core/comm/detail/group.hpp"
-#include "core/comm/detail/numbers.hpp"
+#include "core/comm/detail/medium.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -14,8 +12,7 @@ constexpr std::size_t segment_bytes = std::size_t{1} << 20;
 
 class MessageGroup final : public Group {
  public:
-  explicit MessageGroup(Communicator members)
-      : members_(std::move(members)), partial_(members_.size() > 1 ? segment_bytes : 0), incoming_(partial_.size()) {}
+  MessageGroup(Communicator members, Medium& medium) : members_(std::move(members)), medium_(medium) {}
 
   void agree(const Call& call) override { detail::agree(members_, call, what); }
 
@@ -25,16 +22,17 @@ class MessageGroup final : public Group {
     const int folder = target == everyone ? 0 : target;
     const std::size_t bytes = call.bytes();
     if (members_.size() == 1) {
-      if (output != input) std::copy_n(input, bytes, output);
+      if (output != input) medium_.copy(output, input, bytes);
       return;
     }
-    for (std::size_t offset = 0; offset < bytes; offset += segment_bytes) {
-      const std::span segment(input + offset, std::min(segment_bytes, bytes - offset));
+    const std::size_t most = segment_bytes / call.element_bytes() * call.element_bytes();
+    for (std::size_t offset = 0; offset < bytes; offset += most) {
+      const std::span segment(input + offset, std::min(most, bytes - offset));
       if (members_.rank() == folder) {
-        fold(call, segment, output + offset);
+        collect(call, segment, output + offset);
       } else {
-        members_.send(segment, folder, 0, requests_);
-        requests_.wait(what);
+        medium_.send(members_, segment, folder, 0);
+        medium_.wait(0, what);
       }
     }
     count_bytes(statistics, members_.rank() == folder ? others() * bytes : bytes);
@@ -45,11 +43,11 @@ class MessageGroup final : public Group {
   void broadcast(const Call& call, std::byte* data, int source, CollectiveStatistics& statistics) override {
     statistics.transport = "messages";
     const std::span bytes(data, call.bytes());
-    if (members_.rank() != source) members_.receive(bytes, source, 0, requests_);
+    if (members_.rank() != source) medium_.receive(members_, bytes, source, 0);
     for (int member = 0; members_.rank() == source && member < members_.size(); ++member) {
-      if (member != source) members_.send(bytes, member, 0, requests_);
+      if (member != source) medium_.send(members_, bytes, member, 0);
     }
-    requests_.wait(what);
+    medium_.wait(0, what);
     count_bytes(statistics, members_.rank() == source ? others() * bytes.size() : bytes.size());
   }
 
@@ -60,32 +58,26 @@ class MessageGroup final : public Group {
  private:
   [[nodiscard]] std::size_t others() const { return static_cast<std::size_t>(members_.size() - 1); }
 
-  void fold(const Call& call, std::span<const std::byte> own, std::byte* output) {
-    const auto operand = [&](int member, std::vector<std::byte>& room) -> const std::byte* {
+  void collect(const Call& call, std::span<const std::byte> own, std::byte* output) {
+    const auto operand = [&](int member, std::byte* room) -> const std::byte* {
       if (member == members_.rank()) return own.data();
-      members_.receive({room.data(), own.size()}, member, 0, requests_);
-      requests_.wait(what);
-      return room.data();
+      medium_.receive(members_, {room, own.size()}, member, 0);
+      medium_.wait(0, what);
+      return room;
     };
-    const Combine combine = combiner(call.type, call.op);
-    const std::byte* left = operand(0, partial_);
-    for (int member = 1; member < members_.size(); ++member) {
-      std::byte* result = member == members_.size() - 1 ? output : partial_.data();
-      combine(result, left, operand(member, incoming_), own.size() / size_of(call.type));
-      left = result;
-    }
+    fold(medium_, call, members_.size(), operand, {output, own.size()}, partial_, incoming_);
   }
 
   Communicator members_;
-  std::vector<std::byte> partial_;
-  std::vector<std::byte> incoming_;
-  Requests requests_;
+  Medium& medium_;
+  Room partial_;
+  Room incoming_;
 };
 
 }  // namespace
 
-std::unique_ptr<Group> make_message_group(const Communicator& members) {
-  return std::make_unique<MessageGroup>(members);
+std::unique_ptr<Group> make_message_group(const Communicator& members, Medium& medium) {
+  return std::make_unique<MessageGroup>(members, medium);
 }
 
 }  // namespace millrace::detail

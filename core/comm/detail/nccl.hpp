@@ -9,7 +9,7 @@
 
 namespace millrace::detail {
 
-/// An NCCL communicator. Its calls enqueue on a stream and do not wait.
+/// An NCCL communicator. Its calls enqueue and do not wait. The loss of a peer ends the job with status 1.
 class Nccl {
  public:
   Nccl() = default;
@@ -19,10 +19,10 @@ class Nccl {
 
   /// Whether NCCL has the type and the operation, and treats NaN as ReduceOp promises.
   [[nodiscard]] virtual bool supports(const Call& call) const = 0;
-  /// In place.
+  /// In place, between the stream's earlier and later work.
   virtual void run(Stream& stream, const Call& call, void* data) = 0;
 
-  /// One stream for the exchanges of all NCCL communicators, whose kernels could deadlock if they ran in any order.
+  /// One stream for the calls of all NCCL communicators, whose kernels could deadlock if they ran in any order.
   virtual Stream& exchange_stream() = 0;
   /// Enqueues on exchange_stream().
   virtual void exchange(std::span<const Message> sends, std::span<const Message> receives) = 0;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -13,31 +12,12 @@ namespace millrace::detail {
 namespace {
 
 template <class T, ReduceOp Op>
-T apply(T a, T b) {
-  if constexpr (Op == ReduceOp::min || Op == ReduceOp::max) {
-    const bool take_b = Op == ReduceOp::min ? b < a : a < b;
-    return take_b || std::isnan(b) ? b : a;
-  } else if constexpr (std::is_floating_point_v<T>) {
-    return Op == ReduceOp::sum ? a + b : a * b;
-  } else {
-    // Unsigned and at least as wide as int, so that overflow wraps.
-    using Wide = std::make_unsigned_t<std::common_type_t<T, unsigned>>;
-    const auto x = static_cast<Wide>(static_cast<std::make_unsigned_t<T>>(a));
-    const auto y = static_cast<Wide>(static_cast<std::make_unsigned_t<T>>(b));
-    if (Op == ReduceOp::sum) return static_cast<T>(x + y);
-    if (Op == ReduceOp::product) return static_cast<T>(x * y);
-    if (Op == ReduceOp::bit_and) return static_cast<T>(x & y);
-    return static_cast<T>(Op == ReduceOp::bit_or ? x | y : x ^ y);
-  }
-}
-
-template <class T, ReduceOp Op>
 void combine(void* result, const void* left, const void* right, std::size_t count) {
   auto* out = static_cast<T*>(result);
   const auto* a = static_cast<const T*>(left);
   const auto* b = static_cast<const T*>(right);
 #pragma omp simd
-  for (std::size_t i = 0; i < count; ++i) out[i] = apply<T, Op>(a[i], b[i]);
+  for (std::size_t i = 0; i < count; ++i) out[i] = combined(Op, a[i], b[i]);
 }
 
 constexpr std::size_t op_count = 7;

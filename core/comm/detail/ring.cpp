@@ -3,65 +3,42 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/comm/detail/group.hpp"
-#include "core/comm/detail/numbers.hpp"
-
 namespace millrace::detail {
-namespace {
 
-struct Piece {
-  std::size_t first;
-  std::size_t count;
-};
-
-/// The first (length mod parts) pieces are one element longer.
-Piece piece_of(std::size_t length, int parts, int index) {
-  const std::size_t each = length / static_cast<std::size_t>(parts);
-  const std::size_t longer = length % static_cast<std::size_t>(parts);
-  const auto i = static_cast<std::size_t>(index);
-  return {i * each + std::min(i, longer), each + (i < longer ? 1 : 0)};
-}
-
-}  // namespace
-
-Ring::Ring(Communicator comm, std::vector<int> leaders, int position, int channels)
+Ring::Ring(Communicator comm, Medium& medium, std::vector<int> leaders, int position, int channels)
     : comm_(std::move(comm)),
+      medium_(medium),
       leaders_(std::move(leaders)),
       position_(position),
-      incoming_(static_cast<std::size_t>(channels)),
-      requests_(static_cast<std::size_t>(channels)) {}
+      incoming_(static_cast<std::size_t>(channels)) {}
 
 int Ring::replace_leader(int position, int rank) {
   return std::exchange(leaders_[static_cast<std::size_t>(position)], rank);
 }
 
 int Ring::channels_for(const Call& call) const {
-  return static_cast<int>(std::clamp<std::uint64_t>(call.count, 1, requests_.size()));
+  return static_cast<int>(std::clamp<std::uint64_t>(call.count, 1, incoming_.size()));
 }
 
 std::span<std::byte> Ring::chunk(const Call& call, std::byte* data, int channel, int index) const {
   const Piece outer = piece_of(call.count, channels_for(call), channel);
   const Piece inner = piece_of(outer.count, size(), wrap(index));
-  const std::size_t element_bytes = size_of(call.type);
+  const std::size_t element_bytes = call.element_bytes();
   return {data + (outer.first + inner.first) * element_bytes, inner.count * element_bytes};
 }
 
 // Messages of one pair and tag do not overtake each other, so the channel is all the tag that they need.
 void Ring::send(std::span<const std::byte> bytes, int position, int channel, CollectiveStatistics& statistics) {
-  comm_.send(bytes, leaders_[static_cast<std::size_t>(wrap(position))], channel,
-             requests_[static_cast<std::size_t>(channel)]);
+  medium_.send(comm_, bytes, leaders_[static_cast<std::size_t>(wrap(position))], channel);
   count_bytes(statistics, bytes.size());
 }
 
 void Ring::receive(std::span<std::byte> bytes, int position, int channel, CollectiveStatistics& statistics) {
-  comm_.receive(bytes, leaders_[static_cast<std::size_t>(wrap(position))], channel,
-                requests_[static_cast<std::size_t>(channel)]);
+  medium_.receive(comm_, bytes, leaders_[static_cast<std::size_t>(wrap(position))], channel);
   count_bytes(statistics, bytes.size());
 }
 
-void Ring::wait(int channel) {
-  requests_[static_cast<std::size_t>(channel)].wait("the ring of a hierarchical collective");
-}
+void Ring::wait(int channel) { medium_.wait(channel, "the ring of a hierarchical collective"); }
 
 /// A channel takes its next step as soon as it has consumed this one, while the other channels' messages travel.
 template <class Post, class Consume>
@@ -79,18 +56,18 @@ void Ring::circulate(const Call& call, const Post& post, const Consume& consume)
 }
 
 void Ring::reduce_scatter(const Call& call, std::byte* data, CollectiveStatistics& statistics) {
-  const auto post = [&](int step, int channel) {
-    std::vector<std::byte>& room = incoming_[static_cast<std::size_t>(channel)];
+  const auto room = [&](int step, int channel) {
     const std::size_t bytes = chunk(call, data, channel, position_ - step - 1).size();
-    if (room.size() < bytes) room.resize(bytes);
-    receive({room.data(), bytes}, position_ - 1, channel, statistics);
+    return std::span(incoming_[static_cast<std::size_t>(channel)].reserve(medium_, bytes), bytes);
+  };
+  const auto post = [&](int step, int channel) {
+    receive(room(step, channel), position_ - 1, channel, statistics);
     send(chunk(call, data, channel, position_ - step), position_ + 1, channel, statistics);
   };
   const auto consume = [&](int step, int channel) {
     const std::span<std::byte> mine = chunk(call, data, channel, position_ - step - 1);
     if (mine.empty()) return;
-    combiner(call.type, call.op)(mine.data(), incoming_[static_cast<std::size_t>(channel)].data(), mine.data(),
-                                 mine.size() / size_of(call.type));
+    medium_.combine(call, mine.data(), room(step, channel).data(), mine.data(), mine.size());
     ++statistics.reductions;
   };
   circulate(call, post, consume);

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/comm/collectives.hpp"
+#include "core/comm/detail/medium.hpp"
 
 namespace millrace::detail {
 
@@ -12,7 +12,7 @@ namespace millrace::detail {
 class Ring {
  public:
   /// `leaders` are ranks of `comm` in ring order, and `position` is the place of this rank's group.
-  Ring(Communicator comm, std::vector<int> leaders, int position, int channels);
+  Ring(Communicator comm, Medium& medium, std::vector<int> leaders, int position, int channels);
 
   [[nodiscard]] int size() const { return static_cast<int>(leaders_.size()); }
   /// Lets a call's root stand in for the leader of its group. Returns the rank that it replaces.
@@ -36,10 +36,10 @@ class Ring {
   void circulate(const Call& call, const Post& post, const Consume& consume);
 
   Communicator comm_;
+  Medium& medium_;
   std::vector<int> leaders_;
   int position_;
-  std::vector<std::vector<std::byte>> incoming_;  // per channel; grows to the largest chunk
-  std::vector<Requests> requests_;                // per channel
+  std::vector<Room> incoming_;  // per channel
 };
 
 }  // namespace millrace::detail

@@ -32,6 +32,9 @@ class RecordingModule : public IterativeModule {
   /// Whether the module wants a checkpoint of the present state. Equal on all ranks.
   [[nodiscard]] virtual bool checkpoint_due() const = 0;
 
+  /// Collective, and precedes each check, which is not. Takes the steps that the module has put off.
+  virtual void settle(Stream& stream) = 0;
+
   /// Collective. Fills the checkpointed fields, once the checkpoint before has been committed.
   virtual void prepare_checkpoint(Stream& stream) = 0;
 };

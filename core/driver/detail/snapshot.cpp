@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/comm/detail/strided_array.hpp"
 #include "core/driver/detail/run_store.hpp"
+#include "core/exec/detail/strided_array.hpp"
 
 namespace millrace::detail {
 namespace {

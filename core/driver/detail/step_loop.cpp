@@ -185,6 +185,7 @@ void StepLoop::store() {
 }
 
 void StepLoop::check() {
+  if (recording_ != nullptr) recording_->settle(stream_);
   // A fault of one rank's GPU shows here, and must end the job without waiting for the other ranks.
   stream_.fence();
   const Region region("millrace::driver::check");

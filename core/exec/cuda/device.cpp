@@ -2,9 +2,10 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include <Kokkos_Macros.hpp>
+#include <Kokkos_Core.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <iomanip>
 #include <sstream>
 
@@ -20,6 +21,29 @@ namespace {
 int runtime_device = 0;
 int visible_devices = 1;
 thread_local int devices_past_runtimes = 0;
+
+/// For a call that may fail: CUDA would report its error again after the next launch.
+bool succeeds(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+  return status == cudaSuccess;
+}
+
+__global__ void probe() {}
+
+/// Kokkos would abort, and name no remedy.
+void require_code_for(int device) {
+  cudaFuncAttributes attributes{};
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, probe);
+  if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorInvalidDeviceFunction) {
+    return check_cuda(status, "starting the GPU");
+  }
+  cudaDeviceProp gpu{};
+  check_cuda(cudaGetDeviceProperties(&gpu, device), "reading a device's properties");
+  const bool dropped = CUDART_VERSION >= 13000 && 10 * gpu.major + gpu.minor < 75;
+  throw RunError(concat("this build has no code for the ", gpu.name, ", of compute capability ", gpu.major, '.',
+                        gpu.minor, "; build on this machine, or name its GPU with -DMILLRACE_GPU_ARCH",
+                        dropped ? ". That takes CUDA 12.3 to 12.9, as CUDA 13 no longer compiles for this GPU" : ""));
+}
 }  // namespace
 
 std::optional<std::size_t> free_device_memory() {
@@ -57,6 +81,8 @@ void require_device(int device) {
   if (device < 0 || device >= count) throw RunError(concat("there is no GPU ", device, ": ", count, " are visible"));
   runtime_device = device;
   visible_devices = count;
+  use_runtime_device();
+  require_code_for(device);
 }
 
 void use_runtime_device() {
@@ -83,10 +109,29 @@ std::shared_ptr<void> allocate_on_other_device(std::size_t bytes) {
   use_runtime_device();
   if (devices_past_runtimes == 0) return nullptr;
   // Without peer access, copies between the two go through the host. It may be on already, or impossible.
-  if (cudaDeviceEnablePeerAccess(runtime_device, 0) != cudaSuccess) cudaGetLastError();
+  succeeds(cudaDeviceEnablePeerAccess(runtime_device, 0));
   void* memory = nullptr;
   check_cuda(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)), "allocating");
   return {memory, [](void* freed) { cudaFree(freed); }};
+}
+
+std::shared_ptr<std::byte> allocate_for_peers(std::size_t bytes, DeviceMemoryName& name) {
+  use_runtime_device();
+  void* memory = nullptr;
+  if (!succeeds(cudaMalloc(&memory, bytes))) return nullptr;
+  std::shared_ptr<std::byte> owner(static_cast<std::byte*>(memory), [](void* freed) { cudaFree(freed); });
+  cudaIpcMemHandle_t handle{};
+  if (!succeeds(cudaIpcGetMemHandle(&handle, memory))) return nullptr;
+  name = std::bit_cast<DeviceMemoryName>(handle);
+  return owner;
+}
+
+std::shared_ptr<std::byte> open_peer_memory(const DeviceMemoryName& name) {
+  use_runtime_device();
+  void* memory = nullptr;
+  const auto handle = std::bit_cast<cudaIpcMemHandle_t>(name);
+  if (!succeeds(cudaIpcOpenMemHandle(&memory, handle, cudaIpcMemLazyEnablePeerAccess))) return nullptr;
+  return {static_cast<std::byte*>(memory), [](void* opened) { cudaIpcCloseMemHandle(opened); }};
 }
 
 std::vector<std::string> vendor_libraries() {

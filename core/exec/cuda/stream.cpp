@@ -2,10 +2,13 @@
 
 #include <Kokkos_Core.hpp>
 
+#include <mutex>
 #include <optional>
+#include <utility>
 
 #include "core/exec/cuda/check.hpp"
 #include "core/exec/cuda/recording.hpp"
+#include "core/exec/detail/device.hpp"
 #include "core/exec/detail/launch.hpp"
 #include "core/exec/graph.hpp"
 #include "core/profile/profile.hpp"
@@ -15,6 +18,37 @@ namespace millrace {
 using detail::check_cuda;
 using detail::Recording;
 using detail::use_runtime_device;
+
+namespace {
+
+// Kokkos does not promise that instances can be made and ended concurrently.
+std::mutex one_instance_at_a_time;
+
+#if KOKKOS_VERSION < 30700 && defined(KOKKOS_ENABLE_OPENMP)
+/// This Kokkos makes an instance only if OpenMP is initialised, which it notes in a variable of the initialising
+/// thread.
+class LentOpenMp {
+ public:
+  LentOpenMp() : own_(std::exchange(Kokkos::Impl::t_openmp_instance, of_the_runtime)) {}
+  ~LentOpenMp() { Kokkos::Impl::t_openmp_instance = own_; }
+  LentOpenMp(const LentOpenMp&) = delete;
+  LentOpenMp& operator=(const LentOpenMp&) = delete;
+
+  static void remember() { of_the_runtime = Kokkos::Impl::t_openmp_instance; }
+
+ private:
+  static inline Kokkos::Impl::OpenMPExec* of_the_runtime = nullptr;
+  Kokkos::Impl::OpenMPExec* own_;
+};
+#else
+struct LentOpenMp {
+  static void remember() {}
+};
+#endif
+
+}  // namespace
+
+void detail::let_any_thread_make_streams() { LentOpenMp::remember(); }
 
 struct Event::Impl {
   Impl() {
@@ -52,11 +86,14 @@ struct Stream::Impl {
     check_cuda(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "creating a stream");
     int device = 0;
     check_cuda(cudaGetDevice(&device), "asking for the device");
+    const std::lock_guard lock(one_instance_at_a_time);
+    [[maybe_unused]] const LentOpenMp lent;
     exec.emplace(handle);
     check_cuda(cudaSetDevice(device), "choosing the device");  // Kokkos 3 has switched to the Runtime's.
   }
   ~Impl() {
     cudaStreamSynchronize(handle);
+    const std::lock_guard lock(one_instance_at_a_time);
     exec.reset();
     cudaStreamDestroy(handle);
   }

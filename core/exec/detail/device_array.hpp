@@ -8,18 +8,20 @@
 
 namespace millrace::detail {
 
-/// Device memory for contents of varying size. It grows when it must, losing its contents; the stream must be idle
-/// then.
-template <class T>
+/// Device or pinned memory for contents of varying size. It grows when it must, losing its contents; the stream must be
+/// idle then.
+template <class T, Buffer (*Allocate)(const std::string&, std::size_t) = Buffer::device>
 class DeviceArray {
  public:
   explicit DeviceArray(const char* label) : label_(label) {}
 
+  [[nodiscard]] bool holds(std::size_t count) const { return count * sizeof(T) <= buffer_.size(); }
+
   T* reserve(std::size_t count) {
-    if (count * sizeof(T) > buffer_.size()) {
+    if (!holds(count)) {
       const std::size_t headroom = buffer_.size() == 0 ? 0 : count / 4;
       buffer_ = {};
-      buffer_ = Buffer::device(label_, (count + headroom) * sizeof(T));
+      buffer_ = Allocate(label_, (count + headroom) * sizeof(T));
     }
     return buffer_.as<T>();
   }

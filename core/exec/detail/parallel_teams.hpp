@@ -67,9 +67,7 @@ void parallel_for_teams(const char* label, Stream& stream, int teams, std::size_
     Kokkos::TeamPolicy<Exec> policy(stream.exec(), teams, threads);
     constexpr int alignment_slack = 16;
     policy.set_scratch_size(0, Kokkos::PerTeam(static_cast<int>(scratch_bytes) + alignment_slack));
-    Kokkos::parallel_for(reused_string(label),
-                         Kokkos::Experimental::require(policy, Kokkos::Experimental::WorkItemProperty::HintLightWeight),
-                         kernel);
+    launch_kernel(label, policy, kernel);
   } else {
     parallel_for(label, stream, teams, kernel);
   }

@@ -14,10 +14,14 @@ std::vector<std::string> device_uuids() { return {}; }
 namespace detail {
 
 void require_device(int /*device*/) {}
+void let_any_thread_make_streams() {}
 
 void require_devices(int /*count*/) {}
 void choose_device(int /*device*/) {}
 std::shared_ptr<void> allocate_on_other_device(std::size_t /*bytes*/) { return nullptr; }
+
+std::shared_ptr<std::byte> allocate_for_peers(std::size_t /*bytes*/, DeviceMemoryName& /*name*/) { return nullptr; }
+std::shared_ptr<std::byte> open_peer_memory(const DeviceMemoryName& /*name*/) { return nullptr; }
 
 std::vector<std::string> vendor_libraries() { return {"BLAS", "FFTW 3"}; }
 

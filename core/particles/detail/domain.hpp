@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/comm/communicator.hpp"
+#include "core/comm/device_collectives.hpp"
 #include "core/exec/stream.hpp"
 #include "core/particles/detail/particles.hpp"
 
@@ -23,6 +23,9 @@ struct DomainShape {
 
 /// What kernels tell the host. Any of the three reasons also sets `paused`.
 struct Alarms {
+  /// The first so many are the same on all ranks after Domain::share_alarms.
+  static constexpr std::size_t shared = 3;
+
   int paused;
   int stale;                 ///< The lists may lack a pair within the cutoff.
   int unruly;                ///< A particle is too fast, or is beyond Domain::farthest or not finite.
@@ -49,6 +52,10 @@ class Domain {
 
   /// Everything on rank 0, and the two cells on the others. Collective, and leaves the run as it is.
   [[nodiscard]] Particles gather() const;
+  /// The same in two halves, between which the run goes on while the copy travels. It also takes a device array of
+  /// `width` numbers for each particle of view(), which the second half returns on rank 0 in the order of ids.
+  void start_gather(const double* values, int width) const;
+  [[nodiscard]] std::vector<double> finish_gather(Particles& particles) const;
   /// On rank 0, in the order of ids, a device array of `width` numbers for each particle of view(). Collective.
   [[nodiscard]] std::vector<double> gather(const double* values, int width) const;
 
@@ -59,6 +66,8 @@ class Domain {
   /// Both wait.
   void clear_alarms();
   [[nodiscard]] Alarms read_alarms() const;
+  /// Enqueues the all-reduce that pauses every rank if one is paused.
+  void share_alarms(DeviceCollectives& ranks);
 
   [[nodiscard]] Alarms* alarms() const;
   [[nodiscard]] Halo& halo();

@@ -17,7 +17,7 @@ struct ParticleArrays {
   double *mass, *position, *velocity, *reference, *extra;
 };
 
-/// The particles that a rank owns, and their journeys between ranks. Every call waits.
+/// The particles that a rank owns, and their journeys between ranks. Every call but start_gather waits.
 class ParticleStore {
  public:
   /// Holds all of `particles`, which have passed Domain's checks.
@@ -29,8 +29,10 @@ class ParticleStore {
   /// place. A group is a type, plus `types` for particles within `radius` of another rank. Returns where each group
   /// begins, and the end. Collective.
   std::vector<int> arrange(const Slabs& slabs, double radius, int types, Bins& bins);
-  /// Fills the vectors of rank 0. Collective.
-  void gather(std::int64_t total, Particles& particles);
+  /// Enqueues the download of the particles and of `width` values of each, on a stream of its own.
+  void start_gather(const double* values, int width);
+  /// On rank 0, fills the vectors and returns those values. Collective.
+  std::vector<double> finish_gather(std::int64_t total, Particles& particles);
 
  private:
   [[nodiscard]] std::size_t words() const;
@@ -48,6 +50,11 @@ class ParticleStore {
   DeviceArray<double> records_{"millrace::particles::records"};
   DeviceArray<std::int64_t> counters_{"millrace::particles::migrants"};
   DeviceArray<Site> keys_{"millrace::particles::sort_keys"};
+  DeviceArray<double, Buffer::pinned> fetched_{"millrace::particles::fetched_records"};
+  std::size_t gathered_words_ = 0;
+  int gathered_width_ = 0;
+  Event gathered_;
+  Stream downloads_{"millrace::particles::download"};  // Last, so that it drains before any memory is freed.
 };
 
 }  // namespace millrace::detail

@@ -8,7 +8,8 @@
 namespace millrace::bnn {
 
 const std::vector<std::string>& kernel_path_names() {
-  static const std::vector<std::string> names{"auto", "portable", "avx2", "avx512", "tensor_cores"};
+  static const std::vector<std::string> names{"auto",   "portable",     "avx2",
+                                              "avx512", "tensor_cores", "byte_tensor_cores"};
   return names;
 }
 
@@ -18,7 +19,8 @@ KernelPath parse_kernel_path(const std::string& name) {
   const std::vector<std::string>& names = kernel_path_names();
   const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end()) {
-    throw InputError("unknown kernel path \"" + name + "\"; choose auto, portable, avx2, avx512 or tensor_cores");
+    throw InputError("unknown kernel path \"" + name +
+                     "\"; choose auto, portable, avx2, avx512, tensor_cores or byte_tensor_cores");
   }
   return static_cast<KernelPath>(found - names.begin());
 }
@@ -26,7 +28,7 @@ KernelPath parse_kernel_path(const std::string& name) {
 std::vector<KernelPath> available_kernel_paths() {
   std::vector<KernelPath> paths;
 #if MILLRACE_BACKEND_CUDA
-  if (detail::tensor_cores_available()) paths.push_back(KernelPath::tensor_cores);
+  paths = detail::tensor_core_paths();
 #elif MILLRACE_BNN_X86
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vpopcntdq")) {
     paths.push_back(KernelPath::avx512);
@@ -50,6 +52,7 @@ KernelPath detail::resolve(KernelPath path) {
 detail::Kernels detail::kernels_of([[maybe_unused]] KernelPath available_path) {
 #if MILLRACE_BACKEND_CUDA
   if (available_path == KernelPath::tensor_cores) return tensor_core_kernels();
+  if (available_path == KernelPath::byte_tensor_cores) return byte_tensor_core_kernels();
 #elif MILLRACE_BNN_X86
   if (available_path == KernelPath::avx512) return avx512_kernels();
   if (available_path == KernelPath::avx2) return avx2_kernels();

@@ -7,9 +7,9 @@
 namespace millrace::bnn {
 
 /// The kernels that run the convolutions and dense layers. `automatic` is the fastest that is available.
-enum class KernelPath : std::uint8_t { automatic, portable, avx2, avx512, tensor_cores };
+enum class KernelPath : std::uint8_t { automatic, portable, avx2, avx512, tensor_cores, byte_tensor_cores };
 
-/// "auto", "portable", "avx2", "avx512" and "tensor_cores", in the order of the enumeration.
+/// In the order of the enumeration; the first is "auto".
 const std::vector<std::string>& kernel_path_names();
 const std::string& to_string(KernelPath path);
 /// Throws InputError for an unknown name.

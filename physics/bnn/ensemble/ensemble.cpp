@@ -34,8 +34,9 @@ class Ensemble::Run {
                          {std::bind_front(&Run::produce, this), std::bind_front(&Run::compute, this),
                           std::bind_front(&Run::consume, this)});
     });
-    times_.compute = of_.members_->take_compute_seconds();
-    times_.communication += of_.reduction_.take_seconds();
+    const LocalMembers::Seconds on_devices = of_.members_->take_seconds();
+    times_.compute = on_devices.compute;
+    times_.communication += on_devices.copies + of_.reduction_.take_seconds();
     return times_;
   }
 

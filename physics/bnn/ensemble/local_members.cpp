@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <deque>
-#include <mutex>
 
 #include "core/exec/buffer.hpp"
 #include "core/text.hpp"
@@ -74,7 +73,7 @@ class LocalMembers::Device {
 
   const Event& done(int slot) const { return done_[slot]; }
   KernelPath path() const { return runners_.front().executor.path(); }
-  double take_compute_seconds() { return stopwatch_.take_seconds(); }
+  Seconds take_seconds() { return {computing_.take_seconds(), copying_.take_seconds()}; }
 
  private:
   struct Runner {
@@ -88,14 +87,16 @@ class LocalMembers::Device {
   };
 
   void fetch(const BatchLayout& whole, const std::byte* images, std::size_t first, int count) {
+    copying_.start(hub_);
     for (const BatchLayout::Part& part : layout_.parts()) {
       const std::byte* source = images + whole.part_of(part.preparation.get()).offset + first * part.image_bytes;
       hub_.copy_bytes(images_.data() + part.offset, source, count * part.image_bytes);
     }
+    copying_.stop(hub_);
   }
 
   void run(const BatchLayout& layout, const std::byte* images, int count, float* logits, std::size_t member_stride) {
-    stopwatch_.start(hub_);
+    computing_.start(hub_);
     hub_.record(fetched_);
     for (Runner& runner : runners_) {
       runner.stream.wait(fetched_);
@@ -104,14 +105,16 @@ class LocalMembers::Device {
       hub_.wait(runner.finished);
       logits += member_stride * classes_;
     }
-    stopwatch_.stop(hub_);
+    computing_.stop(hub_);
   }
 
   void give_back(int count, float* logits) {
+    copying_.start(hub_);
     for (std::size_t member = 0; member < runners_.size(); ++member) {
       hub_.copy_bytes(logits + member * whole_batch_ * classes_, logits_.as<float>() + member * batch_ * classes_,
                       sizeof(float) * count * classes_);
     }
+    copying_.stop(hub_);
   }
 
   Share share_;
@@ -123,7 +126,8 @@ class LocalMembers::Device {
   Buffer images_;
   Buffer logits_;
   std::deque<Runner> runners_;
-  Stopwatch stopwatch_;
+  Stopwatch computing_;
+  Stopwatch copying_;
   Event fetched_;
   std::array<Event, slots> done_;
   Stream hub_;  // Last, so that all work has ended before any memory is freed.
@@ -131,11 +135,7 @@ class LocalMembers::Device {
 
 LocalMembers::LocalMembers(std::span<const Member> members, const MemberOptions& options)
     : layout_(members, options.batch, options.pixels), threads_(options.devices), devices_(options.devices) {
-  std::mutex one_at_a_time;  // Kokkos 3 does not promise that instances can be made concurrently.
-  threads_.run([&](int device) {
-    const std::lock_guard lock(one_at_a_time);
-    devices_[device] = std::make_unique<Device>(members, options, device);
-  });
+  threads_.run([&](int device) { devices_[device] = std::make_unique<Device>(members, options, device); });
 }
 
 LocalMembers::~LocalMembers() = default;
@@ -165,10 +165,11 @@ void LocalMembers::join(int slot, Stream& stream) const {
   for (const std::unique_ptr<Device>& device : devices_) stream.wait(device->done(slot));
 }
 
-double LocalMembers::take_compute_seconds() {
-  std::vector<double> seconds(devices_.size());
-  threads_.run([&](int device) { seconds[device] = devices_[device]->take_compute_seconds(); });
-  return std::ranges::max(seconds);
+LocalMembers::Seconds LocalMembers::take_seconds() {
+  std::vector<Seconds> seconds(devices_.size());
+  threads_.run([&](int device) { seconds[device] = devices_[device]->take_seconds(); });
+  const auto longest = [&](double Seconds::*part) { return std::ranges::max(seconds, {}, part).*part; };
+  return {longest(&Seconds::compute), longest(&Seconds::copies)};
 }
 
 }  // namespace millrace::bnn::detail

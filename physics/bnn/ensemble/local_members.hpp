@@ -63,8 +63,13 @@ class LocalMembers {
   void launch(int slot, const Event& ready, const std::byte* images, int count, float* logits);
   /// Makes the stream wait for the latest launch in that slot.
   void join(int slot, Stream& stream) const;
-  /// The busiest device's time since the last call. Waits.
-  double take_compute_seconds();
+
+  struct Seconds {
+    double compute = 0;
+    double copies = 0;  ///< between devices
+  };
+  /// Of each kind, the busiest device's time since the last call. Waits.
+  Seconds take_seconds();
 
  private:
   class Device;

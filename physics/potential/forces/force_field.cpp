@@ -49,7 +49,8 @@ struct ForceField::Impl {
         settings(chosen),
         domain(stream, comm, shape_of(models, settings), particles),
         pass(ForcePass::make(domain, models, settings)),
-        runs_ahead(settings.gpu_schedule && comm.size() == 1) {
+        ranks(comm),
+        runs_ahead(settings.gpu_schedule && (!on_gpu || ranks.only_enqueues())) {
     pass->prepare();
   }
 
@@ -84,10 +85,13 @@ struct ForceField::Impl {
   void move() {
     before();
     domain.follow(settings.fastest_allowed);
+    if (runs_ahead) domain.share_alarms(ranks);
   }
 
   void push() {
     pass->enqueue();
+    // Before the others move on, so that a failure is explained with the ghosts that caused it.
+    if (runs_ahead) domain.share_alarms(ranks);
     after();
   }
 
@@ -140,7 +144,8 @@ struct ForceField::Impl {
   ForceSettings settings;
   Domain domain;
   std::unique_ptr<ForcePass> pass;
-  /// Ranks exchange ghosts through the host in every step, and a processor has no queue to keep full.
+  DeviceCollectives ranks;
+  /// Without NCCL the host takes part in every step of several ranks, and a processor has no queue to keep full.
   bool runs_ahead;
   std::function<void()> before = [] {}, after = [] {};
   Graph whole_step, first_half, second_half;
@@ -153,6 +158,7 @@ ForceField::ForceField(Stream& stream, const Communicator& comm, std::span<const
 ForceField::~ForceField() = default;
 
 const Domain& ForceField::domain() const { return impl_->domain; }
+bool ForceField::runs_ahead() const { return impl_->runs_ahead; }
 ForceView ForceField::forces() const { return impl_->pass->forces(); }
 
 std::optional<Fault> ForceField::evaluate() {

@@ -62,6 +62,8 @@ class ForceField {
 
   [[nodiscard]] const millrace::detail::Domain& domain() const;
   [[nodiscard]] ForceView forces() const;
+  /// Whether advance enqueues several steps before it waits.
+  [[nodiscard]] bool runs_ahead() const;
 
   /// Makes forces() those of the current positions and cell, with a rebuild if the lists need one. Waits.
   [[nodiscard]] std::optional<Fault> evaluate();

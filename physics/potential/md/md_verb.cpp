@@ -89,9 +89,11 @@ class Simulation : public millrace::detail::RecordingModule {
 
   [[nodiscard]] std::int64_t last_step() const override { return course_.end_of_run(dynamics_.place()); }
 
-  /// Steps are owed on a single rank only, so this does not communicate.
-  void check(Stream& /*stream*/, const Clock& /*clock*/) override {
+  void settle(Stream& /*stream*/) override {
     if (!failure_) catch_up();
+  }
+
+  void check(Stream& /*stream*/, const Clock& /*clock*/) override {
     if (failure_) throw RunError(*failure_ + observer_.abandon());
   }
 
@@ -105,9 +107,8 @@ class Simulation : public millrace::detail::RecordingModule {
   void prepare_checkpoint(Stream& /*stream*/) override {
     record_.set_place(dynamics_.place());
     record_.memory = dynamics_.memory();
-    const Particles particles = dynamics_.field().domain().gather();
     observer_.save(record_);
-    saved_.save(record_, particles);
+    saved_.save(record_, dynamics_.field().domain().gather());
   }
 
   void finish(Stream& /*stream*/, bool stopped, Summary& summary) override {
@@ -143,8 +144,8 @@ class Simulation : public millrace::detail::RecordingModule {
   [[nodiscard]] bool is_root() const { return context_.comm.rank() == 0; }
 
   /// Few enough for a signal to be seen soon. Elsewhere the host takes part in each step anyway.
-  [[nodiscard]] std::int64_t steps_at_once() const {
-    if (!on_gpu || context_.comm.size() > 1 || dynamics_.stage().method.minimizes) return 1;
+  [[nodiscard]] std::int64_t steps_at_once() {
+    if (!dynamics_.field().runs_ahead() || dynamics_.stage().method.minimizes) return 1;
     return std::clamp<std::int64_t>(10'000'000 / system_.facts.atoms, 1, steps_between_statuses);
   }
 
@@ -159,6 +160,7 @@ class Simulation : public millrace::detail::RecordingModule {
     if (dynamics_.steps_owed() == 0) return;
     failure_ = dynamics_.catch_up();
     pace_.last_step = dynamics_.place().step;
+    observer_.complete_frame();
     pace_.last_wall = wall_seconds();
   }
 

@@ -83,7 +83,20 @@ bool Observer::is_due() const {
   return tasks.frame || tasks.row || tasks.analysis || tasks.committee;
 }
 
-void Observer::observe() { carry_out(tasks_due()); }
+void Observer::observe() { start(tasks_due()); }
+
+void Observer::complete_frame() {
+  if (!travelling_) return;
+  const Region region("millrace::md::observe", Work::output());
+  const std::shared_ptr<Sample> sample = std::move(travelling_);
+  fetch(*sample);
+  if (files_) files_->add_frame(trajectory_file, sample);
+}
+
+void Observer::fetch(Sample& sample) {
+  sample.forces = dynamics_.field().domain().finish_gather(sample.particles);
+  if (dynamics_.stage().method.minimizes) std::ranges::fill(sample.particles.velocities, 0.0);  // They are FIRE's.
+}
 
 void Observer::begin_stage() {
   if (analysis_start_) return;
@@ -110,6 +123,12 @@ double Observer::force_spread() {
 }
 
 void Observer::carry_out(Tasks tasks) {
+  start(tasks);
+  complete_frame();
+}
+
+void Observer::start(Tasks tasks) {
+  complete_frame();
   const auto step = static_cast<double>(dynamics_.place().step);
   const bool has_committee = system_.models.size() > 1;
   tasks.frame = tasks.frame && wants(trajectory_file) && tally_.last_frame_step != step;
@@ -125,11 +144,12 @@ void Observer::carry_out(Tasks tasks) {
   const bool uncertain = tasks.committee && thermo.force_spread > context_.config.real("committee.threshold");
   const bool saves_uncertain = uncertain && wants(uncertain_file);
   const bool displacement = tasks.analysis && wants(msd_file);
-  if (tasks.frame || saves_uncertain || displacement) sample->particles = dynamics_.field().domain().gather();
-  if (saves_uncertain || (tasks.frame && context_.config.boolean("output.forces"))) {
-    sample->forces = gather_forces(dynamics_.field().forces());
-  }
-  if (dynamics_.stage().method.minimizes) std::ranges::fill(sample->particles.velocities, 0.0);  // They are FIRE's.
+  const bool with_forces = saves_uncertain || (tasks.frame && context_.config.boolean("output.forces"));
+  const bool needed_now = saves_uncertain || displacement;
+  if (tasks.frame || needed_now)
+    dynamics_.field().domain().start_gather(dynamics_.field().forces().force, with_forces ? 3 : 0);
+  if (needed_now) fetch(*sample);
+  if (tasks.frame && !needed_now) travelling_ = sample;
 
   if (tasks.frame) tally_.last_frame_step = step;
   if (tasks.row) tally_.last_row_step = step;
@@ -139,7 +159,7 @@ void Observer::carry_out(Tasks tasks) {
   if (displacement) sample_displacement(*sample);
   if (!files_) return;
   if (tasks.row) files_->add_row(thermo_file, thermo_row(system_, thermo));
-  if (tasks.frame) files_->add_frame(trajectory_file, sample);
+  if (tasks.frame && needed_now) files_->add_frame(trajectory_file, sample);
   if (saves_uncertain) files_->add_frame(uncertain_file, sample);
 }
 
@@ -161,6 +181,7 @@ void Observer::sample_displacement(const Sample& sample) {
 }
 
 void Observer::save(RunRecord& record) {
+  complete_frame();
   record.tally = tally_;
   if (files_) record.files = files_->commit_for_checkpoint();
 }
@@ -175,6 +196,7 @@ void Observer::write_last_state() {
 
 void Observer::finish(Summary& summary) {
   const Config& config = context_.config;
+  complete_frame();
   if (wants(structure_file)) write_last_state();
   if (wants(rdf_file)) summary.set("rdf_samples", static_cast<std::int64_t>(tally_.distribution_samples));
   if (system_.models.size() > 1) {

@@ -26,7 +26,10 @@ class Observer {
   void open();
 
   [[nodiscard]] bool is_due() const;
+  /// A frame is only started: it travels to the host during the next steps.
   void observe();
+  /// Hands it to its file. This alone may be called while steps are owed.
+  void complete_frame();
   void begin_stage();
   /// Records a stage's last state where no interval decides. This follows the checkpoint of that step, so that a
   /// restart which lengthens the stage leaves no trace of it.
@@ -46,6 +49,8 @@ class Observer {
   [[nodiscard]] bool wants(OutputFile which) const { return wanted_.at(which); }
   [[nodiscard]] bool analysis_has_begun() const;
   [[nodiscard]] Tasks tasks_due() const;
+  void start(Tasks tasks);
+  void fetch(Sample& sample);
   void carry_out(Tasks tasks);
   [[nodiscard]] std::vector<double> gather_forces(ForceView forces) const;
   [[nodiscard]] double force_spread();
@@ -63,6 +68,7 @@ class Observer {
   std::optional<double> analysis_start_;
   std::unique_ptr<millrace::detail::PairHistogram> histogram_;
   std::unique_ptr<Files> files_;  // On rank 0.
+  std::shared_ptr<Sample> travelling_;
   Tally tally_;
   bool resumed_ = false;
 };

@@ -25,6 +25,9 @@ struct Extras {
   bool descriptors = false;
 };
 
+/// Few enough that their pairs stay in a processor's cache, and that a GPU has one batch while the next is prepared.
+inline constexpr int atoms_per_batch = 4096;
+
 /// Evaluates a model in float or double. Positions, energy offsets and sums over atoms are always double.
 /// Results do not depend on the number of threads, nor on which other frames are evaluated in the same call.
 template <class Real>
@@ -37,6 +40,11 @@ class NepEvaluator {
   /// Takes any number of frames, in batches of bounded size, and waits. Throws InputError for a frame with an element
   /// that the model lacks.
   std::vector<Prediction> evaluate(std::span<const Frame> frames, Extras extras = {});
+
+  /// The same for one batch, in two halves. It is uploaded, evaluated and downloaded on three streams, while the caller
+  /// goes on. Two batches may be under way, and `collect` waits for the older.
+  void submit(std::span<const Frame> frames, Extras extras);
+  std::vector<Prediction> collect();
 
  private:
   struct Impl;

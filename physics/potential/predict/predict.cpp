@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "core/config/config.hpp"
 #include "core/config/detail/words.hpp"
@@ -28,7 +29,6 @@ namespace {
 
 namespace core = millrace::detail;
 
-constexpr std::int64_t atoms_per_round = on_gpu ? 131072 : 4096;
 constexpr double seconds_between_reports = 10;
 
 void describe(Schema& schema) {
@@ -89,14 +89,18 @@ class Predictor {
   }
 
   void run(Summary& summary) {
-    FrameDealer dealer(comm_, input_, atoms_per_round);
+    FrameDealer dealer(comm_, input_, atoms_per_batch);
     if (!output_path_.empty()) comm_.on_root([&] { output_.emplace(output_path_); });
+    // A round is evaluated while the one before is written and the next is read.
+    std::optional<std::vector<Frame>> under_way;
     while (std::optional<std::vector<FrameText>> hand = dealer.deal()) {
-      std::vector<std::string> texts;
-      comm_.fail_together([&] { texts = predict(parse(*hand)); }, "the other ranks' predictions");
-      if (!output_path_.empty()) write(texts);
+      std::vector<Frame> frames;
+      comm_.fail_together([&] { frames = submit(*hand); }, "the other ranks' frames");
+      if (under_way) finish(std::move(*under_way));
+      under_way = std::move(frames);
       report_progress(*hand);
     }
+    if (under_way) finish(std::move(*under_way));
     errors_.combine(comm_);
     require_named_labels(input_, keys_, errors_.has(PredictionErrors::energy), errors_.has(PredictionErrors::force),
                          errors_.has(PredictionErrors::virial));
@@ -116,10 +120,24 @@ class Predictor {
     return frames;
   }
 
-  /// The output for each frame.
-  std::vector<std::string> predict(std::vector<Frame> frames) {
+  std::vector<Frame> submit(std::vector<FrameText>& hand) {
+    std::vector<Frame> frames = parse(hand);
     const double started = core::wall_seconds();
-    const std::vector<Prediction> predictions = evaluator_.evaluate(frames, extras_);
+    evaluator_.submit(frames, extras_);
+    evaluation_seconds_ += core::wall_seconds() - started;
+    return frames;
+  }
+
+  void finish(std::vector<Frame> frames) {
+    std::vector<std::string> texts;
+    comm_.fail_together([&] { texts = collect(std::move(frames)); }, "the other ranks' predictions");
+    if (!output_path_.empty()) write(texts);
+  }
+
+  /// The output for each frame.
+  std::vector<std::string> collect(std::vector<Frame> frames) {
+    const double started = core::wall_seconds();
+    const std::vector<Prediction> predictions = evaluator_.collect();
     evaluation_seconds_ += core::wall_seconds() - started;
     for (std::size_t f = 0; f < frames.size(); ++f) {
       require_finite(frames[f], predictions[f]);

@@ -33,7 +33,8 @@ FrameSet<Real>::FrameSet(Stream& stream, const std::vector<BlockOfFrames>& block
   }
   errors_ = Buffer::device("millrace::training::errors", labels_.size() * sizeof(FrameErrors));
   fetched_errors_ = Buffer::pinned("millrace::training::fetched_errors", errors_.size());
-  if (static_cast<double>(bytes) > budget) {
+  // A few blocks take less memory than the buffers that would stream them.
+  if (static_cast<double>(bytes) > budget && bytes > streamed_blocks * largest_bytes) {
     pipeline_.emplace(PipelineOptions{.input_bytes = largest_bytes, .streams = streamed_blocks});
     return;
   }

@@ -163,8 +163,8 @@ void estimate_memory(Arrangement& result, const Shape& shape, double neighbors, 
   // Half, as another rank may share the GPU.
   if (const auto available = free_device_memory()) result.frame_budget = (static_cast<double>(*available) - work) / 2;
   if (settings.device_bytes > 0) result.frame_budget = static_cast<double>(settings.device_bytes);
-  plan.streams = frame_bytes > result.frame_budget;
   const double in_flight = streamed_blocks * largest_bytes;
+  plan.streams = frame_bytes > std::max(result.frame_budget, in_flight);
   plan.device_bytes = work + (plan.streams ? in_flight : frame_bytes);
   plan.host_bytes = plan.streams ? frame_bytes + in_flight : on_gpu ? frame_bytes : 0;
 }
@@ -186,7 +186,8 @@ Arrangement arrange(const Communicator& comm, const NepModel& model, const Train
   const auto frames = static_cast<std::int64_t>(census.frames);
   result.batches = (frames + result.plan.batch - 1) / result.plan.batch;
   // On the host a block's records should stay in cache; a GPU needs many atoms to be busy.
-  const int lm_atoms = on_gpu ? 4096 : 64 * std::max(2, thread_count());
+  const int usual_atoms = on_gpu ? 4096 : 64 * std::max(2, thread_count());
+  const int lm_atoms = settings.block_atoms > 0 ? settings.block_atoms : usual_atoms;
   const int most_atoms = result.plan.method == TrainingMethod::adam ? 8 * lm_atoms : lm_atoms;
   comm.fail_together([&] {
     std::vector<std::int64_t> batch_of;

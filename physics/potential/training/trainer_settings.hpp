@@ -40,6 +40,7 @@ struct TrainerSettings {
   double learning_rate = 0;  ///< Adam's highest
   std::uint64_t seed = 0;
   std::size_t device_bytes = 0;  ///< for the frames on one rank; what is larger streams from the host
+  int block_atoms = 0;  ///< that the kernels of Levenberg-Marquardt take at a time; Adam takes eight times as many
 };
 
 /// What the trainer makes of the settings and the data. Equal on all ranks, but for the bytes and the streaming.

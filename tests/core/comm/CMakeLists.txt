@@ -2,8 +2,9 @@ millrace_add_test(NAME comm_planning_test SOURCES partition_test.cpp placement_t
 millrace_add_test(NAME comm_host_test
   SOURCES collectives_contract_test.cpp collectives_results_test.cpp communicator_test.cpp
   LIBRARIES millrace::host RANKS 1 2 3 4)
-millrace_add_test(NAME comm_device_test SOURCES device_collectives_test.cpp exchange_test.cpp views_test.cpp
-  LIBRARIES millrace::core KOKKOS RANKS 1 2 3 4)
+millrace_add_test(NAME comm_device_test
+  SOURCES device_collectives_test.cpp device_hierarchy_test.cpp exchange_test.cpp views_test.cpp
+  LIBRARIES millrace::core KOKKOS RANKS 1 2 3 4 CUDA_RANKS 1 2 3 4)
 
 add_executable(failing_job failing_job.cpp)
 target_link_libraries(failing_job PRIVATE millrace::host)

@@ -27,8 +27,9 @@ Kernels portable_kernels();
 Kernels avx2_kernels();
 Kernels avx512_kernels();
 Kernels tensor_core_kernels();
-/// Whether the calling thread's GPU, and the code compiled for it, have the instructions.
-bool tensor_cores_available();
+Kernels byte_tensor_core_kernels();
+/// Those that the calling thread's GPU, and the code compiled for it, have the instructions for; the faster first.
+std::vector<KernelPath> tensor_core_paths();
 
 /// Replaces `automatic`. Throws InputError if the path is not available.
 KernelPath resolve(KernelPath path);

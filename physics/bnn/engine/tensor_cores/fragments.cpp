@@ -1,7 +1,7 @@
+#include "physics/bnn/engine/tensor_cores/fragments.hpp"
+
 #include <bit>
 #include <utility>
-
-#include "physics/bnn/engine/tensor_cores/block.hpp"
 
 namespace millrace::bnn::detail {
 
@@ -29,6 +29,16 @@ void arrange_for_tensor_cores(Stage& stage) {
     }
   }
   weights.packed = std::move(fragments);
+}
+
+void arrange_for_byte_products(Stage& stage) {
+  arrange_for_tensor_cores(stage);
+  if (stage.kind != StageKind::bit_convolution || !suits_byte_products(stage.weights.words)) return;
+  constexpr std::uint64_t lowest_bits = 0x0101010101010101;
+  for (std::uint64_t& word : stage.weights.packed) {
+    const std::uint64_t bits = std::exchange(word, 0);
+    for (int i = 0; i < 8; ++i) word |= (bits >> i & lowest_bits) << (7 - i);
+  }
 }
 
 }  // namespace millrace::bnn::detail

@@ -1,8 +1,5 @@
 millrace_add_test(NAME bnn_engine_test KOKKOS LIBRARIES millrace::bnn
   SOURCES executor_test.cpp kernels_test.cpp paths.cpp planner_test.cpp reference.cpp ../../../support/heap_count.cpp)
-if(NOT MILLRACE_BACKEND_CUDA)
-  target_sources(bnn_engine_test PRIVATE emulated_tensor_cores.cpp)
-endif()
 if(TARGET millrace_bnn_x86)
   target_sources(bnn_engine_test PRIVATE emulated_avx512.cpp)
   # Its 64-byte vectors never cross into another file, so their calling convention does not matter.

@@ -13,9 +13,6 @@ std::vector<NamedKernels> all_kernels() {
   for (const KernelPath path : available_kernel_paths()) {
     all.insert(all.begin(), {to_string(path), detail::kernels_of(path)});
   }
-#if !MILLRACE_BACKEND_CUDA
-  all.push_back({"emulated tensor cores", emulated_tensor_cores()});
-#endif
 #if MILLRACE_BNN_X86
   all.push_back({"emulated avx512", emulated_avx512()});
 #endif

@@ -8,8 +8,7 @@
 
 namespace millrace::bnn::test {
 
-// The kernels' own source, with the instructions that a machine may lack done in plain code.
-detail::Kernels emulated_tensor_cores();
+/// The kernels' own source, with the instructions that a processor may lack done in plain code.
 detail::Kernels emulated_avx512();
 
 struct NamedKernels {
@@ -17,7 +16,7 @@ struct NamedKernels {
   detail::Kernels kernels;
 };
 
-/// The available paths, portable first, and on processors the emulated ones.
+/// The available paths, portable first, and on processors the emulated one.
 std::vector<NamedKernels> all_kernels();
 
 /// The logits of `count` images. Fails the test if anything is written behind them.

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <optional>
 
+#include "core/build_config.hpp"
+
 namespace millrace::bnn::test {
 namespace {
 
@@ -27,7 +29,7 @@ std::vector<std::vector<std::optional<int>>> patches(const Window& window, const
 }
 
 float multiply_add(float a, float b, float c) {
-#ifdef FP_FAST_FMAF
+#if MILLRACE_BACKEND_CUDA || defined(FP_FAST_FMAF)
   return std::fma(a, b, c);
 #else
   return a * b + c;

@@ -1,2 +1,3 @@
-millrace_add_test(NAME training_test SOURCES training_test.cpp LIBRARIES millrace::potential KOKKOS RANKS 1 2 3)
+millrace_add_test(NAME training_test SOURCES training_test.cpp LIBRARIES millrace::potential KOKKOS RANKS 1 2 3
+  CUDA_RANKS 2)
 millrace_add_test(NAME training_derivatives_test SOURCES derivatives_test.cpp LIBRARIES millrace::potential KOKKOS)

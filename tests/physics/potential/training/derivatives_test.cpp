@@ -6,6 +6,7 @@
 
 #include "physics/potential/training/objective.hpp"
 #include "tests/physics/potential/training/made_up_data.hpp"
+#include "tests/support/simulator.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -115,6 +116,7 @@ TEST_P(Derivatives, GradientOfTheLossMatchesFiniteDifferences) {
 }
 
 TEST_P(Derivatives, JacobianMatchesFiniteDifferences) {
+  if (test::is_short_simulation() && GetParam() >= 2) GTEST_SKIP() << "takes minutes under the simulator";
   const Rows exact = rows();
   EXPECT_GT(std::ranges::max(exact.jacobian), 1e-2);
   for (std::size_t p = 0; p < count_; ++p) {

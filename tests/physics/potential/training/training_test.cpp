@@ -147,6 +147,7 @@ TEST_P(Training, RestartContinuesBitForBit) {
 TEST_P(Training, StreamingChangesNothing) {
   make_data(small_model(), 300);
   settings_.batch = 20;
+  settings_.block_atoms = 128;
   const auto resident = trained<float>(world_, 2);
   settings_.device_bytes = 1000;
   const auto streaming = trained<float>(world_, 2);
@@ -155,6 +156,16 @@ TEST_P(Training, StreamingChangesNothing) {
   EXPECT_LT(streaming->plan().device_bytes, resident->plan().device_bytes);
   EXPECT_EQ(streaming->model().parameters, resident->model().parameters);
   EXPECT_EQ(streaming->score().validation_loss, resident->score().validation_loss);
+}
+
+TEST_P(Training, FramesStayOnTheDeviceIfStreamingWouldTakeMoreMemory) {
+  make_data(small_model(), 6);
+  settings_.batch = 6;
+  const double resident = trained<float>(world_, 0)->plan().device_bytes;
+  settings_.device_bytes = 1000;
+  const auto trainer = trained<float>(world_, 0);
+  EXPECT_FALSE(trainer->plan().streams);
+  EXPECT_EQ(trainer->plan().device_bytes, resident);
 }
 
 TEST_P(Training, LearnsATeacherOfItsOwnKind) {

@@ -49,8 +49,8 @@ class Millrace(CMakePackage, CudaPackage):
 
     with when("+cuda"):
         conflicts("cuda_arch=none", msg="name the GPU, such as cuda_arch=90")
-        depends_on("cuda@12:")
-        depends_on("kokkos@4.7.01:4 +cuda +cuda_lambda +cuda_constexpr +wrapper")
+        depends_on("cuda@12.3:")
+        depends_on("kokkos@4.7.01:4 +cuda +wrapper")
         for arch in CudaPackage.cuda_arch_values:
             for library in ("kokkos", "kokkos-kernels", "nccl"):
                 depends_on(f"{library} +cuda cuda_arch={arch}", when=f"cuda_arch={arch}")

@@ -1,4 +1,4 @@
-#include "core/comm/detail/strided_array.hpp"
+#include "core/exec/detail/strided_array.hpp"
 
 namespace millrace::detail {
 

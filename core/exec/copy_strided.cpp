@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "core/comm/detail/strided_array.hpp"
+#include "core/exec/detail/strided_array.hpp"
 #include "core/exec/parallel.hpp"
 
 namespace millrace::detail {
@@ -113,10 +113,25 @@ void launch(Stream& stream, std::byte* target, const std::byte* source, const Co
   const std::int64_t pieces_per_row = (shape.axes[0].extent + Kernel::piece_words - 1) / Kernel::piece_words;
   std::int64_t pieces = pieces_per_row;
   for (int axis = 1; axis < shape.rank; ++axis) pieces *= shape.axes[axis].extent;
-  parallel_for("millrace::comm::copy_strided", stream, pieces, Kernel{target, source, shape, pieces_per_row});
+  parallel_for("millrace::stream::copy_strided", stream, pieces, Kernel{target, source, shape, pieces_per_row});
+}
+
+void copy_runs(Stream& stream, std::byte* target, const std::byte* source, const CopyShape& shape, int axis) {
+  const CopyAxis& along = shape.axes[axis];
+  if (axis == 0) return stream.copy_bytes(target, source, static_cast<std::size_t>(along.extent));
+  for (std::int64_t i = 0; i < along.extent; ++i) {
+    copy_runs(stream, target + i * along.target_stride, source + i * along.source_stride, shape, axis - 1);
+  }
 }
 
 }  // namespace
+
+void copy_array(Stream& stream, const StridedArray& target, const StridedArray& source, bool kernels_address_both) {
+  if (target.bytes() == 0) return;
+  const CopyShape shape = simplest_shape(target, source);
+  if (shape.rank > 1 && kernels_address_both) return copy_strided(stream, target, source);
+  copy_runs(stream, target.data, source.data, shape, shape.rank - 1);
+}
 
 void copy_strided(Stream& stream, const StridedArray& target, const StridedArray& source) {
   if (target.bytes() == 0) return;

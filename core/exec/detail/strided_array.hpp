@@ -44,7 +44,10 @@ StridedArray strided_array(const View& view) {
   return array;
 }
 
-/// Copies between device arrays of one shape. Enqueues and does not wait.
+/// Copies between arrays of one shape in device or pinned memory, by a kernel. Enqueues and does not wait.
 void copy_strided(Stream& stream, const StridedArray& target, const StridedArray& source);
+/// The same for any memory. What lies in one piece on both sides is one copy; else a kernel serves if it can address
+/// both, and otherwise each run of bytes is a copy.
+void copy_array(Stream& stream, const StridedArray& target, const StridedArray& source, bool kernels_address_both);
 
 }  // namespace millrace::detail
