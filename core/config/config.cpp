@@ -65,6 +65,24 @@ bool names_no_file(const KeySpec& key, const Value& value) {
   return key.type == KeyType::path && std::get<std::string>(value).empty();
 }
 
+/// Also of a named table that has not been opened. An unknown key is nobody's to leave out.
+KeySpec stored_key(const Schema& schema, const std::string& name, std::string_view origin) {
+  if (const KeySpec* known = schema.find(name)) return *known;
+  const std::string table = detail::table_of(schema, name, origin);
+  for (KeySpec& key : table.empty() ? std::vector<KeySpec>() : detail::keys_of_table(schema, table)) {
+    if (key.name == name) return std::move(key);
+  }
+  KeySpec unknown;
+  unknown.name = name;
+  return unknown;
+}
+
+void relocate(const KeySpec& key, Value& value, const Config::Inheritance& how) {
+  const auto move = [&](std::string& file) { file = file.empty() ? file : how.place(key, file).string(); };
+  if (key.type == KeyType::path) move(std::get<std::string>(value));
+  if (key.type == KeyType::paths) std::ranges::for_each(std::get<std::vector<std::string>>(value), move);
+}
+
 }  // namespace
 
 Config::Config(Schema schema) : schema_(std::move(schema)) {
@@ -122,7 +140,12 @@ void Config::read_assignments(const std::vector<std::string>& assignments) {
 }
 
 std::vector<Config::Change> Config::inherit(std::string_view stored, const std::filesystem::path& checkpoint) {
-  read_document(stored, checkpoint, checkpoint_file);
+  return inherit(stored, checkpoint, {});
+}
+
+std::vector<Config::Change> Config::inherit(std::string_view stored, const std::filesystem::path& checkpoint,
+                                            const Inheritance& how) {
+  read_document(stored, checkpoint, checkpoint_file, &how);
   std::vector<Change> changes;
   for (const KeySpec& key : schema_.keys()) {
     const Entry* requested = lookup(key);
@@ -213,6 +236,21 @@ void Config::reject(std::string_view key, std::string_view why) const {
   throw InputError(fmt::format("{}: {} = {}: {}", entry->origin, key, shown, why));
 }
 
+void Config::reject_if_changed(std::string_view key, std::string_view why) const {
+  const bool is_family = key.ends_with('.');
+  if (!is_family) static_cast<void>(spec(key));
+  for (const KeySpec& one : schema_.keys()) {
+    if (one.pattern || !(is_family ? one.name.starts_with(key) : one.name == key)) continue;
+    const Entry* requested = lookup(one);
+    if (requested == nullptr || requested->source >= checkpoint_file || names_no_file(one, requested->value)) continue;
+    const auto equals_that_of = [&](Source source) {
+      const auto found = layers_.at(source).find(one.name);
+      return found != layers_.at(source).end() && detail::same_value(one, found->second.value, requested->value);
+    };
+    if (!equals_that_of(checkpoint_file) && !equals_that_of(declared)) reject(one.name, why);
+  }
+}
+
 std::vector<Config::Setting> Config::settings() const {
   std::vector<Setting> all;
   const auto add_keys_of = [&](const std::string& table) {
@@ -262,7 +300,8 @@ const Value& Config::value(std::string_view key, KeyType type) const {
   return lookup(declared_key)->value;
 }
 
-void Config::read_document(std::string_view contents, const std::filesystem::path& file, Source source) {
+void Config::read_document(std::string_view contents, const std::filesystem::path& file, Source source,
+                           const Inheritance* how) {
   if (contents.size() > detail::max_case_file_bytes) {
     throw InputError(fmt::format("{}: settings are limited to {} bytes", file.string(), detail::max_case_file_bytes));
   }
@@ -271,6 +310,8 @@ void Config::read_document(std::string_view contents, const std::filesystem::pat
   const bool stored = source == checkpoint_file;
   for (const detail::TomlEntry& entry : detail::read_toml(contents, file.string())) {
     const std::string origin = stored ? file.string() : fmt::format("{}:{}", file.string(), entry.line);
+    if (how != nullptr && how->takes && !entry.empty_table && !how->takes(stored_key(schema_, entry.key, origin)))
+      continue;
     open_table_of(entry.key, origin, source);
     if (entry.empty_table) continue;
     if (stored && schema_.find(entry.key) == nullptr) {
@@ -281,7 +322,9 @@ void Config::read_document(std::string_view contents, const std::filesystem::pat
     const KeySpec& key = users_key(schema_, entry.key, origin);
     if (stored && key.per_job) continue;
     if (layer.contains(key.name)) throw InputError(fmt::format("{}: {} is set twice", origin, key.name));
-    store(key, {detail::parse_value(key, entry.words, file.parent_path(), origin), origin, source});
+    Value value = detail::parse_value(key, entry.words, file.parent_path(), origin);
+    if (how != nullptr && how->place) relocate(key, value, *how);
+    store(key, {std::move(value), origin, source});
   }
 }
 

@@ -31,6 +31,13 @@ class Config {
     std::string requested;
   };
 
+  /// How a checkpoint's settings are taken. By default all are, as they stand.
+  struct Inheritance {
+    std::function<bool(const detail::KeySpec&)> takes{};
+    /// Where a file that the checkpoint names is now.
+    std::function<std::filesystem::path(const detail::KeySpec&, const std::filesystem::path&)> place{};
+  };
+
   explicit Config(Schema schema = {});
 
   /// Takes the contents of a case file. `file` names it in messages and anchors relative paths; it is not opened.
@@ -40,6 +47,9 @@ class Config {
   /// Takes the to_toml() text that `checkpoint` holds. Call it after the two above; it returns the keys, other than
   /// operational ones, to which they gave another value. A key that the text lacks is taken to have had its default.
   std::vector<Change> inherit(std::string_view stored, const std::filesystem::path& checkpoint);
+  std::vector<Change> inherit(std::string_view stored, const std::filesystem::path& checkpoint, const Inheritance& how);
+  /// Whether the settings of a checkpoint have been taken.
+  [[nodiscard]] bool inherits() const { return !layers_[checkpoint_file].empty(); }
   /// A default derived from other settings. It has no effect if the key or its alternative is given.
   void set_default(std::string_view key, const detail::Value& value);
 
@@ -68,6 +78,9 @@ class Config {
 
   /// Throws an InputError of the form `case.toml:7: time.dt = 900.0: <why>`.
   [[noreturn]] void reject(std::string_view key, std::string_view why) const;
+  /// For the keys of a method that is switched off: rejects `key`, or each key that begins with it if it ends in a dot,
+  /// where the user has given a value that is neither its default nor what a checkpoint holds.
+  void reject_if_changed(std::string_view key, std::string_view why) const;
 
   /// Every key that has a value, defaults included, in the order of declaration.
   [[nodiscard]] std::vector<Setting> settings() const;
@@ -87,7 +100,8 @@ class Config {
   [[nodiscard]] const detail::KeySpec& spec(std::string_view key) const;
   [[nodiscard]] const Entry* lookup(const detail::KeySpec& key, Source first = command_line) const;
   [[nodiscard]] const detail::Value& value(std::string_view key, detail::KeyType type) const;
-  void read_document(std::string_view contents, const std::filesystem::path& file, Source source);
+  void read_document(std::string_view contents, const std::filesystem::path& file, Source source,
+                     const Inheritance* how = nullptr);
   void store(const detail::KeySpec& key, Entry entry);
   void store_default(const detail::KeySpec& key);
   void open_table_of(std::string_view key, std::string_view origin, Source source);

@@ -73,6 +73,11 @@ Key& Key::operational() {
   return *this;
 }
 
+Key& Key::result() {
+  spec_->result = true;
+  return *this;
+}
+
 Key& Key::per_job() {
   spec_->per_job = true;
   return operational();

@@ -27,6 +27,8 @@ class Key {
   Key& operational();
   /// Operational, and never taken from a checkpoint: for keys about one job, such as a wall limit or a process mesh.
   Key& per_job();
+  /// The path names a file that the verb writes. All other paths name its inputs.
+  Key& result();
 
  private:
   detail::KeySpec* spec_;

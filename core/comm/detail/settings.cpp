@@ -24,8 +24,8 @@ void configure_collectives(const Config& config, CommSettings& settings) {
   if (config.has("parallel.groups")) settings.group_of_rank = number_of_each_rank(config, "parallel.groups");
   if (settings.algorithm == automatic || settings.algorithm == hierarchical) return;
   const std::string why = "belongs to the hierarchical all-reduce, but parallel.algorithm is " + name;
-  if (config.has("parallel.groups")) config.reject("parallel.groups", why);
-  if (settings.channels != CommSettings().channels) config.reject("parallel.channels", why);
+  config.reject_if_changed("parallel.groups", why);
+  config.reject_if_changed("parallel.channels", why);
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ struct KeySpec {
   bool positive = false;
   bool operational = false;
   bool per_job = false;
+  bool result = false;
   bool pattern = false;  ///< It has the word NAME, and stands for a key of each table that the user names.
   std::string table;     ///< Such as "tracers.dust", if the key was made from a pattern.
 };

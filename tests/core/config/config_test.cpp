@@ -18,6 +18,33 @@ testing::AssertionResult refuses_assignment(const std::string& assignment, std::
   return refuses([&] { assign(assignment); }, expected);
 }
 
+TEST(Config, KeysOfAMethodThatIsOffMayOnlyRepeatTheirDefaultOrTheCheckpoint) {
+  const auto refused = [](const Config& config, const char* key) {
+    return refuses([&] { config.reject_if_changed(key, "the grid is off"); }, "the grid is off");
+  };
+  EXPECT_TRUE(refused(assign("grid.levels=5"), "grid."));
+  EXPECT_TRUE(refused(assign("grid.sigma_interfaces=[0,1]"), "grid."));
+  EXPECT_TRUE(refused(assign("grid.levels=5"), "grid.levels"));
+  EXPECT_NO_THROW(assign("grid.levels=5").reject_if_changed("grid.truncation", ""));
+  EXPECT_NO_THROW(assign("grid.levels=20").reject_if_changed("grid.", ""));
+  Config resumed = assign("grid.levels=5");
+  resumed.inherit("grid.levels = 5\ngrid.truncation = 21", "/run/checkpoint.h5");
+  EXPECT_NO_THROW(resumed.reject_if_changed("grid.", ""));
+}
+
+TEST(Config, ACheckpointsKeysCanBeLeftOutAndItsFilesFollowed) {
+  Config config = configure("");
+  const Config::Inheritance how{
+      .takes = [](const detail::KeySpec& key) { return key.name != "kappa"; },
+      .place = [](const detail::KeySpec&, const std::filesystem::path& file) { return "/new" / file.filename(); }};
+  EXPECT_FALSE(config.inherits());
+  config.inherit("kappa = 2\nseed = 3\noutput.file = '/old/out.nc'", "/new/checkpoint.h5", how);
+  EXPECT_TRUE(config.inherits());
+  EXPECT_EQ(config.real("kappa"), 1);
+  EXPECT_EQ(config.integer("seed"), 3);
+  EXPECT_EQ(config.path("output.file"), "/new/out.nc");
+}
+
 TEST(Config, CommandLineBeatsCaseFileBeatsDefault) {
   const Config config = configure("kappa = 2\n[grid]\ntruncation = 21", {"kappa=3", "kappa=4"});
   EXPECT_EQ(config.real("kappa"), 4);
