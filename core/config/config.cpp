@@ -265,9 +265,9 @@ std::vector<Config::Setting> Config::settings() const {
   return all;
 }
 
-std::string Config::to_toml() const {
+std::string Config::to_toml(const std::vector<Setting>& settings) const {
   std::string text;
-  for (const Setting& setting : settings()) {
+  for (const Setting& setting : settings) {
     const std::size_t dot = setting.key.rfind('.');
     const bool below_a_key = dot != std::string::npos && schema_.find(setting.key.substr(0, dot)) != nullptr;
     text += fmt::format("{0}{1}{0} = {2}\n", below_a_key ? "\"" : "", setting.key, setting.value);

@@ -85,7 +85,8 @@ class Config {
   /// Every key that has a value, defaults included, in the order of declaration.
   [[nodiscard]] std::vector<Setting> settings() const;
   /// The same as a case file, which reads back to exactly these values.
-  [[nodiscard]] std::string to_toml() const;
+  [[nodiscard]] std::string to_toml() const { return to_toml(settings()); }
+  [[nodiscard]] std::string to_toml(const std::vector<Setting>& settings) const;
   [[nodiscard]] const Schema& schema() const { return schema_; }
 
  private:

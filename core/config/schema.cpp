@@ -73,6 +73,11 @@ Key& Key::operational() {
   return *this;
 }
 
+Key& Key::read_at_start() {
+  spec_->read_at_start = true;
+  return *this;
+}
+
 Key& Key::result() {
   spec_->result = true;
   return *this;
@@ -155,6 +160,12 @@ void Schema::alternatives(std::string_view first, std::string_view second) {
   }
   a->alternative = second;
   b->alternative = first;
+}
+
+Key Schema::key(std::string_view name) {
+  const auto found = std::ranges::find(keys_, name, &KeySpec::name);
+  if (found == keys_.end()) throw std::logic_error(fmt::format("key {} is not declared", name));
+  return Key(*found);
 }
 
 const KeySpec* Schema::find(std::string_view name) const {

@@ -29,6 +29,8 @@ class Key {
   Key& per_job();
   /// The path names a file that the verb writes. All other paths name its inputs.
   Key& result();
+  /// The path names an input that only a new run reads, so that a restart does not mind what has become of it.
+  Key& read_at_start();
 
  private:
   detail::KeySpec* spec_;
@@ -64,6 +66,9 @@ class Schema {
   /// Two declared keys that say the same thing in different ways. At most one of them has a value: giving both in one
   /// place is an error, and otherwise the command line displaces the case file, which displaces a checkpoint.
   void alternatives(std::string_view first, std::string_view second);
+
+  /// One that has been declared, to say more of it.
+  Key key(std::string_view name);
 
   /// In the order of declaration.
   [[nodiscard]] const std::deque<detail::KeySpec>& keys() const { return keys_; }

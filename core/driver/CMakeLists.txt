@@ -2,13 +2,14 @@ target_sources(millrace_host PRIVATE
   detail/claims.cpp
   detail/console.cpp
   detail/keys.cpp
+  detail/lineage.cpp
   detail/memory.cpp
   detail/output_contents.cpp
   detail/output_file.cpp
   detail/output_store.cpp
   detail/profiling.cpp
   detail/progress.cpp
-  detail/result_path.cpp
+  detail/provenance.cpp
   detail/resumption.cpp
   detail/run_files.cpp
   detail/run_store.cpp
@@ -17,6 +18,7 @@ target_sources(millrace_host PRIVATE
   detail/targets.cpp
   detail/version.cpp
   detail/wall_clock.cpp
+  result_file.cpp
   summary.cpp)
 
 target_sources(millrace_core PRIVATE

@@ -32,6 +32,7 @@ Schema schema_of(const Verb& verb) {
   Schema schema;
   if (verb.describe) verb.describe(schema);
   if (verb.module) detail::describe_run_keys(schema, verb.module->result_key != nullptr);
+  if (verb.module && verb.module->result_key != nullptr) schema.key(verb.module->result_key).result();
   detail::describe_common_keys(schema, verb.default_precision);
   detail::describe_profile_keys(schema);
   detail::describe_comm(schema);
@@ -55,6 +56,7 @@ std::string version_text(const AppInfo& app) {
 
 Invocation invocation_of(const AppInfo& app, const Verb& verb, const CommandLine& line, const Communicator& comm) {
   Invocation call{app.name, comm, Config(schema_of(verb)), line.case_file.value_or(""), line.restart, line.profile};
+  call.schema = call.config.schema();
   if (verb.module) call.result_key = verb.module->result_key;
   if (verb.module) call.file_keys = verb.module->file_keys;
   if (line.case_file) {
@@ -71,9 +73,10 @@ Invocation invocation_of(const AppInfo& app, const Verb& verb, const CommandLine
   return call;
 }
 
-int execute(const Invocation& call, const Verb& verb) {
+int execute(Invocation& call, const Verb& verb) {
   detail::release_stop_signals();
   if (call.restart) throw InputError(concat("--restart does not apply to ", verb.name, ", which has no checkpoints"));
+  detail::claim_reports(call);
   detail::configure_comm(call.config);
   detail::Job job(call);
   Summary summary;
@@ -94,7 +97,6 @@ int dispatch(int argc, char** argv, const AppInfo& app, const std::vector<Verb>&
   const Verb& verb =
       verbs.at(static_cast<std::size_t>(std::find(names.begin(), names.end(), line.verb) - names.begin()));
   Invocation call = invocation_of(app, verb, line, comm);
-  detail::require_summary_writable(call);
   return verb.module ? detail::simulate(call, *verb.module) : execute(call, verb);
 }
 
@@ -125,7 +127,9 @@ int run_program(int argc, char** argv, const AppInfo& app, const std::vector<Ver
   std::optional<detail::MpiSession> session;
   try {
     session.emplace(argc, argv);
-    return dispatch(argc, argv, app, verbs);
+    const int status = dispatch(argc, argv, app, verbs);
+    detail::require_standard_output_written();
+    return status;
   } catch (const std::exception& error) {
     fail(app, error);
   }

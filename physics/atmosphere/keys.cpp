@@ -39,7 +39,8 @@ void describe_start(Schema& s) {
   s.choice("initial.state", nullopt, {"rest", "baroclinic_wave", "galewsky", "williamson2", "williamson5", "file"},
            "the start")
       .default_note("file if initial.file is given, else rest, or galewsky for shallow water");
-  s.path("initial.file", nullopt, "a checkpoint or output of any resolution, or reanalysis on pressure levels");
+  s.path("initial.file", nullopt, "a checkpoint or output of any resolution, or reanalysis on pressure levels")
+      .read_at_start();
   s.integer("initial.record", 0, "which of its times: 0 is the first and -1 the last");
   s.integer("initial.member", nullopt, "which member of an ensemble to take from it")
       .range(0, 1e5)

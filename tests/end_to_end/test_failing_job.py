@@ -10,8 +10,8 @@ PATIENCE = 30
 class FailingJob(Apps):
     """Starts tests/core/comm/failing_job.cpp in place of an app; `app` is a shell command in which "$0" names it."""
 
-    def command(self, app, *arguments, ranks=None):
-        launcher = super().command("", ranks=ranks)[:-1]
+    def command(self, app, *arguments, ranks=None, simulator=()):
+        launcher = super().command("", ranks=ranks, simulator=simulator)[:-1]
         return [*launcher, "sh", "-c", app, str(self.bin.parent / "tests/bin/failing_job")]
 
     def with_fault(self, fault, **options):

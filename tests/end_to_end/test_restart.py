@@ -189,31 +189,31 @@ def test_overwrite_replaces_the_output_only_with_that_of_a_sound_run(apps, unbro
 
 
 @pytest.mark.parametrize("named", [(), (f"checkpoint.file={CHECKPOINT}",)])
-def test_a_failed_overwrite_gives_the_old_run_its_checkpoint_back(apps, unbroken, named):
+def test_a_failed_overwrite_leaves_the_old_run_its_checkpoint(apps, unbroken, named):
     heat(apps, *RUN, *named, "time.steps=10")
     before = contents(apps.folder)
     again = (*RUN, *named, "checkpoint.every_steps=2", "overwrite=true")
-    assert f"{CHECKPOINT}.failed" in heat(apps, *again, *UNSTABLE, status=1).stderr
+    assert f"{CHECKPOINT}.partial" in heat(apps, *again, *UNSTABLE, status=1).stderr
     assert before.items() <= contents(apps.folder).items()
-    last, earlier = (checkpoint_step(apps.folder / f"{CHECKPOINT}.failed{end}") for end in ("", ".previous"))
+    last, earlier = (checkpoint_step(apps.folder / f"{CHECKPOINT}.partial{end}") for end in ("", ".previous"))
     assert last == earlier + 2
     heat(apps, "--restart", CHECKPOINT, "time.steps=40")
     assert_same_records(apps.folder / "out.nc", unbroken)
 
     heat(apps, *again, "time.steps=7")
     assert checkpoint_step(apps.folder / CHECKPOINT) == 7
-    assert not (apps.folder / f"{CHECKPOINT}.replaced").exists()
+    assert not list(apps.folder.glob("*.partial*"))
 
 
-def test_the_old_checkpoint_also_comes_back_if_the_new_run_was_killed_before_it_failed(apps):
+def test_the_old_checkpoint_also_stays_if_the_new_run_was_killed_before_it_failed(apps):
     heat(apps, *RUN, "time.steps=10")
     before = contents(apps.folder)
     endless = ("time.dt=1e-9", FOREVER, "output.every_steps=1000", "checkpoint.every_steps=1000", "overwrite=true")
     process = start_heat(apps, *RUN, *endless)
-    wait_until((apps.folder / f"{CHECKPOINT}.replaced").exists, process)
+    wait_until((apps.folder / f"{CHECKPOINT}.partial").exists, process)
     process.kill()
     process.communicate()
-    heat(apps, "--restart", CHECKPOINT, "time.dt=1", "restart.allow_changes=true", status=1)
+    heat(apps, "--restart", f"{CHECKPOINT}.partial", "time.dt=1", "restart.allow_changes=true", status=1)
     assert before.items() <= contents(apps.folder).items()
 
 

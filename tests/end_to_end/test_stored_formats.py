@@ -91,7 +91,7 @@ def test_a_training_run_of_version_1_is_drawn_and_continued(apps):
     shape = ("model.cutoff=[4,4]", "model.n_max=[1,1]", "model.basis_size=[2,2]", "model.l_max=[1]", "model.hidden=[2]")
     keys = ("nnp", "train", "data.train=train.xyz", *shape, "optimizer.kind=lm", "precision=double")
     apps.run(*keys, "optimizer.steps=4", "output.model=new.txt")
-    moved = ("--restart", checkpoint, "restart.allow_changes=true")
+    moved = ("--restart", checkpoint)
     assert "at step 2 of 4" in apps.run(*keys, "optimizer.steps=4", "output.model=m.txt", *moved).stderr
     found, expected = (np.loadtxt(apps.folder / name, skiprows=6) for name in ("m.txt", "new.txt"))
     np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-12)

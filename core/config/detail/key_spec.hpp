@@ -31,6 +31,7 @@ struct KeySpec {
   bool operational = false;
   bool per_job = false;
   bool result = false;
+  bool read_at_start = false;
   bool pattern = false;  ///< It has the word NAME, and stands for a key of each table that the user names.
   std::string table;     ///< Such as "tracers.dust", if the key was made from a pattern.
 };

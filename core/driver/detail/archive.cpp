@@ -177,11 +177,11 @@ std::string Archive::writer_failure() {
   return {};
 }
 
-void Archive::close() {
+void Archive::close(bool finished) {
   finish_gathers();
   call_.comm.on_root(
       [&] {
-        submit_unless_failed(*writer_, [this] { store_->close(); });
+        submit_unless_failed(*writer_, [this, finished] { store_->close(finished); });
         const std::string failure = writer_failure();
         if (!failure.empty()) throw RunError(failure + store_->abandon());
       },

@@ -43,7 +43,7 @@ class Archive {
   [[nodiscard]] double seconds_to_stop() const;
 
   /// Finishes all that was started. Throws RunError on all ranks if any of it has failed.
-  void close();
+  void close(bool finished);
   /// Likewise for a run that has failed for `reason`. Always throws RunError, saying what has been kept.
   [[noreturn]] void abandon(const std::string& reason);
 

@@ -4,7 +4,10 @@
 
 #include <array>
 #include <cstdio>
+#include <iostream>
 #include <span>
+
+#include "core/error.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -25,16 +28,18 @@ std::string in_units(double value, std::span<const Unit> units) {
   return fmt::format("{:.3g} {}", count, unit.name);
 }
 
-void print(std::FILE* stream, std::string_view text) {
-  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
-  static_cast<void>(std::fflush(stream));
-}
-
 }  // namespace
 
-void print_result(std::string_view text) { print(stdout, text); }
+void print_result(std::string_view text) { std::cout << text << std::flush; }
 
-void print_message(std::string_view text) { print(stderr, text); }
+void keep_standard_output_clear() { std::cout.rdbuf(std::cerr.rdbuf()); }
+
+void require_standard_output_written() {
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return;
+  throw RunError("cannot write to standard output: its disk is full, or its reader has gone");
+}
+
+void print_message(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
 
 void notice(std::string_view sentence) { print_message(fmt::format("note: {}\n", sentence)); }
 

@@ -5,9 +5,13 @@
 
 namespace millrace::detail {
 
-/// Writes to standard output or standard error at once. A closed pipe does not end a run.
+/// Writes to standard output or standard error at once. A failure does not end a run.
 void print_result(std::string_view text);
 void print_message(std::string_view text);
+/// Sends what print_result() and std::cout are given to standard error, since a result file goes to standard output.
+void keep_standard_output_clear();
+/// Throws RunError if anything that was sent to standard output has been lost.
+void require_standard_output_written();
 /// One line on standard error, starting with "note: ".
 void notice(std::string_view sentence);
 

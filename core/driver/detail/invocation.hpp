@@ -8,6 +8,7 @@
 #include "core/comm/communicator.hpp"
 #include "core/config/config.hpp"
 #include "core/driver/detail/module_hooks.hpp"
+#include "core/driver/result_file.hpp"
 
 namespace millrace::detail {
 
@@ -22,6 +23,10 @@ struct Invocation {
   const char* result_key = nullptr;          ///< See IterativeModule.
   std::span<const char* const> file_keys{};  ///< See RecordingModule.
   ModuleHooks hooks{};
+  Schema schema{};  ///< The verb's keys, without the tables that the user has named.
+  // These are rank 0's.
+  ResultFile summary{};
+  ResultFile trace{};
 
   [[nodiscard]] bool iterates() const { return result_key != nullptr; }
   [[nodiscard]] bool is_root() const { return comm.rank() == 0; }

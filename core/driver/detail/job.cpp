@@ -12,9 +12,12 @@
 namespace millrace::detail {
 namespace {
 
-/// Resolved, that name may be a log file, which must not be replaced.
-bool summary_goes_to_stdout(const Config& config) {
-  return config.has("summary") && config.path("summary") == "/dev/stdout";
+/// Every job writes its summary anew, so an earlier one is in nobody's way.
+bool is_summary(const std::filesystem::path& file) {
+  constexpr std::size_t before_the_tables = 1 << 20;
+  const std::string text = beginning_of(file, before_the_tables);
+  return text.starts_with('{') && text.find("\"wall_seconds\"") != std::string::npos &&
+         text.find("\"peak_memory_bytes\"") != std::string::npos;
 }
 
 struct Usage {
@@ -31,13 +34,7 @@ void write_summary(const Invocation& call, int threads, const Usage& usage, Summ
   summary.set("precision", call.config.text("precision"));
   summary.set("wall_seconds", usage.wall_seconds);
   summary.set("peak_memory_bytes", call.comm.all_reduce(usage.peak_memory_bytes, ReduceOp::max, "the summary"));
-  call.comm.on_root([&] {
-    if (summary_goes_to_stdout(call.config)) {
-      print_result(summary.to_json());
-    } else if (call.config.has("summary")) {
-      write_text_file(file_setting(call.config, "summary"), summary.to_json());
-    }
-  });
+  call.comm.on_root([&] { ResultFile(call.summary).write(summary.to_json()); });
 }
 
 }  // namespace
@@ -79,14 +76,19 @@ void Job::report(Summary& summary) {
   write_summary(call_, thread_count(), usage, summary);
 }
 
-void require_summary_writable(const Invocation& call) {
+void claim_reports(Invocation& call) {
+  for (const NamedFile& file : files_of_verb(call.config)) {
+    if (!call.config.schema().find(file.role)->result) continue;
+    if (is_standard_output(file.path)) keep_standard_output_clear();
+    call.comm.on_root([&] { require_distinct({file}, {{"the case file", call.case_file}}); });
+  }
   call.comm.on_root([&] {
-    const NamedFile summary{"summary", file_setting(call.config, "summary")};
-    if (summary.path.empty() || is_stream(summary.path) || summary_goes_to_stdout(call.config)) return;
-    std::vector<NamedFile> inputs = files_of_verb(call.config);
-    inputs.push_back({"the case file", call.case_file});
-    require_distinct({summary}, inputs);
-    require_writable(summary);
+    for (const char* key : {"summary", "profile.trace"}) {
+      if (call.restart && !call.restarts_automatically())
+        require_distinct({{key, file_setting(call.config, key)}}, {{"--restart", *call.restart}});
+    }
+    call.summary = ResultFile(call.config, "summary", is_summary);
+    call.trace = trace_file(call);
   });
 }
 

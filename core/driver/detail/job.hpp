@@ -42,8 +42,8 @@ class Job {
   std::optional<Stream> stream_;
 };
 
-/// Collective. Throws InputError if the summary could not be written, or would replace an input.
-void require_summary_writable(const Invocation& call);
+/// Collective. Claims the summary and the trace, once all inputs are known.
+void claim_reports(Invocation& call);
 
 /// Collective. Adds the members of every summary, and writes it if it was asked for.
 void write_summary(const Invocation& call, int threads, Summary& summary);

@@ -23,6 +23,7 @@ void describe_time_keys(Schema& schema) {
 void describe_checkpoint_keys(Schema& schema, bool iterates) {
   schema.path("checkpoint.file", std::nullopt, "HDF5 file for checkpoints")
       .default_note("beside the output")
+      .result()
       .operational();
   schema.integer("checkpoint.every_steps", std::nullopt, "steps between checkpoints").positive().operational();
   if (schema.find("checkpoint.every") != nullptr) {  // A RecordingModule has its own unit of time.
@@ -46,7 +47,7 @@ void describe_checkpoint_keys(Schema& schema, bool iterates) {
 void describe_common_keys(Schema& schema, const std::string& default_precision) {
   schema.choice("precision", default_precision, {"single", "double"}, "floating-point precision");
   schema.integer("seed", 0, "seed of all random numbers");
-  schema.path("summary", std::nullopt, "JSON file for the results and timings").per_job();
+  schema.path("summary", std::nullopt, "JSON file for the results and timings").result().per_job();
   schema.boolean("overwrite", false, "let this run replace the files of another").per_job();
 }
 

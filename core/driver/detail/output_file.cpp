@@ -12,7 +12,7 @@ constexpr std::size_t most_files = 32;  // Each takes two MPI communicators.
 void describe_table(Schema& schema, const std::string& table, bool named) {
   const char* file =
       named ? "a further netCDF file, with variables and an interval of its own" : "netCDF file for the records";
-  schema.path(table + ".file", std::nullopt, file).default_note("no output").operational();
+  schema.path(table + ".file", std::nullopt, file).default_note("no output").result().operational();
   schema.duration(table + ".every", std::nullopt, "simulated time between records")
       .positive()
       .default_note("the first and last state")

@@ -7,7 +7,6 @@
 
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/output_contents.hpp"
-#include "core/driver/detail/targets.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 
 namespace millrace::detail {
@@ -29,8 +28,8 @@ std::int64_t provisional_step_in(const Attributes& attributes) {
 OutputStore::OutputStore(OutputTarget target, const RecordLayout& layout, const std::string& run_id,
                          std::int64_t first_step)
     : target_(std::move(target)),
-      file_(target_.plan.appends ? RecordFile::reopen(target_.records, layout)
-                                 : RecordFile::create(target_.records, layout, run_id)),
+      file_(target_.plan.appends ? RecordFile::reopen(target_.result.working_path(), layout)
+                                 : RecordFile::create(target_.result.working_path(), layout, run_id)),
       provisional_step_(provisional_step_in(file_->contents().attributes)),
       uncommitted_(target_.plan.appends || target_.file.means) {  // A first mean may be long in coming.
   if (target_.plan.appends) {
@@ -38,7 +37,8 @@ OutputStore::OutputStore(OutputTarget target, const RecordLayout& layout, const 
     file_->keep_through(first_step);
     committed_records_ = std::ssize(file_->contents().steps);
     if (file_->contents().steps.size() < before)
-      notice(fmt::format("dropped the records after step {} from {}", first_step, target_.records.string()));
+      notice(
+          fmt::format("dropped the records after step {} from {}", first_step, target_.result.working_path().string()));
     file_->set_attributes(layout.attributes);
   }
   marked_checkpointed_ = first_step > 0;
@@ -88,10 +88,9 @@ void OutputStore::mark_checkpointed() {
   uncommitted_ = true;
 }
 
-void OutputStore::close() {
+void OutputStore::close(bool finished) {
   file_.reset();
-  if (target_.replaces()) move_file(target_.records, target_.name);
-  target_.records = target_.name;
+  if (finished) target_.result.finish();
 }
 
 std::string OutputStore::abandon() {
@@ -102,8 +101,7 @@ std::string OutputStore::abandon() {
   }
   file_.reset();
   if (committed_records_ == 0) return {};
-  return fmt::format("\nThe records so far ({}) are in {}{}", committed_records_, target_.records.string(),
-                     target_.replaces() ? fmt::format("; {} is unchanged.", target_.name.string()) : ".");
+  return target_.result.kept(fmt::format("The records so far ({})", committed_records_));
 }
 
 }  // namespace millrace::detail

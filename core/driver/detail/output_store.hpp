@@ -33,8 +33,8 @@ class OutputStore {
   void commit_when_due();
   void mark_checkpointed();
 
-  /// Gives a committed file its name.
-  void close();
+  /// The file must have been committed. It takes an earlier result's name only if the run is `finished`.
+  void close(bool finished);
   /// Saves what can be saved, and returns a line that says what there is, if anything.
   std::string abandon();
 

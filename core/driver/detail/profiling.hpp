@@ -13,8 +13,9 @@ void describe_profile_keys(Schema& schema);
 /// Whether --profile or a trace was asked for.
 bool wants_profile(const Invocation& call);
 
-/// This rank's share of the trace. Collective; throws InputError if the trace could not be written or would replace
-/// another file.
+ResultFile trace_file(const Invocation& call);
+
+/// This rank's share of the trace.
 TraceLimits plan_trace(const Invocation& call);
 
 /// Collective. Prints the table, adds to the summary and writes the trace.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/driver/module.hpp"
+#include "core/driver/result_file.hpp"
 
 namespace millrace::detail {
 
@@ -17,6 +18,8 @@ struct Recorder {
   std::filesystem::path checkpoint;
   std::string settings_hash;
   bool restarts_automatically = false;
+  ResultFile::Continuation continuation = ResultFile::Continuation::in_place;
+  bool has_moved = false;  ///< The checkpoint is in another folder than it was written in.
 };
 
 /// An IterativeModule that has a clock of its own, and appends to files of its own formats while it runs.

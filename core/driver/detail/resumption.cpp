@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
+#include <set>
 #include <span>
 
-#include "core/config/detail/values.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/keys.hpp"
 #include "core/driver/detail/recording_module.hpp"
@@ -21,7 +22,10 @@ namespace fs = std::filesystem;
 Resumption open_checkpoint(const fs::path& file, const std::string& app) {
   CheckpointReader reader(file, app);
   reader.verify();
-  return {file, reader.header().run_id, position_in(reader, file), false, std::move(reader)};
+  return {.file = file,
+          .run_id = reader.header().run_id,
+          .position = position_in(reader, file),
+          .reader = std::move(reader)};
 }
 
 Resumption open_named(const fs::path& file, const std::string& app) {
@@ -42,20 +46,57 @@ Resumption open_newest_sound(const fs::path& file, const std::string& app) {
     notice(fmt::format("{}; falling back on {}", error.what(), previous_checkpoint(file).string()));
   }
   Resumption previous = open_checkpoint(previous_checkpoint(file), app);
-  previous.newest_damaged = is_present(file);
+  if (is_present(file)) previous.damaged = file;
   return previous;
 }
 
-std::optional<Resumption> open_automatically(const Invocation& call, Claims& claims) {
-  const std::string hash = settings_hash(call.config, call.hooks);
-  const fs::path file = checkpoint_path(call, hash);
-  const std::vector<OutputFile> outputs = output_files(call);
-  const fs::path output = call.iterates() ? file_setting(call.config, "output.file") : main_output(call);
-  // The claim comes before the look, as the chain's last job may still be writing its checkpoint.
-  if (!output.empty()) require_writable({outputs.empty() ? "output.file" : outputs.front().key, output});
-  require_writable({"checkpoint.file", file});
-  claims.add(file);
+/// Whether the command, as it stands, is that of the checkpoint's run; with `in_full`, also in length and output.
+bool is_of_command(const Invocation& call, const fs::path& file, bool in_full) {
+  try {
+    const CheckpointReader reader(file, call.app);
+    const Lineage lineage = trace_lineage(call, file, reader);
+    Config config = call.config;
+    if (!config.inherit(lineage.settings, file).empty() || !lineage.dropped.empty()) return false;
+    // Without a provenance, nothing tells a key that was given from a default.
+    if (!in_full) return !reader.header().provenance.empty();
+    return std::ranges::all_of(call.config.settings(), [&](const Config::Setting& setting) {
+      const KeySpec& key = *call.config.schema().find(setting.key);
+      if (!setting.given || !key.operational || key.per_job || key.result) return true;
+      return reader.header().settings.find(call.config.to_toml({setting})) != std::string::npos;
+    });
+  } catch (const InputError&) {
+    return false;
+  }
+}
 
+/// The hash in the name of a run without output covers the paths of its inputs, which change when its folder is moved.
+fs::path under_former_hash(const Invocation& call, const fs::path& file) {
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(file.parent_path(), unreadable)) {
+    const std::string name = entry.path().filename().string();
+    const bool by_hash = name.size() == file.filename().string().size() && name.starts_with(call.app + "-");
+    if (by_hash && name.ends_with(".checkpoint.h5") && is_of_command(call, entry.path(), false)) return entry.path();
+  }
+  return file;
+}
+
+std::optional<Resumption> open_automatically(const Invocation& call, ResultFile& claimed) {
+  const std::string hash = settings_hash(call.config, call.hooks);
+  fs::path file = checkpoint_path(call, hash, fs::current_path());
+  const NamedFile main = main_result(call);
+  if (main.path.empty() && !call.config.has("checkpoint.file") && !is_present(file)) {
+    file = under_former_hash(call, file);
+  }
+  // The claims come before the look, as the chain's last job may still be writing its checkpoint.
+  const fs::path output = call.iterates() ? fs::path() : main.path;
+  const ResultFile claimed_output = ResultFile::check(call.config, main.role, output).claim();
+  claimed = ResultFile::check(call.config, "checkpoint.file", file).claim();
+
+  // A run that is to replace another goes on only if the command is its own, and not that of the other.
+  if (const fs::path draft = claimed.draft_path(); is_present(draft)) {
+    const bool meant = call.config.boolean("overwrite") || !is_present(file) || is_of_command(call, draft, true);
+    if (meant) return open_newest_sound(draft, call.app);
+  }
   // Someone who removed both checkpoint and output wants a fresh start, whatever else was left.
   const bool cleared_away = !output.empty() && !is_present(output);
   if (!is_present(file) && (cleared_away || !is_present(previous_checkpoint(file)))) return std::nullopt;
@@ -64,11 +105,23 @@ std::optional<Resumption> open_automatically(const Invocation& call, Claims& cla
   // A finished run's checkpoint may outlast the start of a new run that was then killed.
   if (found.position.finished && is_present(start_marker_of(file))) return std::nullopt;
   if (found.position.finished && !output.empty()) {
-    claims.add(output);
     const std::optional<OutputFacts> facts = inspect_output(output);
     if (facts && facts->run_id != found.run_id && facts->is_false_start_of(hash)) return std::nullopt;
   }
   return found;
+}
+
+/// The configuration puts the checkpoint's tables first, which would hide that the command has them in another order.
+void require_same_order(const Config& command, const Config& inheriting, const fs::path& file) {
+  std::set<std::string> families;
+  for (const KeySpec& key : command.schema().keys()) {
+    if (!key.table.empty() && !key.operational) families.insert(key.table.substr(0, key.table.rfind('.')));
+  }
+  for (const std::string& family : families) {
+    if (inheriting.tables(family) == command.tables(family)) continue;
+    throw InputError(fmt::format("{}: a restart cannot change the order of {} from {} to {}", file.string(), family,
+                                 fmt::join(inheriting.tables(family), ", "), fmt::join(command.tables(family), ", ")));
+  }
 }
 
 void require_no_changes(const std::vector<Config::Change>& changes, const Invocation& call, const fs::path& file) {
@@ -87,59 +140,6 @@ void require_no_changes(const std::vector<Config::Change>& changes, const Invoca
                                  file.string(), list));
   }
   if (call.is_root()) notice("this restart changes " + list);
-}
-
-/// Where this run's output is now, if not at `output`. Empty otherwise.
-fs::path moved_output(const fs::path& output, const fs::path& former_folder, const Resumption& found) {
-  const fs::path folder = resolved(found.file).parent_path();
-  for (const fs::path& place : {folder / output.filename(), folder / output.lexically_relative(former_folder)}) {
-    if (same_file(place, output)) return {};
-    const std::optional<OutputFacts> facts = inspect_output(place);
-    if (!facts || facts->run_id != found.run_id) continue;
-    notice(fmt::format("continuing {}, beside the checkpoint, in place of {}", place.string(), output.string()));
-    return resolved(place);
-  }
-  return {};
-}
-
-/// If the run's folder has been moved or copied, the files beside the checkpoint are meant, not those it names.
-void follow_moved_files(Invocation& call, const Resumption& found, const Config& asked) {
-  const auto inherited = [&](const std::string& key) {
-    return asked.schema().find(key) == nullptr || !asked.given(key);
-  };
-  const auto assign = [&](const std::string& key, const std::string& file) {
-    call.config.read_assignments({key + "=" + format_value(file)});
-  };
-  const fs::path former_folder = checkpoint_path(call, "").parent_path();
-  bool any_moved = false;
-  for (const OutputFile& file : output_files(call)) {
-    if (!inherited(file.key)) continue;
-    std::string moved;
-    call.comm.on_root([&] { moved = moved_output(file_setting(call.config, file.key), former_folder, found); });
-    call.comm.broadcast(moved);
-    if (!moved.empty()) assign(file.key, moved);
-    any_moved = any_moved || !moved.empty();
-  }
-  if (!any_moved || !inherited("checkpoint.file") || !call.config.has("checkpoint.file")) return;
-  std::string checkpoint = resolved(found.file).parent_path() / call.config.path("checkpoint.file").filename();
-  call.comm.broadcast(checkpoint);
-  assign("checkpoint.file", checkpoint);
-}
-
-/// Likewise for the files of a RecordingModule that only the checkpoint names.
-void follow_files_of_module(Invocation& call, const Resumption& found, const std::vector<std::string>& inherited) {
-  for (const std::string& key : inherited) {
-    std::string moved;
-    call.comm.on_root([&] {
-      const fs::path file = file_setting(call.config, key);
-      const fs::path neighbour = resolved(found.file).parent_path() / file.filename();
-      if (file.empty() || same_file(neighbour, file) || !is_present(neighbour)) return;
-      notice(fmt::format("continuing {}, beside the checkpoint, in place of {}", neighbour.string(), file.string()));
-      moved = neighbour.string();
-    });
-    call.comm.broadcast(moved);
-    if (!moved.empty()) call.config.read_assignments({key + "=" + format_value(moved)});
-  }
 }
 
 }  // namespace
@@ -163,12 +163,13 @@ Position position_in(const CheckpointReader& checkpoint, const fs::path& file) {
   return position;
 }
 
-std::optional<Resumption> find_resumption(Invocation& call, Claims& claims) {
+std::optional<Resumption> find_resumption(Invocation& call, ResultFile& claimed) {
   if (!call.restart) return std::nullopt;
   std::optional<Resumption> found;
   call.comm.on_root(
       [&] {
-        found = call.restarts_automatically() ? open_automatically(call, claims) : open_named(*call.restart, call.app);
+        found = call.restarts_automatically() ? open_automatically(call, claimed) : open_named(*call.restart, call.app);
+        if (found && found->reader) found->lineage = trace_lineage(call, found->file, *found->reader);
       },
       "rank 0 to check the checkpoint");
 
@@ -176,18 +177,49 @@ std::optional<Resumption> find_resumption(Invocation& call, Claims& claims) {
   call.comm.broadcast(file);
   if (file.empty()) return std::nullopt;
   if (!found) found.emplace().file = file;
-  std::string settings = found->reader ? found->reader->header().settings : "";
-  call.comm.broadcast(settings);
+  call.comm.broadcast(found->lineage.settings);
   call.comm.broadcast(found->run_id);
   call.comm.broadcast(std::as_writable_bytes(std::span(&found->position, 1)));
-  const Config asked = call.config;
-  std::vector<std::string> inherited_files(call.file_keys.begin(), call.file_keys.end());
-  if (!inherited_files.empty()) inherited_files.emplace_back("checkpoint.file");
-  std::erase_if(inherited_files, [&](const std::string& key) { return call.config.given(key); });
-  require_no_changes(call.config.inherit(settings, found->file), call, found->file);
-  follow_files_of_module(call, *found, inherited_files);
-  follow_moved_files(call, *found, asked);
+  const Config command = call.config;
+  const std::vector<Config::Change> changes = call.config.inherit(found->lineage.settings, found->file);
+  require_no_changes(changes, call, found->file);
+  found->changes_settings = !changes.empty();
+  if (call.restarts_automatically() && changes.empty()) {
+    require_same_order(command, call.config, found->file);
+  }
+  // The job that began this run had leave to replace those very files.
+  int has_leave = is_unfinished_checkpoint(found->file) && found->lineage.keeps_its_results ? 1 : 0;
+  call.comm.broadcast(std::as_writable_bytes(std::span(&has_leave, 1)));
+  if (has_leave != 0) call.config.read_assignments({"overwrite=true"});
   return found;
+}
+
+void require_no_dropped_keys(const Invocation& call, const Resumption& resumption) {
+  call.comm.on_root([&] {
+    const std::vector<Config::Setting> settings = call.config.settings();
+    std::vector<Config::Change> changes;
+    for (const Config::Setting& before : resumption.lineage.dropped) {
+      const auto now = std::ranges::find(settings, before.key, &Config::Setting::key);
+      const std::string value = now != settings.end() ? now->value : "unset";
+      if (value != before.value) changes.push_back({before.key, before.value, value});
+    }
+    require_no_changes(changes, call, resumption.file);
+  });
+}
+
+void require_same_inputs(const Invocation& call, const Resumption& resumption) {
+  call.comm.on_root([&] {
+    for (const std::string& key : resumption.lineage.changed_inputs) {
+      const std::string why =
+          fmt::format("its contents have changed since the run of {} read it", resumption.file.string());
+      if (!call.config.boolean("restart.allow_changes")) {
+        call.config.reject(key, why +
+                                    "; start a new run with other results or overwrite=true and no --restart, or set "
+                                    "restart.allow_changes=true to go on from the checkpoint all the same");
+      }
+      notice(fmt::format("{}: {}", key, why));
+    }
+  });
 }
 
 }  // namespace millrace::detail

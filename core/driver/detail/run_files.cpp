@@ -22,20 +22,7 @@ std::string new_run_id(const std::string& hash) {
   return fmt::format("{}-{:08x}{:08x}", hash, random(), random());
 }
 
-std::string hash_in(const std::string& run_id) {
-  return run_id.substr(0, run_id.find_first_not_of("0123456789abcdef"));
-}
-
-fs::path beside(const fs::path& file, const char* suffix) {
-  return file.empty() ? file : fs::path(file.string() + suffix);
-}
-
-fs::path result_of(const Invocation& call) {
-  for (const char* key : call.file_keys) {
-    if (call.config.has(key)) return file_setting(call.config, key);
-  }
-  return call.iterates() ? file_setting(call.config, call.result_key) : fs::path();
-}
+fs::path beside(const fs::path& file, const char* suffix) { return file.string() + suffix; }
 
 bool asks_for_checkpoints(const Invocation& call) {
   return call.restart || std::ranges::any_of(call.config.settings(), [](const Config::Setting& setting) {
@@ -48,106 +35,99 @@ class Planner {
  public:
   Planner(const Invocation& call, const std::string& hash, const Schedule& schedule,
           const std::optional<Resumption>& resumption)
-      : call_(call), hash_(hash), schedule_(schedule), resumption_(resumption) {
+      : call_(call),
+        hash_(hash),
+        schedule_(schedule),
+        resumption_(resumption),
+        obstacle_(obstacle_to_run(resumption.has_value(), call.restart.has_value())) {
     files_.run_id = resumption ? resumption->run_id : new_run_id(hash);
-    for (const OutputFile& file : output_files(call)) {
-      const fs::path name = file_setting(call.config, file.key);
-      files_.outputs.push_back({file, {}, name, name});
-    }
-    files_.checkpoint = checkpoint_path(call, hash_in(files_.run_id));
-    files_.plan.final_checkpoint = !files_.outputs.empty() || !result_of(call).empty() || asks_for_checkpoints(call);
+    files_.provenance = (resumption ? resumption->lineage.provenance : Provenance::of(call.config)).text();
+    files_.plan.final_checkpoint = !main_result(call).path.empty() || asks_for_checkpoints(call);
   }
 
-  RunFiles plan(Claims& claims) {
-    require_distinct_files();
-    for (const char* key : call_.file_keys) claim_file_of_module({key, file_setting(call_.config, key)}, claims);
-    if (call_.file_keys.empty() && !result_of(call_).empty())
-      claim_result({call_.result_key, result_of(call_)}, claims);
-    claim_files(claims);
+  RunFiles plan() {
+    const fs::path folder = resumption_ ? resolved(resumption_->file).parent_path() : fs::current_path();
+    const fs::path checkpoint = checkpoint_path(call_, hash_in(files_.run_id), folder);
+    require_distinct_from_checkpoints(checkpoint);
+    for (const OutputFile& file : output_files(call_)) files_.outputs.push_back({file, {}, claimed(file.key)});
+    for (const char* key : call_.file_keys) files_.of_module.push_back(claimed(key));
+    const bool has_one_result = call_.iterates() && call_.file_keys.empty();
+    if (has_one_result) files_.of_module.push_back(claimed(call_.result_key));
+    claim_checkpoint(checkpoint);
+    if (resumption_) respect_other_runs(*resumption_);
+    if (has_one_result && !(resumption_ && same_file(resumption_->lineage.main_result, main_result(call_).path))) {
+      files_.of_module.front().begin({}, obstacle_);
+    }
     for (OutputTarget& output : files_.outputs) plan_output(output);
     plan_checkpoint();
     StoragePlan& plan = files_.plan;
     const auto lacks_record = [](const OutputTarget& output) { return output.plan.first_record; };
     plan.done = resumption_ && !call_.iterates() && schedule_.first_step >= schedule_.last_step &&
-                std::ranges::none_of(files_.outputs, lacks_record) && !files_.replaces_output() &&
+                std::ranges::none_of(files_.outputs, lacks_record) && !files_.replaces() &&
                 (plan.first_checkpointed || !call_.config.has("checkpoint.file"));
     return files_;
   }
 
  private:
-  void require_distinct_files() const {
-    std::vector<NamedFile> inputs = files_of_verb(call_.config);
-    inputs.push_back({"the case file", call_.case_file});
-    std::vector<NamedFile> targets;
-    for (const OutputTarget& output : files_.outputs) {
-      std::erase_if(inputs, [&](const NamedFile& input) { return input.role == output.file.key; });
-      targets.push_back({output.file.key, output.name});
-    }
-    const NamedFile summary{"summary", file_setting(call_.config, "summary")};
-    if (resumption_) {
-      for (const NamedFile& target : targets) require_distinct({target}, {{"--restart", resumption_->file}});
-      require_distinct({summary}, {{"--restart", resumption_->file}});
-    }
-    targets.insert(targets.end(), {{"checkpoint.file", files_.checkpoint}, summary});
-    for (const OutputTarget& output : files_.outputs) {
-      targets.push_back({"the unfinished output", beside(output.name, ".partial")});
-      targets.push_back({"the output's draft", beside(output.name, ".draft")});
-    }
-    targets.insert(targets.end(), {{"the checkpoint's draft", beside(files_.checkpoint, ".draft")},
-                                   {"the replaced checkpoint", beside(files_.checkpoint, ".replaced")},
-                                   {"the previous checkpoint", previous_checkpoint(files_.checkpoint)}});
-    require_distinct(targets, inputs);
+  [[nodiscard]] ResultFile claimed(const std::string& key) const {
+    return ResultFile::check(call_.config, key, file_setting(call_.config, key)).claim();
   }
 
-  void claim_result(const NamedFile& result, Claims& claims) const {
-    require_distinct({result}, {{"the case file", call_.case_file}});
-    require_writable(result);
-    claims.add(result.path);
-    if (!resumption_ && is_present(result.path)) require_permission_to_replace(result.path, call_.result_key);
+  void require_distinct_from_checkpoints(const fs::path& checkpoint) const {
+    std::vector<NamedFile> named = files_of_verb(call_.config);
+    std::erase_if(named, [](const NamedFile& file) { return file.role == "checkpoint.file"; });
+    named.push_back({"the case file", call_.case_file});
+    require_distinct({{"checkpoint.file", checkpoint}, {"the previous checkpoint", previous_checkpoint(checkpoint)}},
+                     named);
+    for (const NamedFile& file : named) {
+      const KeySpec* key = call_.config.schema().find(file.role);
+      if (resumption_ && key != nullptr && key->result) require_distinct({file}, {{"--restart", resumption_->file}});
+    }
   }
 
-  void claim_file_of_module(const NamedFile& file, Claims& claims) const {
-    if (file.path.empty()) return;
-    std::vector<NamedFile> others = files_of_verb(call_.config);
-    std::erase_if(others, [&](const NamedFile& other) { return other.role == file.role; });
-    others.push_back({"the case file", call_.case_file});
-    if (resumption_) others.push_back({"--restart", resumption_->file});
-    require_distinct({file, {"the unfinished " + file.role, beside(file.path, ".partial")}}, others);
-    require_writable(file);
-    claims.add(file.path);
-  }
-
-  void claim_files(Claims& claims) const {
-    for (const OutputTarget& output : files_.outputs) require_writable({output.file.key, output.name});
+  void claim_checkpoint(const fs::path& checkpoint) {
     try {
-      require_writable({"checkpoint.file", files_.checkpoint});
+      files_.checkpoint = ResultFile::check(call_.config, "checkpoint.file", checkpoint);
     } catch (const InputError& error) {
       if (files_.plan.final_checkpoint) throw;
       notice(fmt::format("{}; this run will fail if it needs a checkpoint", error.what()));
     }
     // A run that may never write a file, such as a benchmark, is in nobody's way.
-    if (files_.plan.final_checkpoint) claims.add(files_.checkpoint);
-    for (const OutputTarget& output : files_.outputs) claims.add(output.name);
+    if (files_.plan.final_checkpoint) files_.checkpoint.claim();
+  }
+
+  void respect_other_runs(const Resumption& resumption) {
+    std::vector<NamedFile> results = results_of(call_.config);
+    results.push_back({"checkpoint.file", files_.checkpoint.path()});
+    files_.on_copies =
+        resumption.lineage.finished_at > 0 && resumption.damaged.empty() && call_.config.boolean("overwrite");
+    for (const NamedFile& file : results) {
+      const Lineage::Kept* kept = resumption.lineage.keeper_of(file.path);
+      if (kept == nullptr || !is_present(file.path)) continue;
+      files_.on_copies = true;
+      if (call_.config.boolean("overwrite")) return;
+      throw InputError(fmt::format(
+          "{} belongs to the run of {}, which is at step {}; continue that run from there, choose another {} for a "
+          "branch, or set overwrite=true to replace it",
+          file.path.string(), kept->checkpoint.string(), kept->step, file.role));
+    }
   }
 
   void plan_output(OutputTarget& output) const {
     output.plan.first_record = true;
-    const fs::path partial = beside(output.name, ".partial");
-    if (resumption_ && (continues(output, partial) || continues(output, output.name))) return;
-    if (!is_present(output.name)) {
-      if (resumption_) notice(fmt::format("starting {} with step {}", output.name.string(), schedule_.first_step));
-      return;
-    }
-    if (!resumption_ && call_.restarts_automatically()) {
-      const std::optional<OutputFacts> facts = inspect_output(output.name);
-      if (facts && facts->is_false_start_of(hash_)) {
-        if (&output == &files_.outputs.front())
-          notice("an earlier attempt ended before its first checkpoint; starting again");
-        return;
-      }
-    }
-    require_permission_to_replace(output.name, output.file.key.c_str());
-    output.records = partial;
+    const auto is_own = [&](const fs::path& file) { return continues(output, file); };
+    if (resumption_ && output.result.resume(is_own, files_.continuation())) return;
+    const auto is_false_start = [&](const fs::path& file) {
+      if (resumption_ || !call_.restarts_automatically()) return false;
+      const std::optional<OutputFacts> facts = inspect_output(file);
+      if (!facts || !facts->is_false_start_of(hash_)) return false;
+      if (&output == &files_.outputs.front())
+        notice("an earlier attempt ended before its first checkpoint; starting again");
+      return true;
+    };
+    output.result.begin(is_false_start, obstacle_);
+    if (resumption_ && !output.result.replaces())
+      notice(fmt::format("starting {} with step {}", output.result.path().string(), schedule_.first_step));
   }
 
   bool continues(OutputTarget& output, const fs::path& file) const {
@@ -164,59 +144,81 @@ class Planner {
       output.plan.first_record = keeps_none || (lacks_step && output.file.record_due(step, past));
     }
     output.plan.appends = true;
-    output.records = file;
     return true;
   }
 
   void plan_checkpoint() {
-    if (!is_present(files_.checkpoint)) return;
-    if (resumption_ && resumption_->newest_damaged) {
-      // Left in place, it would push out the sound one as the next is written.
-      move_file(files_.checkpoint, beside(files_.checkpoint, ".damaged"));
-    } else if (resumption_ && same_file(resumption_->file, files_.checkpoint)) {
-      files_.plan.first_checkpointed = true;
-    } else if (const Owner owner = checkpoint_owner(); owner == Owner::other_run) {
-      require_permission_to_replace(files_.checkpoint, "checkpoint.file");
-      files_.replaces_checkpoint = true;
-    } else {
-      files_.plan.first_checkpoint =
-          std::ranges::any_of(files_.outputs, [](const OutputTarget& output) { return output.plan.appends; });
-      files_.replaces_checkpoint = owner == Owner::finished_run && files_.replaces_output();
+    ResultFile& checkpoint = files_.checkpoint;
+    if (!checkpoint.wanted()) return;
+    const bool appends = std::ranges::any_of(files_.outputs, [](const OutputTarget& one) { return one.plan.appends; });
+    if (resumption_) {
+      const auto is_named = [&](const fs::path& file) { return same_file(resumption_->file, file); };
+      const auto follows = [&](const fs::path& file) { return is_named(previous_checkpoint(file)); };
+      files_.plan.first_checkpointed = checkpoint.resume(is_named);
+      if (files_.plan.first_checkpointed) return;
+      // Left in place, a damaged one would push out the sound one as the next is written.
+      if (!resumption_->damaged.empty()) {
+        checkpoint.resume(follows);
+        return move_file(resumption_->damaged, beside(resumption_->damaged, ".damaged"));
+      }
+      const auto is_own = [&](const fs::path& file) {
+        return follows(file) || (run_of(file).id == files_.run_id && !is_unfinished_checkpoint(file));
+      };
+      if (!files_.on_copies && checkpoint.resume(is_own)) {
+        files_.plan.first_checkpoint = appends;
+        return;
+      }
     }
+    if (is_present(checkpoint.draft_path()) && !call_.config.boolean("overwrite")) {
+      throw InputError(
+          fmt::format("{} is of a run that was stopped; continue it with --restart, choose another name, or "
+                      "set overwrite=true to replace it",
+                      checkpoint.draft_path().string()));
+    }
+    // Output cannot restart a run bit for bit, so its checkpoint is worth keeping when the output has been moved away.
+    const bool left_over = !call_.config.has("checkpoint.file") && run_of(checkpoint.path()).finished;
+    left_over ? checkpoint.begin_keeping_earlier() : checkpoint.begin({}, obstacle_);
+    files_.plan.first_checkpoint = appends && checkpoint.replaces();
   }
 
-  /// A finished run's checkpoint under its default name is in nobody's way.
-  enum class Owner { this_run, finished_run, other_run };
+  struct RunOfCheckpoint {
+    std::string id;
+    bool finished = false;
+  };
 
-  [[nodiscard]] Owner checkpoint_owner() const {
-    if (resumption_ && same_file(resumption_->file, previous_checkpoint(files_.checkpoint))) return Owner::this_run;
+  [[nodiscard]] RunOfCheckpoint run_of(const fs::path& file) const {
+    if (!is_present(file)) return {};
     try {
-      const CheckpointReader present(files_.checkpoint, call_.app);
-      if (present.header().run_id == files_.run_id) return Owner::this_run;
-      const bool finished = position_in(present, files_.checkpoint).finished;
-      return finished && !call_.config.has("checkpoint.file") ? Owner::finished_run : Owner::other_run;
+      const CheckpointReader present(file, call_.app);
+      return {present.header().run_id, position_in(present, file).finished};
     } catch (const InputError&) {
-      return Owner::other_run;
+      return {};
     }
-  }
-
-  void require_permission_to_replace(const fs::path& file, const char* key) const {
-    if (call_.config.boolean("overwrite")) return;
-    const char* obstacle = resumption_     ? "is damaged or belongs to another run than the checkpoint; "
-                           : call_.restart ? "exists, and there is no checkpoint to continue it from; "
-                                           : "exists; continue its run with --restart auto, ";
-    throw InputError(
-        fmt::format("{} {}choose another {}, or set overwrite=true to replace it", file.string(), obstacle, key));
   }
 
   const Invocation& call_;
   const std::string& hash_;
   const Schedule& schedule_;
   const std::optional<Resumption>& resumption_;
+  const char* obstacle_;
   RunFiles files_;
 };
 
 }  // namespace
+
+std::string hash_in(const std::string& run_id) {
+  return run_id.substr(0, run_id.find_first_not_of("0123456789abcdef"));
+}
+
+bool is_unfinished_checkpoint(const fs::path& file) {
+  return (file.extension() == ".previous" ? file.stem() : file).extension() == ".partial";
+}
+
+const char* obstacle_to_run(bool resumed, bool restarts) {
+  if (resumed) return "is damaged, has other columns, or belongs to another run than the checkpoint; ";
+  return restarts ? "exists, and there is no checkpoint to continue it from; "
+                  : "exists; continue its run with --restart auto, ";
+}
 
 bool OutputFacts::is_false_start_of(const std::string& hash) const { return !checkpointed && hash_in(run_id) == hash; }
 
@@ -231,7 +233,10 @@ std::optional<OutputFacts> inspect_output(const fs::path& file) {
   }
 }
 
-bool RunFiles::replaces_output() const { return std::ranges::any_of(outputs, &OutputTarget::replaces); }
+bool RunFiles::replaces() const {
+  return checkpoint.replaces() ||
+         std::ranges::any_of(outputs, [](const OutputTarget& output) { return output.result.replaces(); });
+}
 
 std::vector<OutputFile> output_files(const Invocation& call) {
   if (call.iterates()) return {};
@@ -241,29 +246,45 @@ std::vector<OutputFile> output_files(const Invocation& call) {
   return files;
 }
 
-fs::path main_output(const Invocation& call) {
+NamedFile main_result(const Invocation& call) {
+  const auto named = [&](const std::string& key) { return NamedFile{key, file_setting(call.config, key)}; };
+  for (const char* key : call.file_keys) {
+    if (call.config.has(key)) return named(key);
+  }
+  if (call.iterates()) return named(call.result_key);
   const std::vector<OutputFile> files = output_files(call);
-  return files.empty() ? fs::path() : file_setting(call.config, files.front().key);
+  return named(files.empty() ? "output.file" : files.front().key);
 }
 
-fs::path checkpoint_path(const Invocation& call, const std::string& hash) {
+fs::path checkpoint_path(const Invocation& call, const std::string& hash, const fs::path& folder) {
   if (call.config.has("checkpoint.file")) return file_setting(call.config, "checkpoint.file");
-  fs::path output = call.iterates() ? result_of(call) : main_output(call);
-  if (output.empty()) return fs::current_path() / fmt::format("{}-{}.checkpoint.h5", call.app, hash);
+  fs::path output = main_result(call).path;
+  if (output.empty()) return folder / fmt::format("{}-{}.checkpoint.h5", call.app, hash);
   // Other endings may be all that tells two runs apart, as in run.1 and run.2.
   if (output.extension() == ".nc") output.replace_extension();
-  return beside(output, ".checkpoint.h5");
+  return resolved(beside(output, ".checkpoint.h5"));
 }
 
 RunFiles plan_files(const Invocation& call, const std::string& hash, const Schedule& schedule,
-                    const std::optional<Resumption>& resumption, Claims& claims) {
+                    const std::optional<Resumption>& resumption) {
   RunFiles files;
   for (const OutputFile& file : output_files(call)) files.outputs.push_back({file});
-  call.comm.on_root([&] { files = Planner(call, hash, schedule, resumption).plan(claims); },
-                    "rank 0 to check the files");
+  call.comm.on_root([&] { files = Planner(call, hash, schedule, resumption).plan(); }, "rank 0 to check the files");
   call.comm.broadcast(std::as_writable_bytes(std::span(&files.plan, 1)));
   for (OutputTarget& output : files.outputs) call.comm.broadcast(std::as_writable_bytes(std::span(&output.plan, 1)));
   return files;
+}
+
+void require_no_loss(const Invocation& call, const Resumption& resumption, std::int64_t last_step) {
+  call.comm.on_root([&] {
+    const std::int64_t finished_at = resumption.damaged.empty() ? resumption.lineage.finished_at : 0;
+    if (finished_at == 0 || call.config.boolean("overwrite")) return;
+    if (last_step >= finished_at && !resumption.changes_settings) return;
+    throw InputError(fmt::format(
+        "{}: its run went on and finished at step {}, and this job would replace those results; choose other files "
+        "for a branch, or set overwrite=true to replace them",
+        resumption.file.string(), finished_at));
+  });
 }
 
 }  // namespace millrace::detail

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/invocation.hpp"
 #include "core/driver/detail/output_file.hpp"
 #include "core/driver/detail/resumption.hpp"
@@ -32,11 +31,18 @@ std::optional<OutputFacts> inspect_output(const std::filesystem::path& file);
 /// All of a run's output files: the chosen ones, then the module's own.
 std::vector<OutputFile> output_files(const Invocation& call);
 
-/// The first of them; empty if there is none.
-std::filesystem::path main_output(const Invocation& call);
+/// The result after which checkpoints are named. Its path is empty if there is none.
+NamedFile main_result(const Invocation& call);
 
-/// checkpoint.file or its default. `hash` is the settings_hash() from the run's start.
-std::filesystem::path checkpoint_path(const Invocation& call, const std::string& hash);
+/// checkpoint.file or its default. A run without results has it in `folder`, named for the settings_hash() of its
+/// start.
+std::filesystem::path checkpoint_path(const Invocation& call, const std::string& hash,
+                                      const std::filesystem::path& folder);
+
+std::string hash_in(const std::string& run_id);
+
+/// Whether it is that of a run which is to replace another.
+bool is_unfinished_checkpoint(const std::filesystem::path& file);
 
 /// What the files that are there mean for this job. Equal on all ranks.
 struct StoragePlan {
@@ -55,25 +61,33 @@ struct OutputPlan {
 struct OutputTarget {
   OutputFile file;
   OutputPlan plan{};
-  std::filesystem::path name{};
-  std::filesystem::path records{};  ///< The name, or one beside it as long as another run's output is there.
-
-  [[nodiscard]] bool replaces() const { return records != name; }
+  ResultFile result{};
 };
 
-/// The paths are known to rank 0 only.
+/// The files are known to rank 0 only.
 struct RunFiles {
   StoragePlan plan;
   std::string run_id;  ///< The hash of the settings at the run's start, a dash, and a random part.
   std::vector<OutputTarget> outputs;
-  std::filesystem::path checkpoint;
-  bool replaces_checkpoint = false;  ///< It is another run's, and must come back if this job fails.
+  ResultFile checkpoint;
+  std::string provenance{};
+  std::vector<ResultFile> of_module{};  ///< Claimed before the module reads its inputs. It does the rest.
+  bool on_copies = false;               ///< The job takes a run back, whose results stay until it is finished.
 
-  [[nodiscard]] bool replaces_output() const;
+  [[nodiscard]] bool replaces() const;
+  [[nodiscard]] ResultFile::Continuation continuation() const {
+    return on_copies ? ResultFile::Continuation::on_a_copy : ResultFile::Continuation::in_place;
+  }
 };
 
 /// Collective. Claims the files that the job will write; InputError if it cannot write or must not replace them.
 RunFiles plan_files(const Invocation& call, const std::string& hash, const Schedule& schedule,
-                    const std::optional<Resumption>& resumption, Claims& claims);
+                    const std::optional<Resumption>& resumption);
+
+/// Collective. Refuses a job from NAME.previous that would leave a finished run with less, or other results.
+void require_no_loss(const Invocation& call, const Resumption& resumption, std::int64_t last_step);
+
+/// Why a file of a run in several jobs is in the way, for ResultFile::begin().
+const char* obstacle_to_run(bool resumed, bool restarts);
 
 }  // namespace millrace::detail

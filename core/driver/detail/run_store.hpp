@@ -36,24 +36,21 @@ class RunStore {
   void write_checkpoint(const StoredField& field, Slab slab, const void* data);
   void end_checkpoint(std::int64_t step);
 
-  /// For a run that ends or stops cleanly: the outputs take their names.
-  void close();
+  /// For a run that ends or stops cleanly. Only a `finished` one replaces earlier output.
+  void close(bool finished);
   /// For a run that has failed: saves what can be saved, and returns lines that say what there is.
   std::string abandon();
 
  private:
-  void set_old_checkpoint_aside();
-  /// Renames this run's checkpoints to make way. Returns a line that says where the old one is.
-  std::string bring_old_checkpoint_back();
-
   RunFiles files_;
-  std::filesystem::path replaced_checkpoint_;
   CheckpointHeader header_;
   std::vector<CheckpointField> checkpoint_fields_;
   std::vector<OutputStore> outputs_;
   std::optional<CheckpointWriter> checkpoint_;
   std::optional<std::int64_t> checkpoint_step_;
-  bool old_checkpoint_aside_ = false;
 };
+
+/// The last act of a run that replaces another: until then, a restart finds its checkpoint and completes the rest.
+void finish_checkpoint(ResultFile& checkpoint);
 
 }  // namespace millrace::detail

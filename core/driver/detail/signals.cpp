@@ -7,13 +7,16 @@
 namespace millrace::detail {
 namespace {
 
-constexpr std::array stop_signals{SIGTERM, SIGUSR1, SIGINT};
+constexpr std::array stop_signals{SIGTERM, SIGUSR1, SIGINT, SIGHUP};
 
 std::atomic<int> noted_signal{0};  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): a handler sets it
 static_assert(std::atomic<int>::is_always_lock_free);
 
 void set_handler(int signal, void (*handler)(int)) {
   struct sigaction action {};
+  sigaction(signal, nullptr, &action);
+  if (signal == SIGHUP && action.sa_handler == SIG_IGN) return;  // Under nohup the run is meant to go on.
+  action = {};
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
   sigemptyset(&action.sa_mask);
@@ -37,6 +40,7 @@ int stop_signal() { return noted_signal; }
 
 const char* signal_name(int signal) {
   if (signal == SIGTERM) return "SIGTERM";
+  if (signal == SIGHUP) return "SIGHUP";
   return signal == SIGINT ? "SIGINT" : "SIGUSR1";
 }
 

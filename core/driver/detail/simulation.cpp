@@ -95,16 +95,20 @@ void print_outcome(const Invocation& call, const Run& run, const Outcome& outcom
   text += concat(" at ", place_in_run(call, run.schedule, outcome.step), " after ", duration_text(wall_seconds()));
   if (outcome.seconds_per_step) text += concat(", ", duration_text(*outcome.seconds_per_step), " per step");
   text += "\n";
+  const auto shown = [&](const ResultFile& file) {
+    return (outcome.stopped_by.empty() ? file.path() : file.working_path()).string();
+  };
   for (std::size_t file = 0; file < run.files.outputs.size(); ++file) {
     const std::int64_t records = archive.records(file);
-    text += concat("Output: ", run.files.outputs[file].name.string(), " (", records,
+    text += concat("Output: ", shown(run.files.outputs[file].result), " (", records,
                    records == 1 ? " record)\n" : " records)\n");
   }
-  if (outcome.checkpointed) text += concat("Checkpoint: ", run.files.checkpoint.string(), "\n");
+  if (outcome.checkpointed) text += concat("Checkpoint: ", shown(run.files.checkpoint), "\n");
   if (!outcome.stopped_by.empty()) {
+    if (run.files.replaces()) text += "The earlier run's files stay until this one is finished.\n";
     const bool named = call.restart && !call.restarts_automatically();
     text +=
-        concat("To continue, repeat the command with --restart ", named ? run.files.checkpoint.string() : "auto", "\n");
+        concat("To continue, repeat the command with --restart ", named ? shown(run.files.checkpoint) : "auto", "\n");
   }
   print_result(text);
 }
@@ -114,7 +118,8 @@ void report_done(const Invocation& call, const Run& run, Summary summary) {
   const std::int64_t step = run.schedule.first_step;
   if (call.is_root())
     print_result(concat("The run is already done, at ", place_in_run(call, run.schedule, step), "\n"));
-  const bool missing = call.is_root() && !is_present(file_setting(call.config, "summary"));
+  const bool missing = call.is_root() && (is_stream(call.summary.path()) || is_standard_output(call.summary.path()) ||
+                                          !is_present(call.summary.path()));
   if (call.comm.all_reduce(missing ? 1 : 0, ReduceOp::max) == 0) return;
   write_summary(call, 1, summary);
 }
@@ -173,12 +178,17 @@ void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream
   const Region region("millrace::driver::initial_state", stream);
   auto* const iterative = dynamic_cast<IterativeModule*>(&module);
   if (auto* const recording = dynamic_cast<RecordingModule*>(&module)) {
-    const std::string hash = run.files.run_id.substr(0, run.files.run_id.find('-'));
-    recording->attach({archive.writer(), run.files.checkpoint, hash, call.restarts_automatically()});
+    recording->attach({archive.writer(), run.files.checkpoint.path(), hash_in(run.files.run_id),
+                       call.restarts_automatically(), run.files.continuation(),
+                       run.resumption && run.resumption->lineage.has_moved});
   }
   if (run.resumption) {
     restore(run, module, stream, archive);
-    if (iterative != nullptr) iterative->resume(stream);
+    if (iterative != nullptr) {
+      require_no_loss(call, *run.resumption, iterative->last_step());
+      iterative->resume(stream);
+      require_same_inputs(call, *run.resumption);  // The module may have known better what to say.
+    }
   } else {
     module.initialize(stream);
   }
@@ -214,10 +224,11 @@ int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
   if (auto* const iterative = dynamic_cast<IterativeModule*>(module.get())) {
     take_length(call, *iterative, run.schedule);
     iterative->finish(context.stream, !outcome.stopped_by.empty(), summary);
-    if (run.resumption && run.schedule.first_step == run.schedule.last_step) {
-      report_done(call, run, std::move(summary));
-      return exit_done;
-    }
+  }
+  if (outcome.stopped_by.empty()) call.comm.on_root([&] { finish_checkpoint(run.files.checkpoint); });
+  if (call.iterates() && run.resumption && run.schedule.first_step == run.schedule.last_step) {
+    report_done(call, run, std::move(summary));
+    return exit_done;
   }
   if (call.is_root()) print_outcome(call, run, outcome, archive);
   job.report(summary);
@@ -229,9 +240,10 @@ int execute(const Invocation& call, const ModuleFactory& factory, Run& run) {
 int simulate(Invocation& call, const ModuleFactories& factories) {
   if (factories.double_precision.hooks != nullptr) call.hooks = factories.double_precision.hooks();
   const std::string hash = settings_hash(call.config, call.hooks);
-  Claims claims;
+  ResultFile claimed;
   Run run;
-  run.resumption = find_resumption(call, claims);
+  run.resumption = find_resumption(call, claimed);
+  claim_reports(call);
   configure_comm(call.config);
 
   const std::string precision = call.config.text("precision");
@@ -239,7 +251,12 @@ int simulate(Invocation& call, const ModuleFactories& factories) {
   if (!call.iterates()) call.config.set_default("output.precision", precision);
   if (factory.resolve != nullptr) factory.resolve(call.config, call.comm);
   run.schedule = schedule_of(call, run.resumption);
-  run.files = plan_files(call, hash, run.schedule, run.resumption, claims);
+  if (run.resumption) require_no_dropped_keys(call, *run.resumption);
+  if (run.resumption && !call.iterates()) {
+    require_same_inputs(call, *run.resumption);
+    require_no_loss(call, *run.resumption, run.schedule.last_step);
+  }
+  run.files = plan_files(call, hash, run.schedule, run.resumption);
   if (!run.files.plan.done) return execute(call, factory, run);
   report_done(call, run, summary_of(call, run.schedule, {run.schedule.first_step}));
   return exit_done;

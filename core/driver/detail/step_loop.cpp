@@ -62,7 +62,7 @@ Outcome StepLoop::run() {
   progress_.clear();
   {
     const Region region("millrace::driver::finish_writing", Work::output());
-    archive_.close();
+    archive_.close(!stopping());
   }
   outcome.step = step_;
   outcome.checkpointed = checkpointed_step_ == step_;

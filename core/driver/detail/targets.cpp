@@ -7,9 +7,11 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <system_error>
 
 #include "core/error.hpp"
+#include "core/io/detail/text_output.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -39,14 +41,6 @@ std::string obstacle(const fs::path& path) {
   return {};
 }
 
-bool write_whole(const fs::path& path, std::string_view text, bool sync) {
-  std::FILE* file = std::fopen(path.c_str(), "w");  // NOLINT(cppcoreguidelines-owning-memory)
-  if (file == nullptr) return false;
-  const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size() && std::fflush(file) == 0;
-  const bool synced = written && (!sync || fsync(fileno(file)) == 0 || errno == EINVAL);
-  return std::fclose(file) == 0 && synced;  // NOLINT(cppcoreguidelines-owning-memory)
-}
-
 }  // namespace
 
 bool is_present(const fs::path& path) { return fs::exists(status_of(path)); }
@@ -70,15 +64,19 @@ bool same_file(const fs::path& first, const fs::path& second) {
          (one.filename() == other.filename() && fs::equivalent(one.parent_path(), other.parent_path(), ignored));
 }
 
+fs::path unfinished(const fs::path& file) { return file.string() + ".partial"; }
+
 std::vector<NamedFile> files_of_verb(const Config& config) {
   std::vector<NamedFile> files;
   for (const KeySpec& key : config.schema().keys()) {
-    const bool of_driver = key.name == "summary" || key.name == "output.file" || key.name == "checkpoint.file";
-    if (key.type == KeyType::path && !of_driver) files.push_back({key.name, file_setting(config, key.name)});
-    if (key.type != KeyType::paths || !config.has(key.name)) continue;
-    for (const fs::path& path : config.paths(key.name)) files.push_back({key.name, path});
+    for (const fs::path& path : paths_of(config, key)) files.push_back({key.name, path});
   }
   return files;
+}
+
+std::vector<fs::path> paths_of(const Config& config, const KeySpec& key) {
+  if (key.pattern || (key.type != KeyType::path && key.type != KeyType::paths) || !config.has(key.name)) return {};
+  return key.type == KeyType::path ? std::vector{config.path(key.name)} : config.paths(key.name);
 }
 
 void require_distinct(const std::vector<NamedFile>& targets, const std::vector<NamedFile>& others) {
@@ -100,15 +98,21 @@ void require_writable(const NamedFile& target) {
 
 bool is_stream(const fs::path& path) { return fs::is_other(status_of(path)); }
 
+bool is_standard_output(const fs::path& path) {
+  return path == "/dev/stdout" || path == "/dev/fd/1" || path == "/proc/self/fd/1";
+}
+
+std::string beginning_of(const fs::path& file, std::size_t bytes) {
+  std::string text(bytes, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  text.resize(static_cast<std::size_t>(stream.read(text.data(), std::ssize(text)).gcount()));
+  return text;
+}
+
 void write_text_file(const fs::path& path, std::string_view text) {
-  const bool in_place = is_stream(path);
-  const fs::path draft = in_place ? path : fs::path(fmt::format("{}.{}.tmp", path.string(), getpid()));
-  if (!write_whole(draft, text, !in_place)) {
-    const std::string why = last_error();
-    if (!in_place) unlink(draft.c_str());
-    throw RunError(fmt::format("cannot write {}: {}", path.string(), why));
-  }
-  if (!in_place) move_file(draft, path);
+  TextOutput file(path);
+  file.append(text);
+  file.commit();
 }
 
 void move_file(const fs::path& from, const fs::path& to) {

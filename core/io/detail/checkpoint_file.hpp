@@ -18,8 +18,9 @@ struct CheckpointHeader {
   std::string app;
   std::string millrace_version{};
   std::string run_id{};
-  std::string settings{};  ///< TOML, up to 64 MiB.
-  Attributes values{};     ///< The driver's own: step, time and so on. Each up to 60,000 bytes.
+  std::string settings{};    ///< TOML, up to 64 MiB.
+  Attributes values{};       ///< The driver's own: step, time and so on. Each up to 60,000 bytes.
+  std::string provenance{};  ///< Up to 64 MiB; empty if the checkpoint has none.
 };
 
 struct CheckpointField {

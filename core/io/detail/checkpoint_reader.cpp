@@ -28,12 +28,16 @@ CheckpointHeader read_header(hid_t file, const std::string& app) {
   if (const auto shards = hdf5::required_attribute<std::int64_t>(file, "shard_count"); shards != 1) {
     throw StorageFault(fmt::format("it is one of {} shards, which this version of Millrace cannot join", shards));
   }
-  const auto settings = Dataset::open(file, "settings").read_all<char>(largest_checkpoint_settings);
+  const auto read_text = [&](const char* name) {
+    const auto bytes = Dataset::open(file, name).read_all<char>(largest_checkpoint_settings);
+    return std::string(bytes.begin(), bytes.end());
+  };
   return {.app = owner,
           .millrace_version = hdf5::required_attribute<std::string>(file, "millrace_version"),
           .run_id = hdf5::required_attribute<std::string>(file, "run_id"),
-          .settings = {settings.begin(), settings.end()},
-          .values = hdf5::read_attributes(Handle(H5Gopen2(file, "values", H5P_DEFAULT)).id())};
+          .settings = read_text("settings"),
+          .values = hdf5::read_attributes(Handle(H5Gopen2(file, "values", H5P_DEFAULT)).id()),
+          .provenance = H5Lexists(file, "provenance", H5P_DEFAULT) != 0 ? read_text("provenance") : ""};
 }
 
 CheckpointField describe_field(hid_t group, const std::string& name, std::uint64_t file_size) {

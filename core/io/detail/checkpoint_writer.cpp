@@ -50,8 +50,12 @@ void write_header(hid_t file, const CheckpointHeader& header) {
                                 {"run_id", header.run_id},
                                 {"shard_count", std::int64_t{1}},
                                 {"shard_index", std::int64_t{0}}});
-  const Dataset settings = create_with_checksums(file, "settings", ElementType::byte, {std::ssize(header.settings)});
-  settings.write({}, settings.shape(), ElementType::byte, header.settings.data());
+  const auto write_text = [&](const char* name, const std::string& text) {
+    const Dataset bytes = create_with_checksums(file, name, ElementType::byte, {std::ssize(text)});
+    bytes.write({}, bytes.shape(), ElementType::byte, text.data());
+  };
+  write_text("settings", header.settings);
+  if (!header.provenance.empty()) write_text("provenance", header.provenance);
   hdf5::write_attributes(create_group(file, "values").id(), header.values);
 }
 

@@ -26,7 +26,8 @@ void describe_list(Schema& schema, const KeySpec& key) {
   } else if (key.type == KeyType::integer) {
     schema.integers(list_key(key.name), std::nullopt, doc).unit(key.unit);
   } else if (key.type == KeyType::path) {
-    schema.paths(list_key(key.name), doc);
+    Key list = schema.paths(list_key(key.name), doc);
+    if (key.read_at_start) list.read_at_start();
   } else if (key.type == KeyType::duration || key.type == KeyType::boolean || key.type == KeyType::choice ||
              key.type == KeyType::text) {
     schema.texts(list_key(key.name), {}, doc);

@@ -45,6 +45,7 @@ void describe_statistics_keys(Schema& s) {
   using std::nullopt;
   s.path("statistics.file", nullopt, "netCDF file for time means of zonal means, eddy fluxes and spectra")
       .default_note("none")
+      .result()
       .operational();
   s.duration("statistics.start", 0, "the spin-up; samples come after it").at_least(0).operational();
   s.duration("statistics.every", 6 * 3600, "simulated time between samples").positive().operational();
@@ -55,6 +56,7 @@ void describe_statistics_keys(Schema& s) {
   s.texts("statistics.maps", {}, "variables to keep the time mean of at every point").operational();
   s.path(std::string(series_key), nullopt, "netCDF file for global mass, energy, angular momentum and Courant number")
       .default_note("none")
+      .result()
       .operational();
   s.choice("statistics.precision", "double", {"single", "double"}, "precision of both files").operational();
   s.integer("statistics.compression", 0, "level of lossless compression; 0 is none").range(0, 9).operational();

@@ -32,7 +32,8 @@ void describe_start(Schema& s) {
       .positive()
       .default_note("a third of the planet's");
   s.reals("tracers.NAME.initial.sigma_range", {0, 1}, "layers with their centre outside it start at 0").range(0, 1);
-  s.path("tracers.NAME.initial.file", nullopt, "netCDF: a map, or maps on sigma or pressure levels; the first time");
+  s.path("tracers.NAME.initial.file", nullopt, "netCDF: a map, or maps on sigma or pressure levels; the first time")
+      .read_at_start();
   s.text("tracers.NAME.initial.variable", nullopt, "what to read from it").default_note("the tracer's name");
 }
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/driver/detail/console.hpp"
+#include "core/driver/result_file.hpp"
 #include "physics/bnn/network/synthetic.hpp"
 #include "physics/bnn/verbs/keys.hpp"
 #include "physics/bnn/verbs/outputs.hpp"
@@ -77,7 +79,7 @@ void execute(const Context& context, Summary& summary) {
   });
   context.comm.on_root([&] { logits->commit(); }, "rank 0 to finish the output");
   const std::string timings = report_timings(context, ensemble, options, images, times, summary);
-  if (context.comm.rank() == 0) print_report(context.config, timings);
+  if (context.comm.rank() == 0) millrace::detail::print_result(timings);
 }
 
 }  // namespace

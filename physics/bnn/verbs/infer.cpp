@@ -6,6 +6,7 @@
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/driver/detail/wall_clock.hpp"
+#include "core/driver/result_file.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "physics/bnn/images/image_set.hpp"
@@ -31,7 +32,7 @@ void describe(Schema& schema) {
       .default_note("the list's, or the subfolders");
   schema.path("classes", std::nullopt, "text file with the subfolders' names in the order of the models' classes")
       .default_note("their numbers, or sorted order");
-  schema.path("output", std::nullopt, "CSV file for the predictions").default_note("no file");
+  schema.path("output", std::nullopt, "CSV file for the predictions").default_note("no file").result();
   describe_ensemble(schema, "mean");
   describe_images(schema);
 }
@@ -186,7 +187,7 @@ void execute(const Context& context, Summary& summary) {
   comm.on_root([&] { board->commit(); }, "rank 0 to finish the output");
   const std::string timings = report_timings(context, ensemble, options, census.images, times, summary);
   if (comm.rank() == 0)
-    print_report(config, board->accuracy().report(models, config.text("ensemble.rule"), summary) + timings);
+    core::print_result(board->accuracy().report(models, config.text("ensemble.rule"), summary) + timings);
 }
 
 }  // namespace

@@ -79,6 +79,7 @@ void describe_ensemble(Schema& schema, const char* default_rule) {
   schema.choice("kernel", "auto", kernel_path_names(), "kernels of the layers; auto takes the fastest");
   schema.integer("devices", 1, "GPUs that each rank drives, with a host thread each; 0 takes all").range(0, 256);
   schema.path("output.logits", std::nullopt, "file for the ensemble's scores, as raw float32 by image and class")
+      .result()
       .default_note("no file");
 }
 

@@ -6,9 +6,6 @@
 #include <bit>
 #include <iterator>
 
-#include "core/driver/detail/console.hpp"
-#include "core/driver/detail/result_path.hpp"
-#include "core/driver/detail/targets.hpp"
 #include "core/io/detail/csv_text.hpp"
 
 namespace millrace::bnn::detail {
@@ -20,26 +17,6 @@ int places_shown(const VerdictLayout& layout) { return std::min(layout.classes, 
 int members_shown(const VerdictLayout& layout) { return layout.members > 1 ? layout.members : 0; }
 
 }  // namespace
-
-ResultFile::ResultFile(const Config& config, std::string_view key) {
-  path_ = core::claim_text_output(config, key, claim_);
-  if (!path_.empty()) file_.emplace(path_);
-}
-
-void ResultFile::append(std::string_view bytes) {
-  if (file_) file_->append(bytes);
-}
-
-void ResultFile::commit() {
-  if (file_) file_->commit();
-}
-
-void print_report(const Config& config, std::string_view text) {
-  const bool taken = std::ranges::any_of(std::array{"output", "output.logits", "summary"}, [&](const char* key) {
-    return config.schema().find(key) != nullptr && config.has(key) && config.path(key) == "/dev/stdout";
-  });
-  (taken ? core::print_message : core::print_result)(text);
-}
 
 float best_score(const VerdictLayout& layout, const std::int32_t* verdict) {
   return std::bit_cast<float>(verdict[layout.best_score_at()]);

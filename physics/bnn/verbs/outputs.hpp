@@ -8,34 +8,12 @@
 #include <string_view>
 #include <vector>
 
-#include "core/config/config.hpp"
-#include "core/driver/detail/claims.hpp"
 #include "core/driver/summary.hpp"
-#include "core/io/detail/text_output.hpp"
 #include "physics/bnn/ensemble/ballot.hpp"
 
 namespace millrace::bnn::detail {
 
 // All of these live on rank 0. A `verdict` is one row of a VerdictLayout.
-
-/// The file that a key names, if it names one. It takes its name only in commit(), and no other run can claim it.
-class ResultFile {
- public:
-  ResultFile(const Config& config, std::string_view key);
-
-  /// Empty if there is no file.
-  const std::filesystem::path& path() const { return path_; }
-  void append(std::string_view bytes);
-  void commit();
-
- private:
-  std::filesystem::path path_;
-  millrace::detail::Claims claim_;
-  std::optional<millrace::detail::TextOutput> file_;
-};
-
-/// Prints on standard output, or on standard error if a result file goes there.
-void print_report(const Config& config, std::string_view text);
 
 float best_score(const VerdictLayout& layout, const std::int32_t* verdict);
 /// As raw float32; empty if the layout has none.

@@ -8,7 +8,6 @@
 
 #include "core/config/detail/words.hpp"
 #include "core/driver/detail/console.hpp"
-#include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
 #include "core/io/detail/csv_text.hpp"
 #include "core/random.hpp"
@@ -158,12 +157,6 @@ std::string prediction_table(const Dataset& data, const std::vector<double>& pre
     text += '\n';
   }
   return text;
-}
-
-void write_output(const Config& config, const char* key, const std::string& text) {
-  if (!config.has(key)) return;
-  if (config.path(key) == "/dev/stdout") return millrace::detail::print_result(text);
-  millrace::detail::write_text_file(millrace::detail::file_setting(config, key), text);
 }
 
 }  // namespace millrace::potential::detail

@@ -38,7 +38,4 @@ std::vector<double> network_inputs(const MlpModel& model, const Dataset& data, c
 std::string prediction_table(const Dataset& data, const std::vector<double>& predicted,
                              const std::vector<const char*>& sets);
 
-/// Writes the file that a key names, if it names one.
-void write_output(const Config& config, const char* key, const std::string& text);
-
 }  // namespace millrace::potential::detail

@@ -113,14 +113,14 @@ void describe_fit_keys(Schema& schema) {
   schema.choice("model.activation", "tanh", activation_names(), "of the hidden layers");
   schema.choice("model.kernels", "auto", {"auto", "fused", "gemm"}, "auto fuses the passes of narrow networks");
   describe_optimizer(schema);
-  schema.path("output.model", std::nullopt, "JSON file for the model");
-  schema.path("output.table", std::nullopt, "CSV file for each row's prediction and set");
+  schema.path("output.model", std::nullopt, "JSON file for the model").result();
+  schema.path("output.table", std::nullopt, "CSV file for each row's prediction and set").result();
 }
 
 void describe_apply_keys(Schema& schema) {
   schema.path("model", std::nullopt, "a model written by fit");
   schema.path("input", std::nullopt, "a CSV file with the model's input columns, in any order");
-  schema.path("output", std::nullopt, "CSV file for the predictions").default_note("standard output");
+  schema.path("output", std::nullopt, "CSV file for the predictions").default_note("standard output").result();
   describe_decimal_mark(schema);
 }
 

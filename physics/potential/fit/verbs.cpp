@@ -10,7 +10,7 @@
 #include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/memory.hpp"
-#include "core/driver/detail/result_path.hpp"
+#include "core/driver/result_file.hpp"
 #include "core/error.hpp"
 #include "core/exec/runtime.hpp"
 #include "core/text.hpp"
@@ -85,6 +85,10 @@ double rms_error(const Dataset& data, const std::vector<double>& predicted, std:
   return std::sqrt(sum / static_cast<double>(rows.size()));
 }
 
+struct FitFiles {
+  ResultFile model, table;
+};
+
 /// What rank 0 alone knows: the table, its split, and the model in the table's terms.
 class FitReport {
  public:
@@ -105,7 +109,7 @@ class FitReport {
     return rows;
   }
 
-  void finish(const Context& context, std::vector<double> parameters, Summary& summary) {
+  void finish(const Context& context, std::vector<double> parameters, FitFiles& files, Summary& summary) {
     model_.parameters = std::move(parameters);
     const std::vector<double> predicted = predict_rows(context, model_, data_);
     const double spread = standard_deviation(data_.target.values);
@@ -125,13 +129,9 @@ class FitReport {
     }
     summary.set("target_std", spread);
     core::print_result(text);
-    const Config& config = context.config;
-    if (config.has("output.model")) {
-      write_output(config, "output.model", mlp_file_text(model_));
-    } else {
-      core::notice("the model is not saved; output.model names a file for it");
-    }
-    if (config.has("output.table")) write_output(config, "output.table", prediction_table(data_, predicted, sets));
+    files.model.write(mlp_file_text(model_));
+    if (!files.model.wanted()) core::notice("the model is not saved; output.model names a file for it");
+    if (files.table.wanted()) files.table.write(prediction_table(data_, predicted, sets));
   }
 
  private:
@@ -144,12 +144,12 @@ class FitReport {
 void fit(const Context& context, Summary& summary) {
   const Config& config = context.config;
   const Communicator& comm = context.comm;
-  core::Claims claims;
+  FitFiles files;
   Dataset data;
   std::vector<int> extents;
   comm.on_root(
       [&] {
-        for (const char* key : {"output.model", "output.table"}) core::claim_result(config, key, claims);
+        files = {{config, "output.model"}, {config, "output.table"}};
         data = training_dataset(config);
         extents = {static_cast<int>(data.inputs.size()), data.rows()};
       },
@@ -166,7 +166,7 @@ void fit(const Context& context, Summary& summary) {
   comm.broadcast(rows.targets);
   const FitOutcome outcome = run_fit(context, plan, *make_learner(context, plan, rows));
 
-  comm.on_root([&] { report->finish(context, outcome.parameters, summary); }, "rank 0 to write the results");
+  comm.on_root([&] { report->finish(context, outcome.parameters, files, summary); }, "rank 0 to write the results");
   summary.set("seconds_per_step", outcome.seconds_per_step);
   summary.set("steps", outcome.steps);
   summary.set("best_step", outcome.best_step);
@@ -176,13 +176,12 @@ void fit(const Context& context, Summary& summary) {
 
 void apply_on_root(const Context& context, Summary& summary) {
   const Config& config = context.config;
-  core::Claims claims;
-  core::claim_result(config, "output", claims);
+  ResultFile output(config, "output");
   const MlpModel model = read_mlp_file(config.path("model"));
   const Dataset data = dataset_for(model, config);
   const std::vector<double> predicted = predict_rows(context, model, data);
   const std::string table = prediction_table(data, predicted, {});
-  config.has("output") ? write_output(config, "output", table) : core::print_result(table);
+  output.wanted() ? output.write(table) : core::print_result(table);
   summary.set("rows", data.rows());
   if (data.target.values.empty()) return;
   const double error = rms_error(data, predicted, rows_in_order(data.rows()));

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "core/config/detail/words.hpp"
 #include "core/driver/detail/console.hpp"
+#include "core/driver/detail/run_files.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
 #include "physics/potential/md/analysis.hpp"
@@ -20,10 +22,6 @@ using millrace::detail::StorageFault;
 using millrace::detail::Ticket;
 
 constexpr std::array growing_files = {trajectory_file, thermo_file, msd_file, uncertain_file};
-
-bool grows(OutputFile which) { return which <= uncertain_file; }
-
-fs::path partial_of(const fs::path& name) { return name.string() + ".partial"; }
 
 bool names_h5md(const fs::path& name) {
   const std::string ending = millrace::detail::lower_case(name.extension().string());
@@ -47,7 +45,8 @@ void await(const Ticket& ticket) {
 
 }  // namespace
 
-Files::Files(const Config& config, const System& system, millrace::detail::Recorder recorder, const FileMarks* marks)
+Files::Files(const Config& config, const System& system, millrace::detail::Recorder recorder, const FileMarks* marks,
+             std::int64_t step)
     : config_(config),
       system_(system),
       recorder_(std::move(recorder)),
@@ -57,15 +56,36 @@ Files::Files(const Config& config, const System& system, millrace::detail::Recor
              .masses = system.facts.has_own_masses,
              .unwrapped = config.boolean("output.unwrapped"),
              .exact = config.text(config.has("output.precision") ? "output.precision" : "precision") == "double"} {
-  for (std::size_t index = 0; index < files_.size(); ++index) {
-    const auto which = static_cast<OutputFile>(index);
-    File& file = files_.at(which);
-    file.name = millrace::detail::file_setting(config, output_keys.at(which));
-    file.written = file.name;
-    if (file.name.empty()) continue;
-    file.continued = marks != nullptr && take_up(which, marks->at(which));
-    if (!file.continued) plan_new(which);
+  for (std::size_t which = 0; which < files_.size(); ++which) {
+    const char* key = output_keys.at(which);
+    files_.at(which).result = ResultFile::check(config, key, millrace::detail::file_setting(config, key)).claim();
   }
+  for (const OutputFile which : growing_files) {
+    files_.at(which).continued = marks != nullptr && take_up(which, marks->at(which));
+  }
+  // The files that are written whole come after the last checkpoint, which therefore knows only their places.
+  if (marks != nullptr && recorder_.continuation != ResultFile::Continuation::on_a_copy &&
+      (!recorder_.has_moved || came_with_checkpoint(*marks, step))) {
+    for (const OutputFile which : {rdf_file, structure_file}) {
+      const FileMark& mark = marks->at(which);
+      files_.at(which).continued = mark.place == place_of(files_.at(which)) && mark.partial == 0;
+    }
+  }
+  const char* obstacle = millrace::detail::obstacle_to_run(resumed_, recorder_.restarts_automatically);
+  for (File& file : files_) {
+    if (!file.continued) file.result.begin([&](const fs::path& path) { return is_of_false_start(path); }, obstacle);
+  }
+}
+
+/// Otherwise the checkpoint may have been put among strangers that have the names of its run's files.
+bool Files::came_with_checkpoint(const FileMarks& marks, std::int64_t step) const {
+  constexpr std::size_t two_lines = 4096;
+  const ResultFile& structure = files_.at(structure_file).result;
+  const auto is_known = [&](OutputFile which) { return files_.at(which).continued && marks.at(which).extent.size > 0; };
+  if (std::ranges::any_of(growing_files, is_known)) return true;
+  if (!structure.wanted()) return is_present(files_.at(rdf_file).result.path().string() + ".checkpoint.h5");
+  return millrace::detail::beginning_of(structure.path(), two_lines).find(fmt::format(" step={} ", step)) !=
+         std::string::npos;
 }
 
 std::unique_ptr<GrowingFile> Files::open_file(OutputFile which, const fs::path& path, bool create) const {
@@ -79,41 +99,28 @@ std::unique_ptr<GrowingFile> Files::open_file(OutputFile which, const fs::path& 
 }
 
 double Files::place_of(const File& file) const {
-  return file.name.empty() ? 0 : hash_of(file.name.lexically_relative(recorder_.checkpoint.parent_path()).string());
+  if (!file.result.wanted()) return 0;
+  return hash_of(file.result.path().lexically_relative(recorder_.checkpoint.parent_path()).string());
 }
 
 /// A file is known by its contents, so that it may have been renamed; one without contents so far, by its place.
 bool Files::take_up(OutputFile which, const FileMark& mark) {
   File& file = files_.at(which);
-  const bool same_place = mark.place == place_of(file);
-  if (!grows(which)) return same_place;
-  if (mark.extent.size == 0 && !same_place) return false;
-  const fs::path path = mark.partial != 0 && is_present(partial_of(file.name)) ? partial_of(file.name) : file.name;
-  if (!is_present(path)) return false;
-  try {
-    std::unique_ptr<GrowingFile> found = open_file(which, path, false);
-    if (!found->reaches(mark.extent)) return false;
-    file.open = std::move(found);
-  } catch (const StorageFault&) {
-    return false;
-  }
-  file.written = path;
+  if (mark.extent.size == 0 && mark.place != place_of(file)) return false;
+  const auto is_own = [&](const fs::path& path) {
+    // Every file begins with nothing, so one that was empty is known only where the checkpoint left it.
+    const bool elsewhere = (mark.partial != 0) != (path != file.result.path()) || recorder_.has_moved;
+    if (mark.extent.size == 0 && elsewhere) return false;
+    if (mark.partial != 0 && path == file.result.path() && is_present(file.result.draft_path())) return false;
+    try {
+      return open_file(which, path, false)->reaches(mark.extent);
+    } catch (const StorageFault&) {
+      return false;
+    }
+  };
+  if (!file.result.resume(is_own, recorder_.continuation)) return false;
   file.extent = mark.extent;
   return true;
-}
-
-void Files::plan_new(OutputFile which) {
-  File& file = files_.at(which);
-  if (!is_present(file.name) || is_of_false_start(file.name)) return;
-  if (!config_.boolean("overwrite")) {
-    const char* obstacle = resumed_ ? "is damaged, has other columns, or belongs to another run than the checkpoint; "
-                           : recorder_.restarts_automatically
-                               ? "exists, and there is no checkpoint to continue it from; "
-                               : "exists; continue its run with --restart auto, ";
-    throw InputError(fmt::format("{} {}choose another {}, or set overwrite=true to replace it", file.name.string(),
-                                 obstacle, output_keys.at(which)));
-  }
-  if (grows(which)) file.written = partial_of(file.name);
 }
 
 /// The marker holds the settings' hash and then the files that a run began, each ended by a zero byte.
@@ -133,8 +140,7 @@ void Files::remove_start_marker() const { millrace::detail::remove_file(start_ma
 void Files::open() {
   std::string begun;
   for (const File& file : files_) {
-    const bool is_own = file.written != file.name || !is_present(file.name) || is_of_false_start(file.name);
-    if (!file.name.empty() && is_own) begun += file.written.string() + '\0';
+    if (file.result.wanted()) begun += file.result.working_path().string() + '\0';
   }
   if (resumed_) {
     remove_start_marker();
@@ -143,11 +149,14 @@ void Files::open() {
   }
   for (const OutputFile which : growing_files) {
     File& file = files_.at(which);
-    if (file.name.empty()) continue;
-    writing(file.written, [&] {
-      if (file.continued) return file.open->cut_to(file.extent);
-      if (resumed_) millrace::detail::notice(fmt::format("starting {} with the checkpoint's step", file.name.string()));
-      file.open = open_file(which, file.written, true);
+    if (!file.result.wanted()) continue;
+    const fs::path path = file.result.working_path();
+    if (resumed_ && !file.continued) {
+      millrace::detail::notice(fmt::format("starting {} with the checkpoint's step", file.result.path().string()));
+    }
+    writing(path, [&] {
+      file.open = open_file(which, path, !file.continued);
+      if (file.continued) file.open->cut_to(file.extent);
     });
   }
 }
@@ -156,7 +165,7 @@ Ticket Files::submit(OutputFile which, std::function<void(GrowingFile&)> action)
   const File& file = files_.at(which);
   try {
     return recorder_.writer->submit(
-        [&file, action = std::move(action)] { writing(file.written, [&] { action(*file.open); }); });
+        [&file, action = std::move(action)] { writing(file.result.working_path(), [&] { action(*file.open); }); });
   } catch (const std::exception&) {  // That of an earlier job, which the writer keeps for the driver.
     return {};
   }
@@ -180,7 +189,7 @@ void Files::add_frame(OutputFile which, std::shared_ptr<const Sample> sample) {
 void Files::commit_all() {
   for (const OutputFile which : growing_files) {
     File& file = files_.at(which);
-    if (!file.name.empty()) await(submit(which, [&](GrowingFile& open) { file.extent = open.commit(); }));
+    if (file.result.wanted()) await(submit(which, [&](GrowingFile& open) { file.extent = open.commit(); }));
   }
 }
 
@@ -190,23 +199,23 @@ FileMarks Files::commit_for_checkpoint() {
   FileMarks marks;
   for (std::size_t index = 0; index < files_.size(); ++index) {
     const File& file = files_.at(index);
-    marks.at(index) = {file.extent, place_of(file), file.written != file.name ? 1.0 : 0.0};
+    marks.at(index) = {file.extent, place_of(file), file.result.replaces() ? 1.0 : 0.0};
   }
   return marks;
 }
 
-void Files::close() {
+void Files::close(bool finished) {
   remove_start_marker();
   commit_all();
   recorder_.writer->drain();
-  for (File& file : files_) {
-    file.open.reset();
-    if (file.written != file.name) millrace::detail::move_file(file.written, file.name);
+  for (const OutputFile which : growing_files) {
+    files_.at(which).open.reset();
+    if (finished) files_.at(which).result.finish();
   }
 }
 
-void Files::write_whole(OutputFile which, const std::string& text) const {
-  millrace::detail::write_text_file(files_.at(which).name, text);
+void Files::write_whole(OutputFile which, const std::string& text, bool finished) {
+  files_.at(which).result.write(text, finished);
 }
 
 std::string Files::abandon() {
@@ -217,8 +226,7 @@ std::string Files::abandon() {
     const File& file = files_.at(which);
     if (file.extent.size == 0) continue;
     const bool frames = which == trajectory_file || which == uncertain_file;
-    kept += fmt::format("\nThe {} so far are in {}", frames ? "good frames" : "rows", file.written.string());
-    kept += file.written == file.name ? "." : fmt::format("; {} is unchanged.", file.name.string());
+    kept += file.result.kept(frames ? "The good frames so far" : "The rows so far");
   }
   return kept;
 }

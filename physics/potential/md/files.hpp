@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/driver/detail/recording_module.hpp"
+#include "core/driver/result_file.hpp"
 #include "core/io/detail/background_writer.hpp"
 #include "physics/potential/md/growing_file.hpp"
 #include "physics/potential/md/keys.hpp"
@@ -26,9 +27,12 @@ class Files {
  public:
   /// Decides which files are continued, given a checkpoint's marks, and changes none. Throws InputError if another
   /// run's file is in the way.
-  Files(const Config& config, const System& system, millrace::detail::Recorder recorder, const FileMarks* marks);
+  Files(const Config& config, const System& system, millrace::detail::Recorder recorder, const FileMarks* marks,
+        std::int64_t step);
 
   [[nodiscard]] bool continues(OutputFile which) const { return files_.at(which).continued; }
+
+  [[nodiscard]] std::filesystem::path place(OutputFile which) const { return files_.at(which).result.working_path(); }
 
   /// Creates the new files, and cuts the others back to the checkpoint.
   void open();
@@ -40,10 +44,9 @@ class Files {
   /// Waits until all so far is durable. The checkpoint before must have been committed.
   FileMarks commit_for_checkpoint();
 
-  /// For a run that has ended or stopped: waits, and gives the files their names. Throws RunError.
-  void close();
-  /// Replaces a file at once.
-  void write_whole(OutputFile which, const std::string& text) const;
+  /// For a run that has ended or stopped: waits. Only a `finished` one replaces earlier results. Throws RunError.
+  void close(bool finished);
+  void write_whole(OutputFile which, const std::string& text, bool finished);
   /// For a run that has failed. Waits, and returns lines that say what has been kept.
   std::string abandon();
 
@@ -51,8 +54,7 @@ class Files {
 
  private:
   struct File {
-    std::filesystem::path name;     // Empty if it is not wanted.
-    std::filesystem::path written;  // The name, or one beside it as long as another run's file is there.
+    ResultFile result;
     bool continued = false;
     Extent extent;
     std::unique_ptr<GrowingFile> open;
@@ -62,7 +64,7 @@ class Files {
                                                        bool create) const;
   [[nodiscard]] double place_of(const File& file) const;
   bool take_up(OutputFile which, const FileMark& mark);
-  void plan_new(OutputFile which);
+  [[nodiscard]] bool came_with_checkpoint(const FileMarks& marks, std::int64_t step) const;
   [[nodiscard]] bool is_of_false_start(const std::filesystem::path& path) const;
   millrace::detail::Ticket submit(OutputFile which, std::function<void(GrowingFile&)> action);
   void commit_all();

@@ -72,7 +72,7 @@ void describe_method_keys(Schema& schema, const std::string& prefix) {
 
 void describe_output_keys(Schema& schema) {
   const auto file = [&](OutputFile which, const char* doc) {
-    schema.path(output_keys.at(which), nullopt, doc).operational();
+    schema.path(output_keys.at(which), nullopt, doc).result().operational();
   };
   const auto period = [&](const char* key, const char* doc, const char* note) {
     schema.integer(key, nullopt, doc).positive().default_note(note).operational();

@@ -135,7 +135,7 @@ class Simulation : public millrace::detail::RecordingModule {
       if (rate > 0) text += concat("Speed: ", std::setprecision(3), rate, " atom-steps per second\n");
       millrace::detail::print_result(text);
     }
-    observer_.finish(summary);
+    observer_.finish(!stopped, summary);
   }
 
  private:

@@ -41,7 +41,8 @@ void Observer::plan(const millrace::detail::Recorder& recorder, const RunRecord*
   resumed_ = record != nullptr;
   if (record != nullptr) tally_ = record->tally;
   context_.comm.on_root([&] {
-    files_ = std::make_unique<Files>(context_.config, system_, recorder, record != nullptr ? &record->files : nullptr);
+    files_ = std::make_unique<Files>(context_.config, system_, recorder, record != nullptr ? &record->files : nullptr,
+                                     record != nullptr ? static_cast<std::int64_t>(record->step) : 0);
   });
 }
 
@@ -186,18 +187,18 @@ void Observer::save(RunRecord& record) {
   if (files_) record.files = files_->commit_for_checkpoint();
 }
 
-void Observer::write_last_state() {
+void Observer::write_last_state(bool finished) {
   const Sample sample{dynamics_.thermo(), dynamics_.field().domain().gather(),
                       gather_forces(dynamics_.field().forces())};
   const FrameStyle style{.velocities = !dynamics_.stage().method.minimizes, .masses = true};
-  context_.comm.on_root([&] { files_->write_whole(structure_file, xyz_frame(system_, sample, style)); },
+  context_.comm.on_root([&] { files_->write_whole(structure_file, xyz_frame(system_, sample, style), finished); },
                         "rank 0 to write the last state");
 }
 
-void Observer::finish(Summary& summary) {
+void Observer::finish(bool finished, Summary& summary) {
   const Config& config = context_.config;
   complete_frame();
-  if (wants(structure_file)) write_last_state();
+  if (wants(structure_file)) write_last_state(finished);
   if (wants(rdf_file)) summary.set("rdf_samples", static_cast<std::int64_t>(tally_.distribution_samples));
   if (system_.models.size() > 1) {
     summary.set("largest_force_spread", tally_.largest_spread);
@@ -206,10 +207,12 @@ void Observer::finish(Summary& summary) {
   const auto write = [&] {
     const bool has_distribution = wants(rdf_file) && tally_.distribution_samples > 0;
     if (has_distribution) {
-      files_->write_whole(rdf_file, distribution_table(system_, saved_.weighted_pairs(), tally_.distribution_samples,
-                                                       config.real("analysis.rdf_radius")));
+      files_->write_whole(rdf_file,
+                          distribution_table(system_, saved_.weighted_pairs(), tally_.distribution_samples,
+                                             config.real("analysis.rdf_radius")),
+                          finished);
     }
-    files_->close();
+    files_->close(finished);
     if ((wants(rdf_file) && !has_distribution) || (wants(msd_file) && tally_.origin_time < 0)) {
       millrace::detail::notice("the analysis has no sample yet; see analysis.start and analysis.every_steps");
     }
@@ -220,7 +223,7 @@ void Observer::finish(Summary& summary) {
     }
     for (std::size_t which = 0; which < wanted_.size(); ++which) {
       if (!wanted_.at(which) || (which == rdf_file && !has_distribution)) continue;
-      text += concat(output_keys.at(which), ": ", config.path(output_keys.at(which)).string(), "\n");
+      text += concat(output_keys.at(which), ": ", files_->place(static_cast<OutputFile>(which)).string(), "\n");
     }
     millrace::detail::print_result(text);
   };

@@ -37,7 +37,7 @@ class Observer {
 
   void save(RunRecord& record);
   /// Completes all files.
-  void finish(Summary& summary);
+  void finish(bool finished, Summary& summary);
   /// Not collective. Says on rank 0 what has been kept.
   std::string abandon() { return files_ ? files_->abandon() : ""; }
 
@@ -56,7 +56,7 @@ class Observer {
   [[nodiscard]] double force_spread();
   void sample_distribution(double volume);
   void sample_displacement(const Sample& sample);
-  void write_last_state();
+  void write_last_state(bool finished);
 
   const Context& context_;
   const System& system_;

@@ -9,12 +9,11 @@
 #include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/keys.hpp"
-#include "core/driver/detail/result_path.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/driver/detail/wall_clock.hpp"
+#include "core/driver/result_file.hpp"
 #include "core/error.hpp"
 #include "core/exec/detail/host_loop.hpp"
-#include "core/io/detail/text_output.hpp"
 #include "core/profile/profile.hpp"
 #include "core/text.hpp"
 #include "physics/potential/nep/evaluator.hpp"
@@ -34,7 +33,7 @@ constexpr double seconds_between_reports = 10;
 void describe(Schema& schema) {
   schema.path("model", std::nullopt, "nep.txt of GPUMD or of train; may be compressed");
   schema.path("input", std::nullopt, "extended XYZ file of structures; may be compressed");
-  schema.path("output", std::nullopt, "extended XYZ file for the predictions").default_note("no output");
+  schema.path("output", std::nullopt, "extended XYZ file for the predictions").default_note("no output").result();
   schema.boolean("per_atom.virials", false, "also write each atom's virial");
   schema.boolean("per_atom.descriptors", false, "also write each atom's scaled descriptor");
   describe_label_keys(schema);
@@ -81,16 +80,15 @@ class Predictor {
   explicit Predictor(const Context& context)
       : comm_(context.comm),
         input_(context.config.path("input").string()),
+        writes_(context.config.has("output")),
         keys_(label_keys(context.config)),
         extras_{context.config.boolean("per_atom.virials"), context.config.boolean("per_atom.descriptors")},
         evaluator_(context.stream, shared_model(context)) {
-    comm_.on_root([&] { output_path_ = core::claim_text_output(context.config, "output", claims_).string(); });
-    comm_.broadcast(output_path_);
+    comm_.on_root([&] { output_ = ResultFile(context.config, "output"); });
   }
 
   void run(Summary& summary) {
     FrameDealer dealer(comm_, input_, atoms_per_batch);
-    if (!output_path_.empty()) comm_.on_root([&] { output_.emplace(output_path_); });
     // A round is evaluated while the one before is written and the next is read.
     std::optional<std::vector<Frame>> under_way;
     while (std::optional<std::vector<FrameText>> hand = dealer.deal()) {
@@ -104,7 +102,7 @@ class Predictor {
     errors_.combine(comm_);
     require_named_labels(input_, keys_, errors_.has(PredictionErrors::energy), errors_.has(PredictionErrors::force),
                          errors_.has(PredictionErrors::virial));
-    if (!output_path_.empty()) comm_.on_root([&] { output_->commit(); }, "rank 0 to finish the output");
+    if (writes_) comm_.on_root([&] { output_.commit(); }, "rank 0 to finish the output");
     report(summary);
   }
 
@@ -131,7 +129,7 @@ class Predictor {
   void finish(std::vector<Frame> frames) {
     std::vector<std::string> texts;
     comm_.fail_together([&] { texts = collect(std::move(frames)); }, "the other ranks' predictions");
-    if (!output_path_.empty()) write(texts);
+    if (writes_) write(texts);
   }
 
   /// The output for each frame.
@@ -147,7 +145,7 @@ class Predictor {
       atoms_ += frames[f].atoms();
     }
     const Region region("millrace::potential::format");
-    std::vector<std::string> texts(output_path_.empty() ? 0 : frames.size());
+    std::vector<std::string> texts(writes_ ? frames.size() : 0);
     core::host_loop(static_cast<int>(texts.size()),
                     [&](int f) { texts[f] = xyz_of(std::move(frames[f]), predictions[f]); });
     return texts;
@@ -162,8 +160,8 @@ class Predictor {
     const std::vector<std::vector<char>> received = comm_.gather(sent, 0, "the predictions");
     comm_.on_root(
         [&] {
-          for (const std::string& text : texts) output_->append(text);
-          for (const std::vector<char>& text : received) output_->append({text.data(), text.size()});
+          for (const std::string& text : texts) output_.append(text);
+          for (const std::vector<char>& text : received) output_.append({text.data(), text.size()});
         },
         "rank 0 to write the predictions");
   }
@@ -184,16 +182,16 @@ class Predictor {
     const std::string text =
         concat(frames, frames == 1 ? " frame, " : " frames, ", atoms, atoms == 1 ? " atom" : " atoms",
                ", evaluated in ", core::duration_text(seconds), "\n", errors_.report(summary));
-    if (comm_.rank() == 0) (output_path_ == "/dev/stdout" ? core::print_message : core::print_result)(text);
+    if (comm_.rank() == 0) core::print_result(text);
   }
 
   const Communicator& comm_;
-  std::string input_, output_path_;
+  std::string input_;
+  bool writes_;
   LabelKeys keys_;
   Extras extras_;
   NepEvaluator<Real> evaluator_;
-  core::Claims claims_;
-  std::optional<core::TextOutput> output_;
+  ResultFile output_;
   PredictionErrors errors_;
   std::int64_t frames_ = 0, atoms_ = 0;
   double evaluation_seconds_ = 0, last_report_ = 0;

@@ -9,8 +9,7 @@
 #include "core/config/config.hpp"
 #include "core/driver/detail/claims.hpp"
 #include "core/driver/detail/console.hpp"
-#include "core/driver/detail/result_path.hpp"
-#include "core/driver/detail/targets.hpp"
+#include "core/driver/result_file.hpp"
 #include "core/random.hpp"
 #include "physics/potential/md/noise.hpp"
 #include "physics/potential/md/units.hpp"
@@ -29,7 +28,7 @@ constexpr double lattice_constant = 5.431;
 constexpr std::int64_t most_atoms = 5'000'000;
 
 void describe(Schema& schema) {
-  schema.path("output", std::nullopt, "extended XYZ file to write");
+  schema.path("output", std::nullopt, "extended XYZ file to write").result();
   schema.integer("frames", 200, "number of structures").range(1, most_atoms);
   schema.integer("cells", 1, "cubic cells of 8 atoms along each edge").range(1, 50);
   schema.real("rattle", 0.35, "largest displacement along each axis").unit("Å").range(0, 0.5);
@@ -98,8 +97,7 @@ void heat(Frame& frame, const Config& config, std::int64_t number) {
 
 void write_samples(const Config& config, Summary& summary) {
   std::ignore = config.path("output");  // Throws unless it is set.
-  millrace::detail::Claims claims;
-  const std::filesystem::path file = millrace::detail::claim_result(config, "output", claims);
+  ResultFile file(config, "output");
   const Frame crystal = diamond(static_cast<int>(config.integer("cells")));
   const std::int64_t frames = config.integer("frames");
   const std::int64_t atoms = frames * crystal.atoms();
@@ -111,8 +109,9 @@ void write_samples(const Config& config, Summary& summary) {
     detail::label_with_stillinger_weber(frame);
     detail::append_xyz(text, frame);
   }
-  millrace::detail::write_text_file(file, text);
-  millrace::detail::print_result(fmt::format("{}: {} frames of {} atoms\n", file.string(), frames, crystal.atoms()));
+  file.write(text);
+  millrace::detail::print_result(
+      fmt::format("{}: {} frames of {} atoms\n", file.path().string(), frames, crystal.atoms()));
   summary.set("frames", frames);
   summary.set("atoms", atoms);
 }

@@ -86,9 +86,11 @@ void describe_optimizer_keys(Schema& schema) {
 
 void describe_output_keys(Schema& schema) {
   schema.path("output.model", "nep.txt", "the trained model; its loss record and dimer curves go beside it")
+      .result()
       .operational();
   schema.path("output.reports", none, "folder for GPUMD's loss.out and its energy_, force_ and virial_ files")
       .default_note("none")
+      .result()
       .operational();
   schema.integer("output.test_every_steps", none, "steps between test errors in the loss record")
       .positive()

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <fstream>
 #include <system_error>
 
-#include "core/error.hpp"
+#include "core/driver/detail/run_files.hpp"
+#include "core/driver/detail/targets.hpp"
 #include "core/random.hpp"
 #include "physics/potential/nep/model_file.hpp"
 
@@ -12,111 +14,107 @@ namespace millrace::potential::detail {
 namespace {
 
 namespace fs = std::filesystem;
+using millrace::detail::beginning_of;
 using millrace::detail::file_setting;
-using millrace::detail::NamedFile;
-using millrace::detail::resolved;
-using millrace::detail::write_text_file;
 
-fs::path draft_of(const fs::path& file) { return file.string() + ".partial"; }
-
-std::uint64_t hash_of(const fs::path& path) {
-  std::uint64_t hash = 0;
-  for (const char letter : path.string()) hash = millrace::detail::mix_bits(hash ^ static_cast<unsigned char>(letter));
-  return hash;
+fs::path beside(fs::path model, const char* ending) {
+  if (model.extension() == ".txt") model.replace_extension();
+  return model.empty() ? model : fs::path(model.string() + ending);
 }
 
-void require_absent(const NamedFile& file) {
-  if (!millrace::detail::is_present(file.path)) return;
-  throw InputError(
-      fmt::format("{} exists; choose another {}, or set overwrite=true to replace it", file.path.string(), file.role));
+/// The first row has a wall time, and so tells one run's record from any other's.
+bool begins_alike(const fs::path& loss_record, const History& history) {
+  const std::string text = history.csv();
+  const std::size_t first_row = text.find("\n0,");
+  const std::size_t length = text.find('\n', first_row + 1);
+  return first_row != std::string::npos && beginning_of(loss_record, length) == text.substr(0, length);
+}
+
+bool shares_a_row(const fs::path& file, const std::string& rows) {
+  std::ifstream stream(file);
+  for (std::string row; std::getline(stream, row);) {
+    if (!row.empty() && rows.find(row + "\n") != std::string::npos) return true;
+  }
+  return false;
 }
 
 }  // namespace
 
 Outputs::Outputs(const Config& config, bool has_test_set)
-    : model_(file_setting(config, "output.model")),
-      reports_(file_setting(config, "output.reports")),
+    : folder_(file_setting(config, "output.reports")),
       has_test_set_(has_test_set),
-      trains_(!config.boolean("evaluate_only")),
       overwrite_(config.boolean("overwrite")) {
+  const auto claimed = [&](const char* key, const fs::path& path) {
+    return ResultFile::check(config, key, path).claim();
+  };
+  model_ = claimed("output.model", file_setting(config, "output.model"));
+  loss_record_ = claimed("output.model", beside(model_.path(), ".loss.csv"));
+  dimer_curves_ = claimed("output.model", beside(model_.path(), ".dimers.csv"));
+  if (folder_.empty()) return;
+
   std::error_code error;
-  if (!reports_.empty()) fs::create_directories(reports_, error);
+  fs::create_directories(folder_, error);
   if (error) config.reject("output.reports", "cannot make this folder: " + error.message());
-
-  std::vector<NamedFile> files = report_files();
-  if (!model_.empty()) {
-    files.insert(files.end(), {{"output.model", model_},
-                               {"the unfinished model", draft_of(model_)},
-                               {"the loss record", loss_record()},
-                               {"the dimer curves", dimer_curves()}});
-  }
-  std::vector<NamedFile> others;
-  for (const char* key : {"data.train", "data.test", "model.initial", "model.zbl_file", "summary", "checkpoint.file"}) {
-    others.push_back({key, file_setting(config, key)});
-  }
-  millrace::detail::require_distinct(files, others);
-  for (const NamedFile& file : files) millrace::detail::require_writable(file);
-}
-
-std::uint64_t Outputs::model_place() const { return hash_of(model_); }
-std::uint64_t Outputs::reports_place() const { return hash_of(reports_); }
-
-void Outputs::require_no_model() const {
-  if (!overwrite_) require_absent({"output.model", model_});
-}
-
-void Outputs::require_no_reports() const {
-  if (overwrite_) return;
-  for (const NamedFile& file : report_files()) require_absent(file);
-}
-
-fs::path Outputs::beside_model(const char* ending) const {
-  fs::path stem = model_;
-  if (stem.extension() == ".txt") stem.replace_extension();
-  return resolved(stem.string() + ending);
-}
-
-fs::path Outputs::report(const std::string& name) const { return resolved(reports_ / (name + ".out")); }
-
-std::vector<NamedFile> Outputs::report_files() const {
-  std::vector<NamedFile> files;
-  if (reports_.empty()) return files;
-  if (trains_) files.push_back({"output.reports", report("loss")});
+  const auto add = [&](const std::string& name) {
+    reports_[name] = claimed("output.reports", folder_ / (name + ".out"));
+  };
+  if (!config.boolean("evaluate_only")) add("loss");
   for (const std::string quantity : {"energy", "force", "virial"}) {
-    files.push_back({"output.reports", report(quantity + "_train")});
-    if (has_test_set_) files.push_back({"output.reports", report(quantity + "_test")});
+    add(quantity + "_train");
+    if (has_test_set) add(quantity + "_test");
   }
-  return files;
+}
+
+void Outputs::begin() {
+  model_.begin();
+  loss_record_.begin_keeping_earlier();
+  dimer_curves_.begin_keeping_earlier();
+  for (auto& [name, report] : reports_) report.begin();
+}
+
+/// The results come after the last checkpoint, so they are known by what they hold.
+void Outputs::resume(const NepModel& best, const History& history, bool reports_in_place) {
+  if (overwrite_) return begin();
+  const std::string model = nep_text(best);
+  if (!begins_alike(loss_record_.path(), history)) {
+    model_.begin([&](const fs::path& file) { return beginning_of(file, model.size() + 1) == model; },
+                 millrace::detail::obstacle_to_run(true, true));
+    loss_record_.begin_keeping_earlier();
+    dimer_curves_.begin_keeping_earlier();
+  }
+  if (reports_in_place || shares_a_row(folder_ / "loss.out", history.loss_out())) return;
+  for (auto& [name, report] : reports_) report.begin();
+}
+
+std::uint64_t Outputs::reports_place() const {
+  std::uint64_t hash = 0;
+  for (const char letter : folder_.string())
+    hash = millrace::detail::mix_bits(hash ^ static_cast<unsigned char>(letter));
+  return hash;
 }
 
 void Outputs::write_drafts(const NepModel& model, const History& history) const {
-  if (model_.empty()) return;
-  write_text_file(draft_of(model_), nep_text(model));
-  write_text_file(draft_of(loss_record()), history.csv());
+  if (!model_.wanted()) return;
+  model_.draft(nep_text(model));
+  loss_record_.draft(history.csv());
 }
 
-void Outputs::write_model(const NepModel& model, const History& history) const {
-  if (!model_.empty()) {
-    write_text_file(model_, nep_text(model));
-    write_text_file(loss_record(), history.csv());
-    std::error_code ignored;
-    for (const fs::path& file : {model_, loss_record()}) fs::remove(draft_of(file), ignored);
-  }
-  if (!reports_.empty()) write_text_file(report("loss"), history.loss_out());
-  if (reports_.empty() || has_test_set_ || !overwrite_) return;
+void Outputs::write_model(const NepModel& model, const History& history, bool finished) {
+  // The record goes first, since it vouches for the model.
+  loss_record_.write(history.csv(), finished);
+  if (model_.wanted()) model_.write(nep_text(model), finished);
+  if (folder_.empty()) return;
+  reports_.at("loss").write(history.loss_out(), finished);
+  if (has_test_set_ || !overwrite_ || !finished) return;
   // An earlier run's would pass for this model's.
   std::error_code ignored;
-  for (const char* name : {"energy_test", "force_test", "virial_test"}) fs::remove(report(name), ignored);
+  for (const char* name : {"energy_test.out", "force_test.out", "virial_test.out"}) fs::remove(folder_ / name, ignored);
 }
 
-void Outputs::write_dimers(const std::string& csv) const {
-  if (!model_.empty()) write_text_file(dimer_curves(), csv);
-}
-
-void Outputs::write_comparison(const char* set, const Comparison::Files& files) const {
-  write_text_file(report(fmt::format("energy_{}", set)), files.energy);
-  write_text_file(report(fmt::format("force_{}", set)), files.force);
-  write_text_file(report(fmt::format("virial_{}", set)), files.virial);
+void Outputs::write_comparison(const char* set, const Comparison::Files& files) {
+  reports_.at(fmt::format("energy_{}", set)).write(files.energy);
+  reports_.at(fmt::format("force_{}", set)).write(files.force);
+  reports_.at(fmt::format("virial_{}", set)).write(files.virial);
 }
 
 }  // namespace millrace::potential::detail

@@ -113,7 +113,7 @@ void print_plan(const DataSets& data, const NepModel& model, const TrainingPlan&
 }
 
 void report_on_model(const Context& context, const DataSets& data, const NepModel& model, const Evaluate& evaluate,
-                     const Outputs* outputs, Summary& summary) {
+                     Outputs* outputs, Summary& summary) {
   const Communicator& comm = context.comm;
   const bool compares = context.config.has("output.reports");
   Comparison of_train;

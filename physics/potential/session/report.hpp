@@ -14,7 +14,7 @@ void print_plan(const DataSets& data, const NepModel& model, const TrainingPlan&
 /// Collective. Prints a model's errors and its warnings, adds them to the summary, and writes the predictions and the
 /// dimer curves. Only rank 0 has `outputs`.
 void report_on_model(const Context& context, const DataSets& data, const NepModel& model, const Evaluate& evaluate,
-                     const Outputs* outputs, Summary& summary);
+                     Outputs* outputs, Summary& summary);
 
 /// Sets SET_energy_rmse, SET_force_rmse and SET_virial_rmse.
 void summarize_errors(Summary& summary, const std::string& set, const Errors& errors);

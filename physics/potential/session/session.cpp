@@ -30,7 +30,7 @@ struct SavedHead {
   static constexpr double current_version = 1;
 
   double version = current_version;
-  double data = 0, model_place = 0, reports_place = 0;  // Hashes.
+  double data = 0, unused = 0, reports_place = 0;  // Hashes.
   double radial_neighbors = 0, angular_neighbors = 0;
   HistoryRow best_row{};
 };
@@ -92,8 +92,8 @@ void Session::adopt(const TrainingPlan& plan) {
   if (on_gpu) millrace::detail::require_host_memory(context_.comm, plan.host_bytes, "the frames");
 }
 
-void Session::begin() const {
-  context_.comm.on_root([&] { outputs()->require_no_reports(); });
+void Session::begin() {
+  context_.comm.on_root([&] { outputs()->begin(); });
 }
 
 Errors Session::test_errors(const NepModel& model) const {
@@ -144,7 +144,6 @@ std::size_t Session::saved_size() const {
 
 void Session::save(std::span<double> saved) const {
   const SavedHead head{.data = as_double(data_.fingerprint),
-                       .model_place = outputs_ ? as_double(outputs_->model_place()) : 0,
                        .reports_place = outputs_ ? as_double(outputs_->reports_place()) : 0,
                        .radial_neighbors = static_cast<double>(best_.most_radial_neighbors),
                        .angular_neighbors = static_cast<double>(best_.most_angular_neighbors),
@@ -168,10 +167,6 @@ void Session::load(std::span<const double> saved) {
         "its structures or labels are not those of the checkpoint; to go on with other data, start a "
         "new run with model.initial");
   }
-  context_.comm.on_root([&] {
-    if (head.model_place != as_double(outputs()->model_place())) outputs()->require_no_model();
-    if (head.reports_place != as_double(outputs()->reports_place())) outputs()->require_no_reports();
-  });
   history_.load(saved.subspan(head_size));
   earlier_wall_seconds_ = history_.rows().back().wall_seconds;
   next_draft_ = wall_seconds() + seconds_between_drafts;
@@ -187,6 +182,8 @@ void Session::load(std::span<const double> saved) {
   take(best_.parameters, start_.architecture.parameters());
   take(best_.scaler, start_.architecture.descriptors());
   take(best_.energy_offsets, start_.architecture.types());
+  context_.comm.on_root(
+      [&] { outputs()->resume(best_, history_, head.reports_place == as_double(outputs()->reports_place())); });
 }
 
 std::string Session::status() const {
@@ -198,7 +195,7 @@ std::string Session::status() const {
 }
 
 std::string Session::files_text(bool stopped) const {
-  const Outputs& files = *outputs();
+  const Outputs& files = *outputs_;
   std::string text;
   if (!files.model().empty()) {
     text += fmt::format("Model: {} (of step {:.0f}, which had the lowest {} loss)\nLoss record: {}\n",
@@ -210,8 +207,8 @@ std::string Session::files_text(bool stopped) const {
   return text;
 }
 
-void Session::finish(bool stopped, bool converged, Summary& summary) const {
-  context_.comm.on_root([&] { outputs()->write_model(best_, history_); }, "rank 0 to write the model");
+void Session::finish(bool stopped, bool converged, Summary& summary) {
+  context_.comm.on_root([&] { outputs()->write_model(best_, history_, !stopped); }, "rank 0 to write the model");
   summary.set("optimizer", plan_.method == TrainingMethod::adam ? "adam" : "lm");
   summary.set("parameters", plan_.parameters);
   summary.set("loss", history_.rows().back().score.loss);
@@ -234,7 +231,7 @@ void Session::finish(bool stopped, bool converged, Summary& summary) const {
   millrace::detail::print_result(files_text(stopped));
 }
 
-void Session::report_on_start(Summary& summary) const {
+void Session::report_on_start(Summary& summary) {
   report_on_model(context_, data_, start_, exact_(start_), outputs(), summary);
   if (context_.comm.rank() == 0) millrace::detail::print_result(files_text(false));
 }

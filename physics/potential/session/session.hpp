@@ -30,7 +30,7 @@ class Session {
   void adopt(const TrainingPlan& plan);
 
   /// Throws InputError if a new run would replace another's files.
-  void begin() const;
+  void begin();
   /// Records the trainer's state after `step` steps. `model` is only called if the model is needed.
   void observe(std::int64_t step, bool last, const TrainingScore& score, const std::function<NepModel()>& model);
 
@@ -46,14 +46,14 @@ class Session {
   [[nodiscard]] std::string status() const;
 
   /// Writes the best model, and unless the run was stopped, reports on it.
-  void finish(bool stopped, bool converged, Summary& summary) const;
+  void finish(bool stopped, bool converged, Summary& summary);
   /// Reports on the starting model, in place of training.
-  void report_on_start(Summary& summary) const;
+  void report_on_start(Summary& summary);
 
  private:
   [[nodiscard]] Errors test_errors(const NepModel& model) const;
   [[nodiscard]] std::string files_text(bool stopped) const;
-  [[nodiscard]] const Outputs* outputs() const { return outputs_ ? &*outputs_ : nullptr; }
+  [[nodiscard]] Outputs* outputs() { return outputs_ ? &*outputs_ : nullptr; }
   void write_drafts_when_due();
 
   Context context_;

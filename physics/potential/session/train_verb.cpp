@@ -59,9 +59,8 @@ class Training final : public IterativeModule {
   }
 
   void initialize(Stream& /*stream*/) override {
-    if (!trainer_) return;
     session_.begin();
-    observe();
+    if (trainer_) observe();
   }
 
   void resume(Stream& stream) override {

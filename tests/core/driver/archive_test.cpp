@@ -96,6 +96,7 @@ class ArchiveTest : public testing::Test {
   static Config config() {
     Schema schema;
     describe_run_keys(schema);
+    describe_common_keys(schema, "double");
     Config config(schema);
     config.read_assignments({"output.precision=double"});
     return config;
@@ -108,14 +109,17 @@ class ArchiveTest : public testing::Test {
     archive.start_checkpoint({});
     // What a step does to the fields from here on must not reach the files.
     fields.fill(-1);
-    archive.close();
+    archive.close(true);
   }
 
   test::TemporaryFolder folder;
   Stream stream{"test"};
   Invocation call{"test", Communicator::world().duplicate(), config()};
   std::filesystem::path output = folder / "out.nc";
-  RunFiles files{{}, "id", {{{"output.file", "output"}, {}, output, output}}, folder / "state.h5"};
+  RunFiles files{{},
+                 "id",
+                 {{{"output.file", "output"}, {}, ResultFile::check(call.config, "output.file", output)}},
+                 ResultFile::check(call.config, "checkpoint.file", folder / "state.h5")};
 };
 
 TEST_F(ArchiveTest, StoresEveryKindOfFieldInGlobalOrderAndRestoresIt) {
@@ -126,7 +130,7 @@ TEST_F(ArchiveTest, StoresEveryKindOfFieldInGlobalOrderAndRestoresIt) {
   std::optional<CheckpointReader> reader;
   if (call.is_root()) {
     EXPECT_EQ(RecordFile::inspect(output).steps, Indices{0});
-    reader.emplace(files.checkpoint, "test");
+    reader.emplace(files.checkpoint.path(), "test");
     for (const StoredField& field : fields.state.fields()) {
       std::vector<double> stored(static_cast<std::size_t>(whole_part(field.shape).size()));
       std::vector<double> expected(stored.size());
@@ -144,7 +148,7 @@ TEST_F(ArchiveTest, StoresEveryKindOfFieldInGlobalOrderAndRestoresIt) {
 TEST_F(ArchiveTest, FailsOnAllRanksAndKeepsTheRecordWhenTheCheckpointCannotBeWritten) {
   Fields fields(call.comm, stream);
   fields.fill(1);
-  files.checkpoint = folder / "missing/state.h5";
+  std::filesystem::create_directory(folder / "state.h5.draft");
   EXPECT_THROW(write_record_and_checkpoint(fields), RunError);
   if (call.is_root()) {
     EXPECT_EQ(RecordFile::inspect(output).steps, Indices{0});
