@@ -4,6 +4,7 @@
 
 readonly kokkos_source=$cache/kokkos-3.4.01-source
 readonly kokkos_patch=$root/cmake/bootstrap/kokkos-3.4.01-cuda13.patch
+# shellcheck disable=SC2034  # bootstrap checks MILLRACE_GPU_ARCH against it
 readonly kokkos_gpus=(VOLTA70 TURING75 AMPERE80 AMPERE86 HOPPER90 BLACKWELL100 BLACKWELL120)
 
 unpack_kokkos() {

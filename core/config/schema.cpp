@@ -164,7 +164,7 @@ void Schema::alternatives(std::string_view first, std::string_view second) {
 
 Key Schema::key(std::string_view name) {
   const auto found = std::ranges::find(keys_, name, &KeySpec::name);
-  if (found == keys_.end()) throw std::logic_error(fmt::format("key {} is not declared", name));
+  if (found == keys_.end()) throw std::logic_error("key " + std::string(name) + " is not declared");
   return Key(*found);
 }
 

@@ -89,10 +89,18 @@ def nep(options: argparse.Namespace) -> None:
             Path(folder, name).write_bytes(
                 b"".join(frames[:: round(1 / copies)] if copies < 1 else frames * int(copies))
             )
-        sweep(options, "nep_width", ["--vary", "model.hidden", *values(options, NEP["nep_width"][1]), *kinds], usual, folder)
+        sweep(
+            options,
+            "nep_width",
+            ["--vary", "model.hidden", *values(options, NEP["nep_width"][1]), *kinds],
+            usual,
+            folder,
+        )
         keys = ["--vary", "data.train", *values(options, NEP["nep_data"][1]), *kinds]
         sweep(options, "nep_data", keys, without(usual, "data.train"), folder)
-        profile(options, "nep_lm", ["train", "data.train=1.xyz", f"optimizer.steps={2 if options.small else 6}"], folder)
+        profile(
+            options, "nep_lm", ["train", "data.train=1.xyz", f"optimizer.steps={2 if options.small else 6}"], folder
+        )
 
 
 def parallel(options: argparse.Namespace) -> None:

@@ -42,7 +42,11 @@ def test_md_train_and_fit_give_the_same_bits_in_any_order(apps, shared, harsh):
     cases = [
         ("final_total_energy", [*dynamics, "temperature=3000", "neighbors.skin=0.1", "time.steps=5"], 2),
         ("test_force_rmse", ["train", *silicon_data(apps, shared), *SHAPE, "optimizer.steps=1"], None),
-        ("test_rmse", ["fit", "data.train=morse", "model.hidden=[64,64]", "optimizer.batch=300", "optimizer.steps=3"], None),
+        (
+            "test_rmse",
+            ["fit", "data.train=morse", "model.hidden=[64,64]", "optimizer.batch=300", "optimizer.steps=3"],
+            None,
+        ),
     ]
 
     def results():
@@ -64,7 +68,9 @@ def test_binary_networks_give_the_same_bits_in_any_order(apps, harsh, kernel):
     assert infer(apps, *keys, f"kernel={kernel}", "devices=2", simulator=["--devices", 2]).scores.tobytes() == usual
 
 
-@pytest.mark.parametrize(("capability", "kernel"), [("9.0", "tensor_cores"), ("10.0", "byte_tensor_cores"), ("12.0", "byte_tensor_cores")])
+@pytest.mark.parametrize(
+    ("capability", "kernel"), [("9.0", "tensor_cores"), ("10.0", "byte_tensor_cores"), ("12.0", "byte_tensor_cores")]
+)
 def test_blackwell_multiplies_bytes(apps, shared, capability, kernel):
     summary = resnet(apps, shared, 1, simulator=["--capability", capability, "--counts", "counts.tsv"])
     assert summary["kernel"] == kernel
@@ -104,7 +110,9 @@ def test_the_benchmark_times_the_device_routes(apps, tmp_path, monkeypatch, boun
         command = apps.command
         monkeypatch.setattr(apps, "command", lambda *words, **options: with_prefix(command(*words, **options), script))
     keys = ["allreduce", "sizes=[262144]", "repeats=1"]
-    rows = {row["algorithm"]: row for row in summary_of(apps, "bench", *keys, ranks=2, simulator=["--devices", 2])["rows"]}
+    rows = {
+        row["algorithm"]: row for row in summary_of(apps, "bench", *keys, ranks=2, simulator=["--devices", 2])["rows"]
+    }
     assert (rows["nccl"]["transport"], rows["device_mpi"]["transport"]) == ("nccl", "mpi")
     assert (rows["device_hierarchical"]["transport"], rows["device_hierarchical"]["launches"]) == (transport, 1)
 

@@ -1,7 +1,7 @@
 """In each app's steady state, copies and messages have streams of their own and the host does not wait between them.
 
-The simulator writes down what is enqueued and waited for. Two pieces of work may overlap on a GPU if no stream, event or
-wait of the host orders them.
+The simulator writes down what is enqueued and waited for. Two pieces of work may overlap on a GPU if no stream, event
+or wait of the host orders them.
 """
 
 import pytest

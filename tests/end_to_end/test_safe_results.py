@@ -43,10 +43,14 @@ def test_a_checkpoint_put_among_strangers_replaces_none_of_them(apps, family):
     other.mkdir()
     shutil.copy(apps.folder / "a" / family.checkpoint("run"), other)
     for result in family.results("run"):
-        (other / os.path.basename(result)).write_text("another's")
+        stranger = other / os.path.basename(result)
+        if (apps.folder / "a" / result).is_dir():
+            stranger.mkdir(exist_ok=True)
+            stranger /= "loss.out"
+        stranger.write_text("another's")
         assert "overwrite=true" in family.resume(other / family.checkpoint("run"), 6, status=2).stderr
-        assert (other / os.path.basename(result)).read_text() == "another's"
-        (other / os.path.basename(result)).unlink()
+        assert stranger.read_text() == "another's"
+        stranger.unlink()
 
 
 @pytest.mark.parametrize("copy", [shutil.copy2, os.link])
@@ -188,7 +192,7 @@ def test_the_length_of_a_trial_does_not_stick(apps):
     [
         ("forcing.t_max=340", "forcing.t_max from 340.0 to 315.0"),
         ("seed=3", "seed from 3 to 0"),
-        ("tracers.dust.decay=1d", "tracers.dust.decay from"),
+        ("tracers.dust.initial.value=1", "tracers.dust from a table to unset"),
     ],
 )
 @pytest.mark.parametrize("ranks", [None, 2])
@@ -208,11 +212,12 @@ def test_a_key_that_had_its_default_may_be_taken_out_and_another_with_leave(apps
     apps.run(*chain, "time.steps=5")
 
 
-def test_stages_cannot_change_places(apps):
+def test_stages_can_neither_change_places_nor_vanish(apps):
     keys = (f"model={MODEL}", f"structure={DIAMOND}", "output.thermo=t.csv", *AUTO)
     stages = ("stages.a.time.steps=2", "stages.b.time.steps=2")
     md(apps, *keys, *stages)
     assert "order of stages from a, b to b, a" in md(apps, *keys, *stages[::-1], status=2).stderr
+    assert "stages.a from a table to unset" in md(apps, *keys, stages[1], status=2).stderr
 
 
 def test_an_input_with_new_contents_is_a_change(apps):

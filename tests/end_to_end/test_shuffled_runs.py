@@ -35,7 +35,7 @@ class Shuffle:
         return checkpoint_step(checkpoint) + self.random.randint(2, 4)
 
     def job(self, run, action):
-        """The oracle: what changes or vanishes is the run's, and what appears is in its folder and becomes the run's."""
+        """What changes or vanishes must be the run's. What appears must be in its folder, and becomes the run's."""
         before = files_in(self.top)
         action()
         after = files_in(self.top)

@@ -27,9 +27,9 @@ class Work:
 
 
 def read_order(path):
-    """All work of one process. What a thread has waited for counts as known to all, unless that thread enqueues nothing.
+    """All work of one process. What a thread has waited for counts as known to all.
 
-    Such a thread writes files.
+    A thread that enqueues nothing is left out: it writes files.
     """
     work, host, waits = [], {}, 0
     changes = defaultdict(lambda: [(0, {})])  # the clock of each stream, from each place on
@@ -39,10 +39,10 @@ def read_order(path):
 
     lines = [line.split("\t") for line in path.read_text().splitlines()]
     drivers = {thread for thread, kind, *_ in lines if kind != "host"}
-    for thread, kind, stream, place, detail in lines:
+    for thread, kind, *position, detail in lines:
         if thread not in drivers:
             continue
-        stream, place = int(stream), int(place)
+        stream, place = map(int, position)
         if kind == "host":
             waits += place > host.get(stream, 0)
             host = join(host, clock_at(stream, place))

@@ -137,5 +137,7 @@ def sanitizer(verdict: Verdict) -> None:
     ]
     checks.append(Check("synccheck: atmosphere", [*under_sanitizer("synccheck"), *runs["atmosphere"]]))
     files = sized(sorted({test["file"] for test in manifest()["tests"] if test["kernels"]}), ["exec_test"])
-    checks += [Check(f"memcheck: {file}", [*under_sanitizer("memcheck"), BUNDLE / "tests/bin" / file]) for file in files]
+    checks += [
+        Check(f"memcheck: {file}", [*under_sanitizer("memcheck"), BUNDLE / "tests/bin" / file]) for file in files
+    ]
     run_checks(verdict, checks)

@@ -1,7 +1,7 @@
 """Runs the stages of an unpacked bundle, each within its time limit, and writes report.md and log.txt.
 
-The first stages give the verdict on every app, answers before speed, within three minutes. The exit status is 0 if every
-stage passed, 3 if all values are right but a speed misses its target, and 1 otherwise.
+The first stages give the verdict on every app, answers before speed, within three minutes. The exit status is 0 if
+every stage passed, 3 if all values are right but a speed misses its target, and 1 otherwise.
 """
 
 import argparse
@@ -120,7 +120,11 @@ def main() -> int:
         print(f"# Millrace {manifest()['revision']}", file=report)
         outcomes = run_stages(first, min(seconds, VERDICT_SECONDS) if later and not SIMULATED else seconds, report, log)
         if first and later:
-            summarise("The verdict on the apps" + ("" if SIMULATED else f", after {time.monotonic() - start:.0f} s"), outcomes, report)
+            summarise(
+                "The verdict on the apps" + ("" if SIMULATED else f", after {time.monotonic() - start:.0f} s"),
+                outcomes,
+                report,
+            )
         outcomes |= run_stages(later, start + seconds - time.monotonic(), report, log)
         summarise("All stages", outcomes, report)
     print(f"The report and the log are in {options.results}")

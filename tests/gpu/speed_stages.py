@@ -111,7 +111,9 @@ def fit(verdict: Verdict) -> None:
         print(table_row([hidden, points, timed(ours), recorded, verdict.against(recorded / ours, target), *values]))
 
 
-def resnet18(batch: int, repeats: int, keys: Sequence[str], ranks: Optional[int] = None) -> tuple[dict[str, Any], bytes]:
+def resnet18(
+    batch: int, repeats: int, keys: Sequence[str], ranks: Optional[int] = None
+) -> tuple[dict[str, Any], bytes]:
     """The summary of millrace-bnn bench, and the logits of one batch."""
     with tempfile.TemporaryDirectory() as folder:
         logits = Path(folder, "logits.f32")
@@ -137,7 +139,11 @@ def bnn(verdict: Verdict) -> None:
         exact = verdict.check(logits == answers[0] and logits[: len(stored)] == stored[: 4000 * batch])
         alone = summary["images"] / summary["compute_seconds"]
         ratio = verdict.against(alone / TORCH_RESNET18_ON_H200, 3) if kernel == "auto" else ""
-        print(table_row([summary["kernel"], timed(summary["images_per_second"], ".0f"), timed(alone, ".0f"), ratio, exact]))
+        print(
+            table_row(
+                [summary["kernel"], timed(summary["images_per_second"], ".0f"), timed(alone, ".0f"), ratio, exact]
+            )
+        )
 
 
 @stage(share=15)
@@ -147,7 +153,9 @@ def ensemble(verdict: Verdict) -> None:
     case = held_suarez(sized(42, 21), "single", sized(1000, 3))
     alone, expected = run_atmosphere(case)
     together, pressures = run_atmosphere([*case, f"ensemble.members={members}"])
-    right = verdict.check((pressures[0] == expected).all() and len({member.tobytes() for member in pressures}) == members)
+    right = verdict.check(
+        (pressures[0] == expected).all() and len({member.tobytes() for member in pressures}) == members
+    )
     rates = alone["simulated_years_per_day"], together["ensemble_years_per_day"]
     print(table_head("Held-Suarez, years a day", f"of {members} members together", "gain", "members"))
     print(table_row([*(timed(rate, ".0f") for rate in rates), verdict.against(rates[1] / rates[0], 4), right]))
@@ -185,7 +193,9 @@ def allreduce(verdict: Verdict) -> None:
     sizes = sized([], ["sizes=[8,131072]", "repeats=1"])
     print_all_reduces(verdict, max(2, min(16, CORES)), [*sizes, "device_routes=false"], ("mpi", "auto", 1.5))
     if SIMULATED or manifest()["cuda"]:
-        print_all_reduces(verdict, max(2, gpu_count()), ["repeats=21", *sizes], ("device_mpi", "device_hierarchical", 0))
+        print_all_reduces(
+            verdict, max(2, gpu_count()), ["repeats=21", *sizes], ("device_mpi", "device_hierarchical", 0)
+        )
 
 
 @stage(share=20)

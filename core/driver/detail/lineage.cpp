@@ -109,12 +109,7 @@ class Tracer {
     keep_files_of_others();
     if (divert_results()) inherit();
     compare_inputs();
-    for (const Config::Setting& setting : named_.config().settings()) {
-      const KeySpec& key = *named_.config().schema().find(setting.key);
-      if (!setting.given || key.operational) continue;
-      if (!takes(key)) lineage_.dropped.push_back(setting);
-      if (takes(key) && stored_.given.contains(key.name)) lineage_.provenance.given.insert(key.name);
-    }
+    list_dropped();
     lineage_.main_result = named_.main().path;
     lineage_.has_moved = named_.has_moved();
     lineage_.keeps_its_results = std::ranges::all_of(
@@ -129,9 +124,10 @@ class Tracer {
 
   /// Under --restart auto the command is complete, and only the defaults of the run's start are inherited.
   [[nodiscard]] bool takes(const KeySpec& key) const {
-    if (!call_.restarts_automatically()) return true;
+    // What the command replaces anyway keeps its table in its place.
+    if (!call_.restarts_automatically() || asked(key.name) || asked(key.alternative)) return true;
     if (key.operational || (!key.table.empty() && call_.config.schema().find(key.name) == nullptr)) return false;
-    return asked(key.name) || !stored_.given.contains(key.name);
+    return !stored_.given.contains(key.name);
   }
 
   /// An input is known by its contents, or else by its place.
@@ -259,6 +255,22 @@ class Tracer {
       diverted_[one.role] = own;
     }
     return !diverted_.empty();
+  }
+
+  void list_dropped() {
+    const Schema& schema = named_.config().schema();
+    std::set<std::string> tables;
+    for (const KeySpec& key : schema.keys()) {
+      const bool gone = !key.table.empty() && job_.config.schema().find(key.name) == nullptr;
+      if (gone && !key.operational && tables.insert(key.table).second)
+        lineage_.dropped.push_back({key.table, "a table"});
+    }
+    for (const Config::Setting& setting : named_.config().settings()) {
+      const KeySpec& key = *schema.find(setting.key);
+      if (!setting.given || key.operational || tables.contains(key.table)) continue;
+      if (!takes(key)) lineage_.dropped.push_back(setting);
+      if (takes(key) && stored_.given.contains(key.name)) lineage_.provenance.given.insert(key.name);
+    }
   }
 
   void compare_inputs() {
