@@ -4,13 +4,17 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import csv
+import io
 import itertools
 import json
 import math
 import os
+import re
 import shlex
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -21,6 +25,9 @@ from pathlib import Path
 FIRST_LINE = "# millrace sweep 1"
 MOST_RUNS = 100_000
 STOP_SECONDS = 10
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Hides a negative value from argparse, which would take -1e-5 for an option. No argument can hold this character.
+VALUE_MARK = "\0"
 EXAMPLE = """example:
   millrace-sweep -o sweep.csv --vary grid.truncation 21 42 --vary ranks 1 2 -- millrace-atmos run time.steps=50
 
@@ -35,12 +42,48 @@ class InputError(Exception):
     """The arguments are at fault: exit status 2."""
 
 
+class StoppedError(Exception):
+    """A signal has come during a run."""
+
+
+class Stop:
+    """Notes a signal. Only the wait for a run is interrupted, so that no table is left half written."""
+
+    def __init__(self) -> None:
+        self.asked = False
+        self.waiting = False
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
+                signal.signal(number, self.ask)
+
+    def ask(self, _number: int, _frame: object) -> None:
+        self.asked = True
+        if self.waiting:
+            self.waiting = False
+            raise StoppedError
+
+
+def say(text: str) -> None:
+    """A closed terminal must not cost a row."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+
+
+def print_result(text: str) -> None:
+    data = os.fsencode(text)
+    try:
+        while data:
+            data = data[os.write(1, data) :]
+    except OSError as error:
+        raise OSError(f"cannot write to standard output: {error.strerror}") from error
+
+
 class AddKey(argparse.Action):
     """Collects axes. Each is a list of keys that change together, with their values."""
 
     def __call__(self, _: object, options: argparse.Namespace, words: object, flag: str | None = None) -> None:
         assert isinstance(words, list)
-        key, *values = words
+        key, *values = (word.removeprefix(VALUE_MARK) for word in words)
         axes = options.axes
         if not values or "=" in key:
             raise InputError(f"{flag} takes a key and then its values, as in {flag} threads 1 2 4")
@@ -74,7 +117,19 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("--overwrite", action="store_true", help="replace an existing table")
     parser.set_defaults(axes=[])
     end = words.index("--") if "--" in words else len(words)
-    options = parser.parse_args(words[:end])
+    marked = words[:end]
+    among_values = False
+    for index, word in enumerate(marked):
+        if re.match(r"-(\.?\d|inf$)", word):
+            marked[index] = VALUE_MARK + word if among_values else word
+        elif word.startswith("-"):
+            among_values = word in ("--vary", "--with")
+    printed = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(printed):  # argparse ignores a failure to print its help.
+            options = parser.parse_args(marked)
+    finally:
+        print_result(printed.getvalue())
     options.command = words[end + 1 :]
     if len(options.command) < 2:
         raise InputError("give the app, its verb and its settings after --")
@@ -102,33 +157,97 @@ def find_program(name: str) -> str:
     return found
 
 
+def is_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(100)
+    return not start or start.removeprefix(b"\xef\xbb\xbf").lstrip(b'"').startswith(FIRST_LINE.encode())
+
+
+def files_named(options: argparse.Namespace) -> set[str]:
+    """All that might be a file in the command, in the values, and in case files."""
+    words = [*options.command, *(value for axis in options.axes for values in axis.values() for value in values)]
+    names = set()
+    for word in words:
+        value = word.partition("=")[2]
+        names |= {word, value, *(item.strip("[]\"' ") for item in (value or word).split(","))}
+    for word in words:
+        if word.lower().endswith(".toml") and os.path.isfile(word):
+            for value in re.findall(rb"""["']([^"'\n\0]+)["']|= *([^\s"'#\0]+)""", Path(word).read_bytes()):
+                names.add(os.path.join(os.path.dirname(word), os.fsdecode(b"".join(value))))
+    return {os.path.realpath(name) for name in names}
+
+
 def check_destination(options: argparse.Namespace) -> None:
     path = options.output
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: it is not a regular file")
-    if path.exists() and not options.overwrite:
-        raise InputError(f"{path} exists; add --overwrite to replace it")
-    values = [value for axis in options.axes for values in axis.values() for value in values]
-    names = [word.rpartition("=")[2] for word in options.command] + values
-    if any(os.path.realpath(name) == os.path.realpath(path) for name in names):
+    if os.path.realpath(path) in files_named(options):
         raise InputError(f"{path}: the table would replace a file of the runs")
     if not os.access(path.resolve().parent, os.W_OK):
         raise InputError(f"{path}: its folder does not exist or is not writable")
+    if path.exists() and not is_table(path):
+        raise InputError(f"{path} exists and is no table of a sweep; choose another name")
+    if path.exists() and not options.overwrite:
+        raise InputError(f"{path} exists; add --overwrite to replace it")
 
 
-def execute(command: list[str], environment: dict[str, str], timeout: float | None, log: Path) -> int | str:
+def claim_partial(table: Path) -> Path:
+    """The first free one of TABLE.partial, TABLE.2.partial, ..., since the others hold other sweeps' rows."""
+    number = 1
+    while True:
+        partial = table.with_name(f"{table.name}{f'.{number}' if number > 1 else ''}.partial")
+        try:
+            partial.touch(exist_ok=False)
+        except FileExistsError:
+            number += 1
+        else:
+            return partial
+
+
+def living_parents() -> dict[int, int]:
+    """The parent of each process that has not ended."""
+    parents = {}
+    for file in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, ValueError):
+            state, parent = (file / "stat").read_bytes().rpartition(b")")[2].split()[:2]
+            if state != b"Z":
+                parents[int(file.name)] = int(parent)
+    return parents
+
+
+def end_run(process: subprocess.Popen[bytes]) -> None:
+    """A launcher needs the chance to take its ranks with it. A script would leave its children running."""
+    parents = living_parents()
+    family = [process.pid]
+    for member in family:
+        family += [child for child, parent in parents.items() if parent == member]
+    deadline = time.monotonic() + STOP_SECONDS
+    for number, members in ((signal.SIGTERM, family[:1]), (signal.SIGTERM, family[1:]), (signal.SIGKILL, family)):
+        for member in living_parents().keys() & members:
+            with contextlib.suppress(OSError):
+                os.kill(member, number)
+        while living_parents().keys() & members and time.monotonic() < deadline:
+            time.sleep(0.05)
+    process.kill()
+    process.wait()
+
+
+def execute(command: list[str], environment: dict[str, str], options: argparse.Namespace, log: Path) -> int | str:
     with log.open("wb") as output:
         process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
-        return process.wait(timeout)
+        try:
+            options.stop.waiting = True
+            return "stopped" if options.stop.asked else process.wait(options.timeout)
+        finally:
+            options.stop.waiting = False
+    except StoppedError:
+        return 0 if process.poll() == 0 else "stopped"
     except subprocess.TimeoutExpired:
         return "timeout"
     finally:
-        process.terminate()  # A launcher needs the chance to take its ranks with it.
-        try:
-            process.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            process.kill()
+        if process.poll() is None:
+            end_run(process)
 
 
 def results_in(summary: Path) -> Row:
@@ -148,12 +267,14 @@ def run_point(options: argparse.Namespace, point: Point, number: int) -> Row:
         launcher = [*options.launcher, point["ranks"]] if "ranks" in point else []
         threads = {"OMP_NUM_THREADS": point["threads"]} if "threads" in point else {}
         start = time.perf_counter()
-        status = execute([*launcher, *words, f"summary={summary}"], {**os.environ, **threads}, options.timeout, log)
+        status = execute([*launcher, *words, f"summary={summary}"], {**os.environ, **threads}, options, log)
         row: Row = {"status": status, "elapsed_seconds": time.perf_counter() - start}
         if status == 0 and summary.exists():
             return row | results_in(summary)
+        if options.stop.asked:
+            return row | {"status": "stopped"}
         ending = log.read_bytes()[-2000:].decode(errors="replace").strip()
-        print(f"{ending}\nmillrace-sweep: status {status} from {shlex.join(words)}", file=sys.stderr)
+        say(f"{ending}\nmillrace-sweep: status {status} from {shlex.join(words)}")
         return row | {"status": status or "no summary"}
 
 
@@ -169,11 +290,16 @@ def cell(value: object) -> object:
 
 def write_table(path: Path, rows: list[Row]) -> None:
     names = list(dict.fromkeys(name for row in rows for name in row))
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        print(FIRST_LINE, file=file)
-        csv.writer(file, lineterminator="\n").writerows(
-            [map(cell, names), *([cell(row.get(name)) for name in names] for row in rows)]
-        )
+    with tempfile.TemporaryDirectory(prefix=".millrace-sweep-", dir=path.parent) as folder:
+        draft = Path(folder, "table")
+        with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            print(FIRST_LINE, file=file)
+            csv.writer(file, lineterminator="\n").writerows(
+                [map(cell, names), *([cell(row.get(name)) for name in names] for row in rows)]
+            )
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
 
 
 def print_medians(points: list[Point], rows: list[Row]) -> None:
@@ -186,8 +312,26 @@ def print_medians(points: list[Point], rows: list[Row]) -> None:
         columns = [[value for row in runs if isinstance(value := row.get(name), (int, float))] for name in names]
         lines.append([*point.values(), *(f"{statistics.median(values):.4g}" if values else "-" for values in columns)])
     widths = [max(map(len, column)) for column in zip(*lines)]
-    for line in lines:
-        print("  ".join(text.rjust(width) for text, width in zip(line, widths)))
+    print_result("".join("  ".join(map(str.rjust, line, widths)) + "\n" for line in lines))
+
+
+def run_all(options: argparse.Namespace, points: list[Point], partial: Path, rows: list[Row]) -> None:
+    # Repeats come round in turn, so that a slow spell of the machine touches all points alike.
+    for repeat, point in itertools.product(range(1, options.repeats + 1), points):
+        if options.stop.asked:
+            return
+        settings = " ".join(f"{key}={value}" for key, value in point.items())
+        say(f"run {len(rows) + 1} of {options.repeats * len(points)}: {settings}")
+        results = run_point(options, point, len(rows) + 1)
+        if results["status"] == "stopped":
+            return
+        row: Row = {**point, "repeat": repeat}
+        rows.append(row | {key: value for key, value in results.items() if key not in row})
+        write_table(partial, rows)
+
+
+def identity(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
 def sweep(options: argparse.Namespace) -> int:
@@ -198,39 +342,41 @@ def sweep(options: argparse.Namespace) -> int:
         options.launcher = shlex.split(options.launcher)
         find_program(options.launcher[0] if options.launcher else "")
     table = options.output.resolve()
-    partial = table.with_name(table.name + ".partial")
+    checked = identity(table)
+    options.stop = Stop()
+    partial = claim_partial(table)
     rows: list[Row] = []
-    # Repeats come round in turn, so that a slow spell of the machine touches all points alike.
-    for repeat, point in itertools.product(range(1, options.repeats + 1), points):
-        settings = " ".join(f"{key}={value}" for key, value in point.items())
-        print(f"run {len(rows) + 1} of {options.repeats * len(points)}: {settings}", file=sys.stderr)
-        row: Row = {**point, "repeat": repeat}
-        rows.append(
-            row | {key: value for key, value in run_point(options, point, len(rows) + 1).items() if key not in row}
-        )
-        write_table(partial, rows)
-    statuses = {row["status"] for row in rows}
+    try:
+        run_all(options, points, partial, rows)
+    finally:
+        statuses = {row["status"] for row in rows}
+        if 0 not in statuses:
+            partial.unlink()
+    if len(rows) < options.repeats * len(points):
+        say("millrace-sweep: stopped" + (f"; the finished runs are in {partial}" if 0 in statuses else ""))
+        return 1
     if 0 not in statuses:
-        partial.unlink()
-        print("millrace-sweep: no run succeeded, so there is no table", file=sys.stderr)
+        say("millrace-sweep: no run succeeded, so there is no table")
         return 2 if statuses == {2} else 1
-    if statuses != {0} and table.exists():
-        print(f"millrace-sweep: some runs failed, so {table} stays and the new table is {partial}", file=sys.stderr)
+    obstacle = None
+    if table.exists() and identity(table) != checked:
+        obstacle = "it was written during the sweep"
+    elif table.exists() and statuses != {0}:
+        obstacle = "some runs failed"
+    if obstacle:
+        say(f"millrace-sweep: {table} stays, since {obstacle}; the new table is {partial}")
     else:
         partial.replace(table)
     print_medians(points, rows)
-    return 0 if statuses == {0} else 1
+    return 0 if statuses == {0} and not obstacle else 1
 
 
 def main() -> int:
     try:
         return sweep(parse_arguments(sys.argv[1:]))
     except (InputError, ValueError, OSError) as error:
-        print(f"millrace-sweep: {error}", file=sys.stderr)
+        say(f"millrace-sweep: {error}")
         return 1 if isinstance(error, OSError) else 2
-    except KeyboardInterrupt:
-        print("millrace-sweep: stopped; the runs so far are in the table's .partial file", file=sys.stderr)
-        return 1
 
 
 if __name__ == "__main__":

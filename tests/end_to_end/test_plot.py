@@ -144,9 +144,9 @@ def test_bad_input_is_explained_and_spares_the_old_picture(plot, run_file, tmp_p
     write("odd.nc", {"y": range(3), "x": range(3)}, {"blown_up": ("y x", "K", np.nan)})
     with netCDF4.Dataset("odd.nc", "a") as file:
         file.createVariable("huge", "f4", [file.createDimension(name, 10**6).name for name in "ab"], zlib=True)
-    (tmp_path / "picture.svg").write_text("good")
+    (tmp_path / "picture.svg").write_text("<svg good/>")
     assert message in plot(*words.split(), status=2)
-    assert (tmp_path / "picture.svg").read_text() == "good"
+    assert (tmp_path / "picture.svg").read_text() == "<svg good/>"
 
 
 @pytest.mark.parametrize(("output", "message"), [("run.nc", "must end in"), ("absent/a.png", "folder does not exist")])
@@ -158,11 +158,11 @@ def test_a_full_disk_spares_the_old_picture(apps, run_file):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
-    (apps.folder / "map.png").write_text("good")
+    (apps.folder / "map.png").write_bytes(b"\x89PNG good")
     words = ("map", run_file, "u", "-o", "map.png")
     result = apps.run("plot", *words, status=1, preexec_fn=limit_file_size, env={"PYTHONDONTWRITEBYTECODE": "1"})
     assert "map.png: File too large" in result.stderr
-    assert (apps.folder / "map.png").read_text() == "good"
+    assert (apps.folder / "map.png").read_bytes() == b"\x89PNG good"
     assert sorted(path.name for path in apps.folder.iterdir()) == ["map.png", "run.nc"]
 
 

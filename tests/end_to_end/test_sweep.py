@@ -1,7 +1,10 @@
 """millrace-sweep, and the pictures of its table."""
 
 import csv
+import signal
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +69,73 @@ def test_a_failed_run_has_a_row_and_replaces_no_table(apps):
 def test_bad_input_is_refused(apps, words, message):
     assert message in apps.run("sweep", "-o", "t.csv", *words, status=2).stderr
     assert not list(apps.folder.iterdir())
+
+
+@pytest.mark.parametrize(("number", "wrapper"), [(signal.SIGTERM, ()), (signal.SIGHUP, ("sh", "-c", '"$@"; :', "sh"))])
+def test_a_signal_stops_the_app_and_no_later_sweep_loses_the_rows(apps, number, wrapper):
+    script = (
+        "import os, sys, time\n"
+        "if sys.argv[1] == 'n=3': print(os.getpid(), file=open('pid', 'w'), flush=True); time.sleep(100)\n"
+        "print('{}', file=open(sys.argv[2][8:], 'w'))"
+    )
+    app = ("--", *wrapper, sys.executable, "-c", script)
+    sweep = apps.start("sweep", "-o", "t.csv", "--vary", "n", "1", "2", "3", "4", *app)
+    pid = apps.folder / "pid"
+    while not (pid.exists() and pid.read_text()):
+        assert sweep.poll() is None
+        time.sleep(0.02)
+    sweep.send_signal(number)
+    assert "t.csv.partial" in sweep.communicate(timeout=30)[1] and sweep.returncode == 1
+    stat = Path("/proc", pid.read_text().strip(), "stat")
+    assert not stat.exists() or ") Z" in stat.read_text()
+
+    apps.run("sweep", "-o", "t.csv", "--vary", "kapa", "1", *HEAT, status=2)
+    apps.run("sweep", "-o", "t.csv", "--vary", "n", "7", *app)
+    assert [row["n"] for row in rows_in(apps.folder / "t.csv.partial")] == ["1", "2"]
+    assert sorted(path.name for path in apps.folder.iterdir()) == ["pid", "t.csv", "t.csv.partial"]
+
+
+def test_negative_numbers_are_values(apps):
+    app = ("--", sys.executable, "-c", "import sys; print('{}', file=open(sys.argv[-1][8:], 'w'))")
+    apps.run("sweep", "--vary", "a", "-7.292e-5", "-.5", "--with", "b", "1", "-1E3", "-o", "t.csv", *app)
+    assert [(row["a"], row["b"]) for row in rows_in(apps.folder / "t.csv")] == [("-7.292e-5", "1"), ("-.5", "-1E3")]
+
+
+def test_only_a_table_that_is_no_input_is_replaced(apps):
+    (apps.folder / "t.csv").write_text("x,y\n1,2\n")
+    sweep = ("sweep", "-o", "t.csv", "--overwrite", "--vary", "kappa", "1", *HEAT)
+    assert "no table of a sweep" in apps.run(*sweep, status=2).stderr
+    (apps.folder / "t.csv").write_text(SAMPLE)
+    (apps.folder / "c.toml").write_text('input = "t.csv"')
+    for word in ('models=["a","t.csv"]', "c.toml"):
+        assert "a file of the runs" in apps.run(*sweep, word, status=2).stderr
+    assert (apps.folder / "t.csv").read_text() == SAMPLE
+
+
+@pytest.mark.parametrize("name", ["t.svg", "t.png", "t.pdf"])
+def test_only_a_picture_is_replaced_by_one(apps, name):
+    (apps.folder / "t.csv").write_text(SAMPLE)
+    (apps.folder / name).write_text("%PDF-1.5 a thesis")
+    assert "choose another name" in apps.run("plot", "sweep", "t.csv", "-o", name, status=2).stderr
+    assert (apps.folder / name).read_text() == "%PDF-1.5 a thesis"
+    (apps.folder / name).unlink()
+    for _ in range(2):
+        apps.run("plot", "sweep", "t.csv", "-o", name)
+
+
+def test_a_table_in_another_encoding_needs_its_name(apps):
+    (apps.folder / "t.csv").write_text(SAMPLE.replace("grid.nx", "größe"), encoding="cp1252")
+    assert "t.csv:2:" in apps.run("plot", "sweep", "t.csv", "-o", "t.svg", status=2).stderr
+    apps.run("plot", "sweep", "t.csv", "--x=größe", "--encoding=cp1252", "-o", "t.svg")
+    assert "größe" in (apps.folder / "t.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    "words", [("sweep", "--help"), ("plot", "--version"), ("sweep", "-o", "t.csv", "--vary", "kappa", "1", *HEAT)]
+)
+def test_a_failed_write_to_standard_output_is_status_1(apps, words):
+    with open("/dev/full", "w") as full:
+        assert "standard output" in apps.run(*words, stdout=full, status=1).stderr
 
 
 def test_scaling_is_computed_from_a_table_as_a_spreadsheet_saves_it(apps, source, monkeypatch):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -18,6 +20,7 @@ from .overview import overview
 from .roofline import draw_roofline
 from .source import Source
 from .sweep import draw_scaling, draw_sweep
+from .text import DEFAULT_ENCODING
 
 
 def draw_map(source: Source, arguments: Namespace) -> Figure:
@@ -106,12 +109,31 @@ def make_parser(version: str) -> ArgumentParser:
     verb.add_argument("--weak", action="store_true", help="the work grew with the ranks or threads")
     verb.add_argument("--x", metavar="COLUMN", help="ranks or threads (default: the first that was varied)")
     verb.add_argument("--y", metavar="COLUMN", help=y_help)
+    for name in ("fit", "sweep", "scaling"):
+        verbs.choices[name].add_argument(
+            "--encoding", default=DEFAULT_ENCODING, metavar="NAME", help="of the table (default: %(default)s)"
+        )
     return parser
 
 
-def main(words: list[str], version: str) -> int:
-    arguments = make_parser(version).parse_args(words)
+def parse_arguments(words: list[str], version: str) -> Namespace:
+    """By itself, argparse ignores a failure to print the help or the version."""
+    printed = io.StringIO()
     try:
+        with redirect_stdout(printed):
+            return make_parser(version).parse_args(words)
+    finally:
+        data = printed.getvalue().encode()
+        try:
+            while data:
+                data = data[os.write(1, data) :]
+        except OSError as error:
+            raise RunError(f"cannot write to standard output: {error.strerror}") from error
+
+
+def main(words: list[str], version: str) -> int:
+    try:
+        arguments = parse_arguments(words, version)
         picture.check_destination(arguments.output, arguments.file)
         picture.save(arguments.draw(arguments), arguments.output)
     except (InputError, RunError, OSError) as error:

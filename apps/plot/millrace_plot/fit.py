@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 from argparse import Namespace
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from matplotlib.figure import Figure
 from . import picture
 from .errors import InputError
 from .field import Array
+from .text import read_text
 from .training import COLOURS
 
 MODEL_VERSION = 1
@@ -49,8 +51,8 @@ def evaluate(model: Any, x: Array) -> Array:
     return predicted
 
 
-def read_morse_model(path: Path) -> Fit:
-    model = json.loads(path.read_text(encoding="utf-8-sig"))
+def read_morse_model(path: Path, text: str) -> Fit:
+    model = json.loads(text)
     if (model.get("format"), model.get("version")) != ("millrace-mlp", MODEL_VERSION):
         raise InputError(f"{path}: this is not version {MODEL_VERSION} of a model written by fit")
     if "morse" not in model:
@@ -61,30 +63,40 @@ def read_morse_model(path: Path) -> Fit:
     return Fit("r", r, "energy", truth, evaluate(model, r), [""] * r.size)
 
 
-def read_table(path: Path) -> Fit:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        names, *rows = (row for row in csv.reader(file) if row)
+def is_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return True
+
+
+def read_table(path: Path, text: str) -> Fit:
+    names, *rows = (row for row in csv.reader(io.StringIO(text, newline="")) if row)
     has_sets = names[-1].rstrip("_") == "set"
     count = len(names) - has_sets
-    if count < 3 or names[count - 1].rstrip("_") != "predicted" or not rows:
-        raise InputError(f"{path}: expected inputs, the target and the column predicted, as fit and apply write them")
+    # A row that lacks a value has no error to draw.
+    rows = [row for row in rows if row[count - 1] and row[count - 2]]
     rows = rows[:: 1 + len(rows) // MOST_POINTS]
-    x, truth, predicted = (np.array([float(row[column]) for row in rows]) for column in (0, count - 2, count - 1))
+    # Ids and other text stand before the inputs.
+    first = 1 + max((i for i in range(count - 2) if not all(is_number(row[i]) for row in rows)), default=-1)
+    if count - first < 3 or names[count - 1].rstrip("_") != "predicted" or not rows:
+        raise InputError(f"{path}: expected inputs, the target and the column predicted, as fit and apply write them")
+    x, truth, predicted = (np.array([float(row[column]) for row in rows]) for column in (first, count - 2, count - 1))
     sets = [row[-1] if has_sets else "" for row in rows]
-    return Fit(names[0], x if count == 3 else None, names[count - 2], truth, predicted, sets)
+    return Fit(names[first], x if count - first == 3 else None, names[count - 2], truth, predicted, sets)
 
 
-def read_fit(path: Path) -> Fit:
+def read_fit(path: Path, encoding: str) -> Fit:
+    text = read_text(path, encoding)
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            is_model = file.read(100).lstrip().startswith("{")
-        return read_morse_model(path) if is_model else read_table(path)
+        return read_morse_model(path, text) if text[:100].lstrip().startswith("{") else read_table(path, text)
     except (ValueError, LookupError, TypeError, csv.Error) as error:
         raise InputError(f"{path}: this is not a model or a table written by fit ({error})") from error
 
 
 def draw_fit(arguments: Namespace) -> Figure:
-    fit = read_fit(arguments.file)
+    fit = read_fit(arguments.file, arguments.encoding)
     figure, (upper, lower) = picture.new_figure([arguments.file.name], 2, 1)
     name = picture.plain(fit.name)
     x, x_name = (fit.truth, f"true {name}") if fit.x is None else (fit.x, picture.plain(fit.x_name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from matplotlib.figure import Figure
 
 from .errors import InputError, RunError
 
-FORMATS = ("png", "pdf", "svg")
+# What each format's files start with.
+FORMATS = {"png": rb"\x89PNG", "pdf": rb"%PDF-", "svg": rb"(?s)(\xef\xbb\xbf)?\s*(<[?!].*)?<svg"}
 LONGEST_TEXT = 110
 
 
@@ -35,6 +37,12 @@ def new_figure(heading: list[str], rows: int = 1, columns: int = 1) -> tuple[Fig
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
+def is_drawn_pdf(path: Path) -> bool:
+    """A paper that includes a drawing holds its creator too, but not as the last."""
+    creators = re.findall(rb"/Creator ?\((.{10})", path.read_bytes())
+    return creators[-1:] == [b"Matplotlib"]
+
+
 def check_destination(path: Path, source: Path) -> None:
     if path.suffix[1:].lower() not in FORMATS:
         raise InputError(f"{path}: the name must end in one of .{', .'.join(FORMATS)}")
@@ -42,6 +50,14 @@ def check_destination(path: Path, source: Path) -> None:
         raise InputError(f"{path}: it is not a regular file")
     if path.exists() and source.exists() and path.samefile(source):
         raise InputError(f"{path}: the picture would replace its own data")
+    if path.exists():
+        kind = path.suffix[1:].lower()
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if start and not re.match(FORMATS[kind], start):
+            raise InputError(f"{path}: it exists and is no {kind.upper()} picture; choose another name")
+        if kind == "pdf" and start and not is_drawn_pdf(path):
+            raise InputError(f"{path}: it exists and is a document that matplotlib did not draw; choose another name")
     folder = path.resolve().parent
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path}: its folder does not exist or is not writable")

@@ -47,7 +47,7 @@ def read_profile(path: Path) -> Profile:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: a summary has at most {MOST_BYTES >> 20} MiB")
     try:
-        summary = json.loads(path.read_bytes())
+        summary = json.loads(path.read_text(encoding="utf-8-sig"))
         peaks, bandwidths = (
             {str(roof["roof"]): float(roof[rate]) for roof in summary["roofs"] if rate in roof}
             for rate in ("operations_per_second", "bytes_per_second")

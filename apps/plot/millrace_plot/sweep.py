@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from . import picture
 from .errors import InputError
+from .text import DEFAULT_ENCODING, read_text
 
 FIRST_LINE = "# millrace sweep 1"
 MOST_BYTES = 1 << 26
@@ -66,12 +67,10 @@ class Table:
         return curves
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, encoding: str = DEFAULT_ENCODING) -> Table:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: a table has at most {MOST_BYTES >> 20} MiB")
-    data = path.read_bytes()
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-    lines = [line for line in text.splitlines() if line.strip(' \t,;"')]
+    lines = [line for line in read_text(path, encoding).splitlines() if line.strip(' \t,;"')]
     if len(lines) < 2 or lines[0].strip(' \t,;"').lower() != FIRST_LINE:
         raise InputError(f'{path}: expected a table of millrace-sweep, which starts with "{FIRST_LINE}"')
     try:
@@ -120,7 +119,7 @@ def draw_curves(axes: Axes, curves: dict[str, Curve], x: str, y: str) -> None:
 
 
 def draw_sweep(arguments: Namespace) -> Figure:
-    table = read_table(arguments.file)
+    table = read_table(arguments.file, arguments.encoding)
     x = table.column(arguments.x or (*table.keys, "repeat")[0])
     y = table.column(arguments.y or table.default_result())
     figure, (axes,) = picture.new_figure([table.path.name])
@@ -139,7 +138,7 @@ def speed_ups(curve: Curve, is_rate: bool, weak: bool) -> Curve:
 
 
 def draw_scaling(arguments: Namespace) -> Figure:
-    table = read_table(arguments.file)
+    table = read_table(arguments.file, arguments.encoding)
     counts = [key for key in table.keys if key in ("ranks", "threads") and len({row[key] for row in table.rows}) > 1]
     if not counts and not arguments.x:
         raise InputError(f"{table.path}: the sweep varies neither ranks nor threads")

@@ -40,8 +40,11 @@ def read_numbers(path: Path, skipped_lines: int = 0, delimiter: str | None = Non
 
 def read_columns(path: Path, kind: str) -> dict[str, Array] | None:
     """The columns of one of Millrace's tables, or None if the file does not start as one of this kind."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        title, names = file.readline(1000).strip(), file.readline(1 << 20).strip().split(",")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            title, names = file.readline(1000).strip(), file.readline(1 << 20).strip().split(",")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: this is not a table in UTF-8, as Millrace writes them") from error
     if not title.startswith(f"# millrace {kind} "):
         return None
     if title.rstrip(",").split()[-1] != str(FORMAT_VERSION):
