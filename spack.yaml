@@ -35,6 +35,7 @@ spack:
     - libjpeg-turbo
     - libpng
     - openblas
+    - icu4c
     - xz
     - zlib-api
     - fmt

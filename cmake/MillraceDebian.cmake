@@ -13,7 +13,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 # Plots, and all that find_package(Millrace) looks for.
 set(depends python3 python3-numpy python3-matplotlib python3-netcdf4 mpi-default-bin mpi-default-dev libhdf5-dev
-  libopenblas-dev libfmt-dev libtomlplusplus-dev zlib1g-dev liblzma-dev)
+  libopenblas-dev libfmt-dev libtomlplusplus-dev zlib1g-dev liblzma-dev libicu-dev)
 set(package_of_FFTW libfftw3-dev)
 set(package_of_NetCDF libnetcdf-dev)
 set(package_of_JPEG libjpeg-dev)

@@ -5,6 +5,7 @@ find_package(HDF5 REQUIRED COMPONENTS C HL)
 find_package(LAPACK REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LibLZMA REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc data)
 find_package(fmt REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -42,7 +43,7 @@ if(MILLRACE_BACKEND_CUDA)
   millrace_check_toolkit("${CUDAToolkit_NVCC_EXECUTABLE}" "${Kokkos_ARCH}")
 endif()
 
-# For the installed package: what its static libraries link beside MPI and HDF5, and where that was found.
+# For the installed package: what its static libraries link beside MPI, HDF5 and ICU, and where that was found.
 set(MILLRACE_LINKED_PACKAGES "")
 foreach(package LAPACK ZLIB LibLZMA fmt tomlplusplus NetCDF CUDAToolkit NCCL FFTW JPEG PNG Kokkos KokkosKernels)
   if(${package}_FOUND)

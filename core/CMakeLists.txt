@@ -13,7 +13,7 @@ target_compile_definitions(millrace_host PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPIC
 target_link_libraries(millrace_host
   PUBLIC MPI::MPI_C Threads::Threads
   PRIVATE CLI11::CLI11 fmt::fmt hdf5::hdf5_hl hdf5::hdf5 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
-    LibLZMA::LibLZMA ZLIB::ZLIB)
+    ICU::uc ICU::data ${CMAKE_DL_LIBS} LibLZMA::LibLZMA ZLIB::ZLIB)
 if(MILLRACE_HAVE_NETCDF)
   target_link_libraries(millrace_host PRIVATE NetCDF::NetCDF)
 endif()

@@ -1,7 +1,5 @@
 #include "apps/bench/allreduce.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
@@ -17,6 +15,7 @@
 #include "core/comm/detail/waiting.hpp"
 #include "core/comm/device_collectives.hpp"
 #include "core/config/config.hpp"
+#include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
 #include "core/exec/buffer.hpp"
 #include "core/exec/stream.hpp"
@@ -63,12 +62,13 @@ std::size_t largest_size(const Config& config, const Communicator& comm) {
   if (std::ranges::any_of(sizes, [](std::int64_t bytes) { return bytes % 8 != 0; })) {
     config.reject("sizes", "each size must be a multiple of 8 bytes");
   }
-  constexpr std::int64_t buffers = 4;  // private, resident, and the work space of MPI and of the ring
-  const std::int64_t needed = buffers * std::ranges::max(sizes) * comm.split_by_node().size();
-  const std::int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  constexpr double buffers = 4;  // private, resident, and the work space of MPI and of the ring
+  const auto largest = static_cast<double>(std::ranges::max(sizes));
+  // A rank also maps the resident buffers of the others on its node, which counts towards ulimit -v.
+  const double mapped = (buffers + comm.split_by_node().size() - 1) * largest;
+  detail::require_host_memory(comm, buffers * largest, "the largest of sizes");
   comm.fail_together([&] {
-    if (needed <= installed) return;
-    config.reject("sizes", concat("needs ", needed / mebibyte, " MiB on a node that has ", installed / mebibyte));
+    if (mapped > detail::allocatable_host_memory()) config.reject("sizes", "the largest does not fit in memory");
   });
   return static_cast<std::size_t>(std::ranges::max(sizes));
 }
@@ -247,7 +247,9 @@ class Benchmark {
 template <class Real>
 void run(const Context& context, Summary& summary) {
   const Config& config = context.config;
-  Benchmark<Real> benchmark(context, largest_size(config, context.comm));
+  const std::size_t largest = largest_size(config, context.comm);
+  if (on_gpu && config.boolean("device_routes")) context.require_memory(static_cast<double>(largest));
+  Benchmark<Real> benchmark(context, largest);
   if (context.comm.rank() == 0) benchmark.print_heading();
   for (const std::int64_t bytes : config.integers("sizes")) {
     const std::int64_t repeats =

@@ -1,6 +1,15 @@
 # shellcheck shell=bash disable=SC2154  # root and cache come from common.sh, and build and options from ./bootstrap
 # Builds the small libraries that a cluster lacks from the archives in --sources, as static libraries.
 
+# install_icu SOURCE PREFIX. ICU has no CMake build.
+install_icu() {
+  logged "$2/log" cmake -E chdir "$1" ./configure "--prefix=$2" "--libdir=$2/lib" --enable-static \
+    --disable-{shared,dyload,extras,icuio,layoutex,samples,tests} "CFLAGS=-O2 -fPIC" "CXXFLAGS=-O2 -fPIC"
+  logged "$2/log" make -C "$1" -j "$(job_count)"
+  logged "$2/log" make -C "$1" install
+  rm -rf "${2:?}/sbin" "$2/share" "$2"/lib/libicu{i18n,test,tu}.a
+}
+
 # build_library PACKAGE PREFIX
 build_library() {
   local package=$1 prefix=$2 work=$2/work archive flags=(-DBUILD_SHARED_LIBS=OFF -DBUILD_TESTING=OFF)
@@ -12,6 +21,8 @@ build_library() {
   if [[ $archive == *.deb ]]; then
     logged "$prefix/log" cmake -E chdir "$work" cmake -E tar xf data.tar.xz
     mv "$work/usr/include" "$prefix"
+  elif [[ $package == ICU ]]; then
+    install_icu "$work/icu/source" "$prefix"
   else
     case $package in
       fmt) flags+=(-DFMT_TEST=OFF -DFMT_DOC=OFF) ;;

@@ -3,7 +3,7 @@
 
 readonly build_packages=(g++ cmake make ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev
   libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev libprotozero-dev
-  libjpeg-dev libpng-dev)
+  libicu-dev libjpeg-dev libpng-dev)
 readonly openmp_packages=(libfftw3-dev gfortran)
 readonly cuda_packages=(patch)
 readonly simulator_packages=(libfftw3-dev libzstd1)
@@ -26,7 +26,7 @@ Provide these, on PATH and CMAKE_PREFIX_PATH, and run the same command again. sp
 Given a compiler, CMake, MPI, HDF5, BLAS and FFTW, --sources builds the other libraries (docs/installing.md).
   always      a C++20 compiler (g++ 12 or later), CMake 3.22 or later, make, MPI 3, HDF5 with its high-level library,
               Kokkos and Kokkos Kernels 3.4 to 5.x built for the back end, zlib, liblzma, fmt, toml++, CLI11,
-              nlohmann-json,
+              nlohmann-json, ICU,
               BLAS and LAPACK
   OpenMP      FFTW in single and double precision
   --cuda      the CUDA toolkit, 12.3 or later

@@ -11,6 +11,7 @@
 #include "core/config/detail/case_file.hpp"
 #include "core/config/detail/command_line.hpp"
 #include "core/config/detail/help.hpp"
+#include "core/config/detail/toml_text.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/job.hpp"
 #include "core/driver/detail/keys.hpp"
@@ -20,6 +21,7 @@
 #include "core/driver/detail/version.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/text_decoder.hpp"
 #include "core/text.hpp"
 
 namespace millrace {
@@ -58,9 +60,12 @@ Invocation invocation_of(const AppInfo& app, const Verb& verb, const CommandLine
   if (verb.module) call.result_key = verb.module->result_key;
   if (verb.module) call.file_keys = verb.module->file_keys;
   if (line.case_file) {
+    Config of_command_line = call.config;
+    of_command_line.read_assignments(line.assignments);
+    const std::string encoding = detail::encoding_setting(of_command_line);
     std::string contents;
     const auto read = [&] {
-      contents = detail::read_case_file(*line.case_file);
+      contents = detail::decode_text(detail::read_case_file(*line.case_file), line.case_file->string(), encoding);
       if (verb.translate_case) contents = verb.translate_case(contents, *line.case_file);
     };
     comm.on_root(read, "rank 0 to read the case file");
@@ -75,6 +80,7 @@ int execute(const Invocation& call, const Verb& verb) {
   detail::release_stop_signals();
   if (call.restart) throw InputError(concat("--restart does not apply to ", verb.name, ", which has no checkpoints"));
   detail::configure_comm(call.config);
+  detail::set_input_encoding(detail::encoding_setting(call.config));
   detail::Job job(call);
   Summary summary;
   verb.execute(job.context(), summary);

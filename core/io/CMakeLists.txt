@@ -14,5 +14,5 @@ target_sources(millrace_host PRIVATE
   detail/record_file.cpp
   detail/transactional_file.cpp)
 target_sources(millrace_host PRIVATE netcdf_reader.cpp detail/crash_guard.cpp detail/netcdf_check.cpp)
-target_sources(millrace_host PRIVATE detail/byte_source.cpp detail/csv_text.cpp detail/line_reader.cpp
-  detail/text_output.cpp)
+target_sources(millrace_host PRIVATE detail/byte_source.cpp detail/cells.cpp detail/csv_text.cpp detail/line_reader.cpp
+  detail/text_decoder.cpp detail/text_output.cpp)

@@ -100,7 +100,7 @@ std::string stored_text(const std::filesystem::path& path) {
 
 std::size_t memory_probe_bytes(const std::vector<CacheShare>& caches, int sharing_ranks) {
   const double beyond_caches = caches.empty() ? 256 * mebibyte : (on_gpu ? 16 : 4) * caches.back().capacity_bytes;
-  const double room = on_gpu ? static_cast<double>(free_device_memory().value_or(0)) : available_host_memory();
+  const double room = on_gpu ? static_cast<double>(free_device_memory().value_or(0)) : allocatable_host_memory();
   return static_cast<std::size_t>(std::min(std::max(beyond_caches, 32 * mebibyte), room / (2 * sharing_ranks)));
 }
 

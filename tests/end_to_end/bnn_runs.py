@@ -65,6 +65,17 @@ def perceptron_logits(images, hidden, thresholds, output, scale, bias):
     return (np.where(signs @ hidden >= thresholds, 1, -1) @ output) * scale + bias
 
 
+def write_one_logit_case(folder):
+    """Three members whose one logit is the sum of a row, times 1, 1 and -1.25. Returns the keys."""
+    np.save(folder / "rows.npy", np.float32([[1, 1, 1, 1], [-1, -1, -1, -1], [1, 1, 1, -1], [1, -1, 1, -1]]))
+    np.save(folder / "labels.npy", [1, 0, 1, 0])
+    names = [
+        write_onnx(folder / f"m{member}.onnx", (4,), 1, [("MatMul", np.full((4, 1), scale))])
+        for member, scale in enumerate([1, 1, -1.25])
+    ]
+    return [f"models={json.dumps(names)}", "images=rows.npy", "labels=labels.npy"]
+
+
 def infer(apps, *keys, **options):
     """Runs `infer`, and returns all that it wrote."""
     outputs = ["output=out.csv", "output.logits=out.f32", "summary=out.json", "overwrite=true"]

@@ -4,10 +4,11 @@ import csv
 import io
 import json
 import re
+import resource
 
 import numpy as np
 import pytest
-from bnn_runs import infer, perceptron_logits, write_mirror, write_perceptron
+from bnn_runs import infer, perceptron_logits, write_mirror, write_one_logit_case, write_perceptron
 
 WEIGHTS = np.array([0.5, 2, 1.25, 0.25])
 KERNELS = ["portable", "avx2", "avx512", "tensor_cores", "byte_tensor_cores"]
@@ -83,6 +84,32 @@ def test_sums_that_round_are_the_same_however_the_work_is_spread(module_apps, fo
     assert (spread.table, spread.scores.tobytes()) == (one.table, one.scores.tobytes())
 
 
+@pytest.mark.parametrize(
+    ("keys", "ranks", "scores"),
+    [
+        (["models=m0.onnx"], None, [4, -4, 2, 0]),
+        (["ensemble.rule=mean"], 3, [1, -1, 0.5, 0]),
+        (["ensemble.rule=max"], None, [-5, 5, -2.5, 0]),
+        (["ensemble.rule=vote"], None, [1, -1, 1, -3]),
+        (["ensemble.rule=weighted", "ensemble.weights=[1,1,2]"], None, [-2, 2, -1, 0]),
+    ],
+)
+def test_one_logit_predicts_by_its_sign(apps, keys, ranks, scores):
+    run = infer(apps, *write_one_logit_case(apps.folder), *keys, ranks=ranks)
+    classes = [int(score > 0) for score in scores]
+    assert run.scores[:, 0].tolist() == [float(row["score"]) for row in run.rows] == scores
+    assert [(int(row["prediction"]), int(row["top_2"])) for row in run.rows] == [(c, 1 - c) for c in classes]
+    assert run.summary["correct"] == sum(np.equal(classes, [1, 0, 1, 0]))
+
+
+def test_members_that_cannot_fit_in_memory_are_refused(apps, without_asan):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+    for keys in (["members=4000", "distinct=true"], ["batch=10000"]):
+        assert "of memory" in apps.run("bnn", "bench", *keys, status=2, preexec_fn=limit).stderr
+
+
 def test_members_may_take_images_of_different_sizes(apps):
     np.save(apps.folder / "images.npy", np.random.default_rng(2).integers(256, size=(9, 8, 8, 3), dtype=np.uint8))
     models = [write_mirror(apps.folder / "a.onnx", 3, 2, 6), write_mirror(apps.folder / "b.onnx", 1, 6, 6)]
@@ -156,6 +183,8 @@ def test_a_failed_run_leaves_good_output_alone(apps):
     [
         (["ensemble.rule=weighted", "ensemble.weights=[1,2]"], "one for each of the 4 members"),
         (["ensemble.weights=[1,2,3,4]"], "also set ensemble.rule"),
+        (["ensemble.rule=max", "ensemble.weights=[1,2,3,4]"], "also set ensemble.rule"),
+        (["image.upright=false"], "only to JPEG and PNG"),
         (["models=[m0.onnx,wide.onnx]"], "wide.onnx has 36 classes"),
         (["models=[m0.onnx,absent.onnx]"], "absent.onnx"),
         (["image.mean=[0,0,0]"], "image.mean has 3 values"),

@@ -150,7 +150,10 @@ def test_subfolders_and_lists_give_labels_and_names_stay_text(apps, folder):
         Image.fromarray(255 * np.eye(4, dtype=np.uint8)[index].reshape(2, 2)).save(folder / name)
     _, run = seen(apps, (1, 2, 2), "images=pictures", ranks=2)
     assert [row["image"] for row in run.rows] == [" " + names[0], *names[1:]]
-    assert run.summary["correct"] == 3 and "classes=FILE" in run.stderr
+    assert run.summary["labelled"] == 0 and "classes=FILE" in run.stderr
+    (folder / "eel").mkdir()
+    assert seen(apps, (1, 2, 2), "images=pictures")[1].summary["correct"] == 3
+    (folder / "eel").rmdir()
 
     (apps.folder / "classes.txt").write_text("dog Canis\nbird\ncat\n=1+1\n")
     assert [row["label"] for row in seen(apps, (1, 2, 2), "images=pictures", "classes=classes.txt")[1].rows] == [*"320"]

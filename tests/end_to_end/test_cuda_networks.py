@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bnn_runs import infer
+from bnn_runs import infer, write_one_logit_case
 from cuda_runs import gpu_count, sized, summary_of
 
 EXPORTS = Path(__file__).with_name("bnn_exports")
@@ -44,6 +44,12 @@ def test_convolutional_exports_give_their_frameworks_logits(apps, name):
 @pytest.mark.parametrize("kernel", ON_TENSOR_CORES)
 def test_the_resnet_gives_the_stored_logits(apps, shared, kernel):
     assert resnet(apps, shared, sized(2, 8), f"kernel={kernel}")["kernel"] == kernel
+
+
+@pytest.mark.parametrize(("rule", "scores"), [("mean", [1, -1, 0.5, 0]), ("vote", [1, -1, 1, -3])])
+def test_one_logit_predicts_by_its_sign(apps, rule, scores):
+    run = infer(apps, *write_one_logit_case(apps.folder), f"ensemble.rule={rule}")
+    assert (run.scores[:, 0].tolist(), run.summary["correct"]) == (scores, 4)
 
 
 @pytest.mark.parametrize("way", ["threads", "ranks"])

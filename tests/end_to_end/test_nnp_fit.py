@@ -17,7 +17,10 @@ def fit(apps, *settings, **options):
 def read_table(path):
     with path.open(newline="") as file:
         names, *rows = csv.reader(file)
-    return {name: np.array(cells, dtype=str if name == "set" else float) for name, cells in zip(names, zip(*rows))}
+    return {
+        name: np.array(cells, dtype=str if name in ("set", "unused") else float)
+        for name, cells in zip(names, zip(*rows))
+    }
 
 
 def write_surface(path, rows, noise=0.0):
@@ -25,8 +28,12 @@ def write_surface(path, rows, noise=0.0):
     random = np.random.default_rng(rows)
     a, b = random.uniform(-1, 1, rows), random.uniform(1e4, 1e4 + 1, rows)
     z = 5e6 + np.sin(2 * a) * (b - 1e4) + noise * random.normal(size=rows)
-    lines = [f"p{i};{z[i]:.9f};{a[i]:.9f};{b[i]:.9f}".replace(".", ",") for i in range(rows)]
-    path.write_text("\r\n".join(["Messung;;;", ";;;", "name;höhe;a;b", *lines]), encoding="utf-16")
+    lines = [
+        f"p{i};{z[i]:.9f};{a[i]:.9f};{b[i]:.9f}".replace(".", ",") for i in range(rows)
+    ]
+    path.write_text(
+        "\r\n".join(["Messung;;;", ";;;", "name;höhe;a;b", *lines]), encoding="utf-16"
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -41,22 +48,41 @@ def test_the_defaults_fit_the_morse_curve_to_a_thousandth(apps, seed):
     assert summary["test_rmse"] < 1e-3 * truth.std()
 
 
-@pytest.mark.parametrize(("kind", "activation"), [("adam", "relu"), ("sgd", "tanh"), ("adam", "silu")])
+@pytest.mark.parametrize(
+    ("kind", "activation"), [("adam", "relu"), ("sgd", "tanh"), ("adam", "silu")]
+)
 def test_mini_batches_learn_the_curve(apps, kind, activation):
-    summary = fit(apps, MORSE, f"optimizer.kind={kind}", f"model.activation={activation}", "optimizer.batch=32")
+    summary = fit(
+        apps,
+        MORSE,
+        f"optimizer.kind={kind}",
+        f"model.activation={activation}",
+        "optimizer.batch=32",
+    )
     # The best straight line leaves 0.8 of the standard deviation.
     assert summary["test_rmse"] < 0.03 * summary["target_std"]
 
 
 def test_a_batch_is_at_most_all_rows_and_nothing_need_be_held_out(apps):
-    common = (MORSE, "data.points=50", "data.test_fraction=0", "optimizer.kind=adam", "optimizer.steps=9")
-    whole, beyond = fit(apps, *common, "optimizer.batch=50"), fit(apps, *common, "optimizer.batch=9999")
+    common = (
+        MORSE,
+        "data.points=50",
+        "data.test_fraction=0",
+        "optimizer.kind=adam",
+        "optimizer.steps=9",
+    )
+    whole, beyond = (
+        fit(apps, *common, "optimizer.batch=50"),
+        fit(apps, *common, "optimizer.batch=9999"),
+    )
     assert (beyond["train_rows"], beyond["steps"], beyond["test_rmse"]) == (50, 9, None)
     assert beyond["train_rmse"] == whole["train_rmse"]
     assert beyond["seconds_per_step"] > 0
 
 
-@pytest.mark.parametrize("optimizer", [["optimizer.kind=lm"], ["optimizer.batch=31"], ["optimizer.batch=2"]])
+@pytest.mark.parametrize(
+    "optimizer", [["optimizer.kind=lm"], ["optimizer.batch=31"], ["optimizer.batch=2"]]
+)
 def test_ranks_and_kernels_do_not_change_the_result(apps, optimizer):
     common = (MORSE, "precision=double", "optimizer.steps=8", *optimizer)
     alone = fit(apps, *common)
@@ -66,32 +92,63 @@ def test_ranks_and_kernels_do_not_change_the_result(apps, optimizer):
 
 def test_a_saved_model_is_applied_by_column_name(apps):
     write_surface(apps.folder / "surface.csv", 400)
-    summary = fit(apps, "data.train=surface.csv", "data.target=höhe", "output.model=model.json")
+    summary = fit(
+        apps, "data.train=surface.csv", "data.target=höhe", "output.model=model.json"
+    )
     assert summary["test_rmse"] < 0.01 * summary["target_std"]
-    (apps.folder / "new.csv").write_text("B,unused,A\n10000.5,x,0.25\n10000.75,y,-0.5\n")
-    apps.run("nnp", "apply", "model=model.json", "input=new.csv", "output=out.csv", ranks=2)
+    (apps.folder / "new.csv").write_text(
+        "B,unused,A\n10000.5,x,0.25\n10000.75,y,-0.5\n"
+    )
+    apps.run(
+        "nnp", "apply", "model=model.json", "input=new.csv", "output=out.csv", ranks=2
+    )
     exact = 5e6 + np.sin([0.5, -1]) * [0.5, 0.75]
-    assert read_table(apps.folder / "out.csv")["predicted"] == pytest.approx(exact, abs=0.003)
+    assert read_table(apps.folder / "out.csv")["predicted"] == pytest.approx(
+        exact, abs=0.003
+    )
 
     (apps.folder / "new.csv").write_text("a,c\n1,2\n")
-    assert 'no column "b"' in apps.run("nnp", "apply", "model=model.json", "input=new.csv", status=2).stderr
+    assert (
+        'no column "b"'
+        in apps.run(
+            "nnp", "apply", "model=model.json", "input=new.csv", status=2
+        ).stderr
+    )
     text = (apps.folder / "model.json").read_text()
     for damaged, complaint in [
         (text.replace('"version": 1', '"version": 2'), "version 2"),
         (text[:900], "damaged"),
-        (text.replace('"scale":', '"scale": "1", "was":'), '"scale" takes only numbers'),
-        ('{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}', "nested more than 16 deep"),
+        (
+            text.replace('"scale":', '"scale": "1", "was":'),
+            '"scale" takes only numbers',
+        ),
+        (
+            '{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}',
+            "nested more than 16 deep",
+        ),
     ]:
         (apps.folder / "model.json").write_text(damaged)
-        assert complaint in apps.run("nnp", "apply", "model=model.json", "input=surface.csv", status=2).stderr
+        assert (
+            complaint
+            in apps.run(
+                "nnp", "apply", "model=model.json", "input=surface.csv", status=2
+            ).stderr
+        )
 
 
 def test_early_stopping_keeps_the_best_model(apps):
     write_surface(apps.folder / "noisy.csv", 150, noise=0.2)
-    common = ("data.train=noisy.csv", "data.target=höhe", "data.validation_fraction=0.2")
+    common = (
+        "data.train=noisy.csv",
+        "data.target=höhe",
+        "data.validation_fraction=0.2",
+    )
     early = fit(apps, *common, "optimizer.patience=5")
     assert early["steps"] == early["best_step"] + 5
-    assert fit(apps, *common, f"optimizer.steps={early['best_step']}")["test_rmse"] == early["test_rmse"]
+    assert (
+        fit(apps, *common, f"optimizer.steps={early['best_step']}")["test_rmse"]
+        == early["test_rmse"]
+    )
     overfitted = fit(apps, *common, "data.validation_fraction=0", "optimizer.steps=200")
     assert overfitted["test_rmse"] > 2 * early["test_rmse"]
 
@@ -104,21 +161,47 @@ def test_early_stopping_keeps_the_best_model(apps):
         (["overwrite=true", "data.train=model.json"], 2, "same file"),
         (["overwrite=true", "data.target=force"], 2, 'the columns are "r", "energy"'),
         (["overwrite=true", "model.hidden=[60000,60000]"], 2, "the limit"),
-        (["overwrite=true", "model.hidden=[256,256]", "optimizer.kind=lm"], 2, "use adam"),
-        (["overwrite=true", "optimizer.kind=sgd", "optimizer.learning_rate=100"], 1, "diverged"),
+        (
+            ["overwrite=true", "model.hidden=[256,256]", "optimizer.kind=lm"],
+            2,
+            "use adam",
+        ),
+        (
+            ["overwrite=true", "optimizer.kind=sgd", "optimizer.learning_rate=100"],
+            1,
+            "diverged",
+        ),
     ],
 )
-def test_a_failed_run_says_why_and_keeps_the_old_model(apps, settings, status, complaint):
+def test_a_failed_run_says_why_and_keeps_the_old_model(
+    apps, settings, status, complaint
+):
     (apps.folder / "model.json").write_text("precious")
-    assert complaint in apps.run("nnp", "fit", MORSE, "output.model=model.json", *settings, status=status).stderr
+    assert (
+        complaint
+        in apps.run(
+            "nnp", "fit", MORSE, "output.model=model.json", *settings, status=status
+        ).stderr
+    )
     assert (apps.folder / "model.json").read_text() == "precious"
 
 
 def test_the_picture_shows_the_errors_of_the_table_and_of_the_model(apps):
-    summary = fit(apps, MORSE, "optimizer.steps=10", "output.model=model.json", "output.table=fit.csv")
+    summary = fit(
+        apps,
+        MORSE,
+        "optimizer.steps=10",
+        "output.model=model.json",
+        "output.table=fit.csv",
+    )
     apps.run("plot", "fit", "fit.csv", "-o", "table.svg")
-    assert f"test RMSE {summary['test_rmse']:.2g}" in (apps.folder / "table.svg").read_text()
+    assert (
+        f"test RMSE {summary['test_rmse']:.2g}"
+        in (apps.folder / "table.svg").read_text()
+    )
     # The plot tool evaluates the file by itself, on other points.
     apps.run("plot", "fit", "model.json", "-o", "model.svg")
-    shown = (apps.folder / "model.svg").read_text().partition(">RMSE ")[2].partition("<")[0]
+    shown = (
+        (apps.folder / "model.svg").read_text().partition(">RMSE ")[2].partition("<")[0]
+    )
     assert float(shown) == pytest.approx(summary["train_rmse"], rel=0.2)

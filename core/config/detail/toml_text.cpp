@@ -1,8 +1,10 @@
 #include "core/config/detail/toml_text.hpp"
 
 #include <fmt/format.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
+#include <cstdint>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
@@ -23,54 +25,19 @@ struct CodePoint {
 };
 
 CodePoint first_code_point(std::string_view text) {
-  const char32_t lead = byte_at(text, 0);
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t bytes = 2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < bytes) return {};
-  char32_t code = lead & (0x7FU >> bytes);
-  for (std::size_t i = 1; i < bytes; ++i) {
-    if ((byte_at(text, i) & 0xC0U) != 0x80) return {};
-    code = (code << 6U) | (byte_at(text, i) & 0x3FU);
-  }
-  const bool overlong = (bytes == 3 && code < 0x800) || (bytes == 4 && code < 0x10000);
-  if (overlong || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return {};
-  return {code, bytes};
+  const auto* units = reinterpret_cast<const std::uint8_t*>(text.data());
+  const auto length = static_cast<std::int32_t>(std::min<std::size_t>(text.size(), U8_MAX_LENGTH));
+  std::int32_t bytes = 0;
+  UChar32 code = 0;
+  U8_NEXT(units, bytes, length, code);
+  return code < 0 ? CodePoint{} : CodePoint{static_cast<char32_t>(code), static_cast<std::size_t>(bytes)};
 }
 
 bool stands_for_stray_byte(char32_t code) { return code >= stray_byte_base + 0x80 && code <= stray_byte_base + 0xFF; }
 
-void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  unsigned tail = 1U + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
-  text += static_cast<char>((0xFF80U >> tail) | (code >> (6 * tail)));
-  while (tail-- > 0) text += static_cast<char>(0x80U | ((code >> (6 * tail)) & 0x3FU));
-}
-
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    return byte_at(bytes, at + (little_endian ? 0 : 1)) | (byte_at(bytes, at + (little_endian ? 1 : 0)) << 8U);
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00U) == 0xD800 && at + 3 < bytes.size() && (unit(at + 2) & 0xFC00U) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FFU) << 10U) + (unit(at) & 0x3FFU);
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.size() < 2) return std::string(bytes);
-  if (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0') return from_utf16(bytes, true);
-  if (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0') return from_utf16(bytes, false);
-  return std::string(bytes);
-}
+constexpr std::string_view not_decoded =
+    "this is not text in UTF-8, or in the encoding that was named; for a case file, name it with the key encoding on "
+    "the command line, as in encoding=windows-1252";
 
 /// One pass over TOML text that knows only its strings, comments and brackets.
 class Preparer {
@@ -97,6 +64,7 @@ class Preparer {
   }
 
   void copy(std::size_t length) {
+    if (rest_.substr(0, length).find(undecodable) != std::string_view::npos) fail(not_decoded);
     prepared_ += rest_.substr(0, length);
     rest_.remove_prefix(std::min(length, rest_.size()));
   }
@@ -151,6 +119,7 @@ class Preparer {
     const std::size_t length = std::min(line.find('#'), line.size());
     std::string_view word = trim(line.substr(0, length));
     while (word.ends_with(no_break_space)) word = trim(word.substr(0, word.size() - no_break_space.size()));
+    if (word.find(undecodable) != std::string_view::npos) fail(not_decoded);
     prepared_ += toml_string(word);
     rest_.remove_prefix(length);
   }
@@ -168,16 +137,22 @@ class Preparer {
 
 }  // namespace
 
-std::string decode_text(std::string_view bytes, std::string_view source) {
-  std::string text = to_utf8(bytes);
+std::string decode_text(std::string_view bytes, std::string_view source, const std::string& encoding) {
+  std::string text = decoded(bytes, encoding);
   if (text.find('\0') != std::string::npos) {
-    throw InputError(fmt::format("{}: this is not a text file; a case file is TOML in UTF-8", source));
+    throw InputError(
+        fmt::format("{}:{}: a zero byte; this is not a text file, or it needs encoding=UTF-16LE or UTF-16BE", source,
+                    1 + std::count(text.begin(), std::ranges::find(text, '\0'), '\n')));
   }
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   if (text.ends_with('\x1A')) text.pop_back();  // The end-of-file mark of old Windows tools.
   std::string lines;
   char previous = '\0';
+  bool after_hash = false;
   for (const char next : text) {
+    after_hash = next == '#' || (after_hash && next != '\n' && next != '\r');
+    if (next == undecodable && !after_hash) {
+      throw InputError(fmt::format("{}:{}: {}", source, 1 + std::ranges::count(lines, '\n'), not_decoded));
+    }
     if (next != '\n' || previous != '\r') lines += next == '\r' ? '\n' : next;
     previous = next;
   }

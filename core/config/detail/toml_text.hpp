@@ -3,11 +3,14 @@
 #include <string>
 #include <string_view>
 
+#include "core/io/detail/text_decoder.hpp"
+
 namespace millrace::detail {
 
-/// UTF-8 with LF line ends and no byte-order mark, from UTF-8 or UTF-16 with any line ends.
-/// Throws InputError, naming `source`, if the bytes are not text.
-std::string decode_text(std::string_view bytes, std::string_view source);
+/// UTF-8 with LF line ends and no byte-order mark. Throws InputError, naming `source` and the line, at bytes that do
+/// not decode, unless they follow a # and so may be a comment.
+std::string decode_text(std::string_view bytes, std::string_view source,
+                        const std::string& encoding = default_encoding);
 
 /// Makes text safe and simple for the TOML parser, keeping its line numbers: drops comments (which may be in any
 /// encoding), quotes every bare value of a `key = value` line, and refuses nesting that would exhaust the stack.

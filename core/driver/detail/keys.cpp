@@ -7,6 +7,7 @@
 
 #include "core/driver/detail/output_file.hpp"
 #include "core/driver/detail/schedule.hpp"
+#include "core/io/detail/text_decoder.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -48,6 +49,16 @@ void describe_common_keys(Schema& schema, const std::string& default_precision) 
   schema.integer("seed", 0, "seed of all random numbers");
   schema.path("summary", std::nullopt, "JSON file for the results and timings").per_job();
   schema.boolean("overwrite", false, "let this run replace the files of another").per_job();
+  schema.text("encoding", default_encoding, "of text input without a byte-order mark, such as windows-1252")
+      .operational();
+}
+
+std::string encoding_setting(const Config& config) {
+  std::string name = config.text("encoding");
+  if (!is_known_encoding(name)) {
+    config.reject("encoding", "unknown; use a name such as UTF-8, UTF-16LE, ISO-8859-1, windows-1252 or Shift_JIS");
+  }
+  return name;
 }
 
 void describe_run_keys(Schema& schema, bool iterates) {

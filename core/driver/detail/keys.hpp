@@ -9,6 +9,8 @@ namespace millrace::detail {
 
 /// The keys of every verb.
 void describe_common_keys(Schema& schema, const std::string& default_precision = "single");
+/// Throws InputError if the key `encoding` names none.
+std::string encoding_setting(const Config& config);
 /// The keys of verbs that step a module. One that iterates has none about simulated time or records.
 void describe_run_keys(Schema& schema, bool iterates = false);
 

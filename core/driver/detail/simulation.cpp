@@ -13,6 +13,7 @@
 #include "core/driver/detail/step_loop.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/text_decoder.hpp"
 #include "core/text.hpp"
 
 namespace millrace::detail {
@@ -233,6 +234,7 @@ int simulate(Invocation& call, const ModuleFactories& factories) {
   Run run;
   run.resumption = find_resumption(call, claims);
   configure_comm(call.config);
+  set_input_encoding(encoding_setting(call.config));
 
   const std::string precision = call.config.text("precision");
   const ModuleFactory& factory = precision == "single" ? factories.single_precision : factories.double_precision;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/io/detail/posix_file.hpp"
+#include "core/io/detail/text_decoder.hpp"
 
 namespace millrace::detail {
 namespace {
@@ -54,17 +55,11 @@ class File : public ByteSource {
 class Peeked : public ByteSource {
  public:
   explicit Peeked(Source source) : source_(std::move(source)) {
-    while (head_.size() < 8 && source_->append_to(head_)) {
+    while (head_.size() < TextDecoder::longest_mark && source_->append_to(head_)) {
     }
   }
 
   [[nodiscard]] bool starts_with(std::string_view mark) const { return head_.starts_with(mark); }
-
-  bool skip(std::string_view mark) {
-    if (!starts_with(mark)) return false;
-    head_.erase(0, mark.size());
-    return true;
-  }
 
   bool append_to(std::string& bytes) override {
     if (head_.empty()) return source_->append_to(bytes);
@@ -152,43 +147,25 @@ class Xz : public ByteSource {
   bool ended_ = false;
 };
 
-class Utf16 : public ByteSource {
+class Text : public ByteSource {
  public:
-  Utf16(Source source, bool big_endian) : source_(std::move(source)), high_byte_(big_endian ? 0 : 1) {}
+  Text(Source source, const std::string& encoding) : source_(std::move(source)), decoder_(encoding) {}
 
   bool append_to(std::string& bytes) override {
     const std::size_t before = bytes.size();
-    while (bytes.size() == before && source_->append_to(input_)) {
-      std::size_t used = 0;
-      while (used + 2 <= input_.size()) {
-        const std::uint32_t first = unit(used);
-        const bool paired = first >= 0xD800 && first < 0xDC00;
-        if (paired && used + 4 > input_.size()) break;
-        append_utf8(bytes, paired ? 0x10000 + ((first & 0x3FF) << 10 | (unit(used + 2) & 0x3FF)) : first);
-        used += paired ? 4 : 2;
-      }
-      input_.erase(0, used);
+    while (bytes.size() == before && !ended_) {
+      input_.clear();
+      ended_ = !source_.append_to(input_);
+      decoder_.append(input_, ended_, bytes);
     }
-    if (bytes.size() == before && !input_.empty()) throw StorageFault("its UTF-16 text is cut short");
     return bytes.size() > before;
   }
 
  private:
-  [[nodiscard]] std::uint32_t unit(std::size_t at) const {
-    return static_cast<unsigned char>(input_[at + high_byte_]) * 256U +
-           static_cast<unsigned char>(input_[at + 1 - high_byte_]);
-  }
-
-  static void append_utf8(std::string& bytes, std::uint32_t code) {
-    constexpr std::uint32_t lead[] = {0, 0xC0, 0xE0, 0xF0};
-    int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    bytes += static_cast<char>(lead[more] | code >> 6 * more);
-    while (more-- > 0) bytes += static_cast<char>(0x80 | (code >> 6 * more & 0x3F));
-  }
-
-  Source source_;
+  Peeked source_;  // Its first piece holds the whole of a byte-order mark.
+  TextDecoder decoder_;
   std::string input_;
-  std::size_t high_byte_;
+  bool ended_ = false;
 };
 
 Source decompressed(Source source) {
@@ -208,12 +185,8 @@ Source decompressed(Source source) {
 
 Source open_bytes(const std::filesystem::path& path) { return decompressed(std::make_unique<File>(path)); }
 
-Source open_text(const std::filesystem::path& path) {
-  auto text = std::make_unique<Peeked>(open_bytes(path));
-  if (text->skip("\xFF\xFE")) return std::make_unique<Utf16>(std::move(text), false);
-  if (text->skip("\xFE\xFF")) return std::make_unique<Utf16>(std::move(text), true);
-  text->skip("\xEF\xBB\xBF");
-  return text;
+Source open_text(const std::filesystem::path& path, const std::string& encoding) {
+  return std::make_unique<Text>(open_bytes(path), encoding);
 }
 
 }  // namespace millrace::detail

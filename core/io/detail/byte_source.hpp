@@ -18,7 +18,7 @@ class ByteSource {
 /// A file or pipe, undoing gzip and xz.
 std::unique_ptr<ByteSource> open_bytes(const std::filesystem::path& path);
 
-/// A file or pipe as UTF-8 without a byte-order mark, undoing gzip, xz and UTF-16.
-std::unique_ptr<ByteSource> open_text(const std::filesystem::path& path);
+/// The same as UTF-8, as a TextDecoder gives it.
+std::unique_ptr<ByteSource> open_text(const std::filesystem::path& path, const std::string& encoding);
 
 }  // namespace millrace::detail

@@ -18,7 +18,7 @@ void append_csv_cell(std::string& line, std::string_view text) {
 std::string csv_header(const std::vector<std::string>& names) {
   std::string line;
   for (const std::string& name : names) {
-    if (!line.empty()) line += ',';
+    if (&name != names.data()) line += ',';
     append_csv_cell(line, name);
   }
   return line + '\n';

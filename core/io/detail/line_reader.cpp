@@ -3,16 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "core/error.hpp"
 #include "core/io/detail/byte_source.hpp"
 #include "core/io/detail/posix_file.hpp"
+#include "core/io/detail/text_decoder.hpp"
 
 namespace millrace::detail {
 
-LineReader::LineReader(const std::filesystem::path& path) : name_(path.string()) {
+LineReader::LineReader(const std::filesystem::path& path) : LineReader(path, input_encoding()) {}
+
+LineReader::LineReader(const std::filesystem::path& path, const std::string& encoding) : name_(path.string()) {
   try {
-    source_ = open_text(path);
+    source_ = open_text(path, encoding);
   } catch (const StorageFault& fault) {
     throw InputError(fmt::format("cannot read {}: {}", name_, fault.what()));
   }
@@ -40,11 +45,12 @@ std::optional<std::string_view> LineReader::next() {
   do {
     const char* const start = buffer_.data() + position_;
     const char* const limit = buffer_.data() + buffer_.size();
-    const char* const end =
-        std::find_if(start + length, limit, [](char c) { return c == '\n' || c == '\r' || c == 0; });
-    length = static_cast<std::size_t>(end - start);
+    constexpr std::array<char, 4> stops{'\n', '\r', undecodable, 0};
+    length += std::strcspn(start + length, stops.data());
+    const char* const end = start + length;
     if (end != limit) {
-      if (*end == 0) refuse("a zero byte; this is not a text file");
+      if (*end == undecodable) refuse(undecodable_advice);
+      if (*end == 0) refuse("a zero byte; this is not a text file, or it needs encoding=UTF-16LE or UTF-16BE");
       after_carriage_return_ = *end == '\r';
       position_ += length + 1;
       return std::string_view(start, length);

@@ -11,13 +11,16 @@ namespace millrace::detail {
 
 class ByteSource;
 
-/// Reads a text file or a pipe line by line, in bounded memory. Compression (gzip, xz) and encoding (UTF-8, or UTF-16
-/// with a byte-order mark) are told from the contents. Lines end in LF, CRLF or CR. Every failure is an InputError.
+/// Reads a text file or a pipe line by line as UTF-8, in bounded memory. Compression (gzip, xz) is told from the
+/// contents. Lines end in LF, CRLF or CR. Every failure is an InputError.
 class LineReader {
  public:
   static constexpr std::size_t longest_line = std::size_t{16} << 20;
 
+  /// In the encoding that the key `encoding` names.
   explicit LineReader(const std::filesystem::path& path);
+  /// For a format that fixes its encoding.
+  LineReader(const std::filesystem::path& path, const std::string& encoding);
   ~LineReader();
 
   /// The next line without its ending, valid until the next call; nothing at the end of the file.

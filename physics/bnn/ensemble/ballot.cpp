@@ -72,11 +72,15 @@ struct Sheet {
 /// This rank's members.
 struct OwnLogits {
   const float* values;
-  int first, members, batch, classes;
+  int first, members, batch, outputs;
 
   KOKKOS_FUNCTION bool has(int member) const { return member >= first && member < first + members; }
   KOKKOS_FUNCTION const float* of(int member, int image) const {
-    return values + (std::int64_t{member - first} * batch + image) * classes;
+    return values + (std::int64_t{member - first} * batch + image) * outputs;
+  }
+  KOKKOS_FUNCTION float of_class(int member, int image, int c) const {
+    const float* logits = of(member, image);
+    return outputs > 1 ? logits[c] : c == 0 ? -logits[0] : logits[0];
   }
 };
 
@@ -85,7 +89,13 @@ void enter_best_classes(Stream& stream, Sheet sheet, OwnLogits own) {
       "millrace::bnn::rank_members", stream, sheet.images, sheet.members, KOKKOS_LAMBDA(int image, int member) {
         std::int32_t* best = sheet.best(image, member);
         for (int k = 0; k < top_classes; ++k) best[k] = 0;
-        if (own.has(member)) rank_classes(own.of(member, image), own.classes, best);
+        if (!own.has(member)) return;
+        if (own.outputs > 1) {
+          rank_classes(own.of(member, image), own.outputs, best);
+        } else {
+          const float both[2] = {own.of_class(member, image, 0), own.of_class(member, image, 1)};
+          rank_classes(both, 2, best);
+        }
       });
 }
 
@@ -96,7 +106,7 @@ void enter_logits(Stream& stream, Sheet sheet, OwnLogits own, int sets, bool fol
         const int first = folded ? own.first : set, end = folded ? own.first + own.members : set + 1;
         std::uint32_t largest = 0;
         for (int member = first; member < end && own.has(member); ++member) {
-          const std::uint32_t key = key_of(own.of(member, image)[c]);
+          const std::uint32_t key = key_of(own.of_class(member, image, c));
           largest = key > largest ? key : largest;
         }
         sheet.keys(set, image)[c] = largest;
@@ -120,18 +130,23 @@ void add_up_scores(Stream& stream, Sheet sheet, Rule rule, const double* weights
       });
 }
 
-void write_verdicts(Stream& stream, Sheet sheet, const VerdictLayout& layout, const double* scores,
+void write_verdicts(Stream& stream, Sheet sheet, const VerdictLayout& layout, Rule rule, const double* scores,
                     std::int32_t* verdicts) {
   const std::int64_t words = layout.words(), best_score_at = layout.best_score_at(), scores_at = layout.scores_at();
+  const bool one_logit = layout.one_logit, votes = rule == Rule::vote || rule == Rule::weighted_vote;
+  const bool copies_score = one_logit && layout.with_scores;
   parallel_for(
       "millrace::bnn::rank_ensemble", stream, sheet.images, KOKKOS_LAMBDA(std::int64_t image) {
         std::int32_t* row = verdicts + image * words;
         const double* own_scores = scores + image * sheet.classes;
         rank_classes(own_scores, sheet.classes, row);
         for (int k = 0; k < sheet.members * top_classes; ++k) row[top_classes + k] = sheet.best(image, 0)[k];
-        row[best_score_at] = same_bits<std::int32_t>(static_cast<float>(own_scores[row[0]]));
+        double score = own_scores[row[0]];
+        if (one_logit) score = votes ? own_scores[1] - own_scores[0] : row[0] == 1 ? score : 0 - score;
+        row[best_score_at] = same_bits<std::int32_t>(static_cast<float>(score));
+        if (copies_score) row[scores_at] = row[best_score_at];
       });
-  if (!layout.with_scores) return;
+  if (!layout.with_scores || one_logit) return;
   parallel_for(
       "millrace::bnn::round_scores", stream, sheet.images, sheet.classes, KOKKOS_LAMBDA(int image, int c) {
         const auto score = static_cast<float>(scores[std::int64_t{image} * sheet.classes + c]);
@@ -167,7 +182,7 @@ std::span<std::uint32_t> Ballot::fill(Stream& stream, const float* logits, int f
   const Region region("millrace::bnn::fill_ballot", stream,
                       Work::flops<float>(values, 4 * values + words.size_bytes()));
   const Sheet sheet{words.data(), images, layout_.members, layout_.classes};
-  const OwnLogits own{logits, first_member, members, batch_, layout_.classes};
+  const OwnLogits own{logits, first_member, members, batch_, layout_.outputs()};
   enter_best_classes(stream, sheet, own);
   enter_logits(stream, sheet, own, sets_of_logits(rule_, layout_.members), rule_ == Rule::max);
   return words;
@@ -179,7 +194,7 @@ void Ballot::count(Stream& stream, int images, std::int32_t* verdicts) {
                       Work::flops<double>(words, 4 * (words + images * layout_.words())));
   const Sheet sheet{words_.as<std::uint32_t>(), images, layout_.members, layout_.classes};
   add_up_scores(stream, sheet, rule_, weights_.as<double>(), scores_.as<double>());
-  write_verdicts(stream, sheet, layout_, scores_.as<double>(), verdicts);
+  write_verdicts(stream, sheet, layout_, rule_, scores_.as<double>(), verdicts);
 }
 
 }  // namespace millrace::bnn::detail

@@ -21,11 +21,19 @@ struct VerdictLayout {
   int members = 1;
   int classes = 1;
   bool with_scores = false;
+  /// The networks have one output z, which counts as -z for class 0 and z for class 1. There is then one score, whose
+  /// sign gives the class.
+  bool one_logit = false;
 
+  static constexpr VerdictLayout of(int members, int outputs, bool with_scores) {
+    return {members, outputs == 1 ? 2 : outputs, with_scores, outputs == 1};
+  }
+
+  constexpr int outputs() const { return one_logit ? 1 : classes; }
   constexpr std::int64_t member_at(int member) const { return std::int64_t{top_classes} * (member + 1); }
   constexpr std::int64_t best_score_at() const { return member_at(members); }
   constexpr std::int64_t scores_at() const { return best_score_at() + 1; }
-  constexpr std::int64_t words() const { return scores_at() + (with_scores ? classes : 0); }
+  constexpr std::int64_t words() const { return scores_at() + (with_scores ? outputs() : 0); }
 };
 
 /// Combines logits that are spread over ranks. Each rank fills in a ballot, the ballots are reduced to their maximum as

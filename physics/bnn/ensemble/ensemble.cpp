@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/driver/detail/memory.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/exec/detail/host_loop.hpp"
 #include "core/profile/profile.hpp"
@@ -125,12 +126,13 @@ Ensemble::Ensemble(const Context& context, const std::vector<Member>& members, c
     : comm_(context.comm),
       share_(static_cast<int>(members.size()), comm_.size(), comm_.rank()),
       batch_(options.members.batch),
-      verdicts_{static_cast<int>(members.size()), members.front().network->classes(), options.with_scores},
+      verdicts_(
+          VerdictLayout::of(static_cast<int>(members.size()), members.front().network->classes(), options.with_scores)),
       team_(comm_.split(share_.team)) {
   const std::span<const Member> own = std::span(members).subspan(share_.first_member, share_.members);
   MemberOptions local = options.members;
   local.batch = share_.most_images(batch_);
-  const std::size_t logit_bytes = sizeof(float) * own.size() * local.batch * verdicts_.classes;
+  const std::size_t logit_bytes = sizeof(float) * own.size() * local.batch * verdicts_.outputs();
   const PipelineOptions buffers{.input_bytes = BatchLayout(own, local.batch, local.pixels).bytes(),
                                 .output_bytes = sizeof(std::int32_t) * local.batch * verdicts_.words(),
                                 .streams = lanes};
@@ -138,7 +140,14 @@ Ensemble::Ensemble(const Context& context, const std::vector<Member>& members, c
   double bytes = Ballot::bytes(verdicts_, options.rule, local.batch) + 1.0 * logits_.size() * logit_bytes +
                  (on_gpu ? 1.0 : 2.0) * lanes * (buffers.input_bytes + buffers.output_bytes);
   comm_.fail_together([&] { bytes += LocalMembers::bytes(own, local); });
-  context.require_memory(bytes);
+  // Rank 0 gathers every team's verdicts, and makes a line of text of each.
+  const double row_bytes = 8.0 * static_cast<double>(verdicts_.words()) + 16.0 * verdicts_.members + 256;
+  const double written = comm_.rank() == 0 ? row_bytes * batch_ : 0;
+  context.require_memory(bytes + (on_gpu ? 0 : written));
+  if (on_gpu) {
+    const double pinned = 1.0 * lanes * static_cast<double>(buffers.input_bytes + buffers.output_bytes);
+    millrace::detail::require_host_memory(comm_, pinned + written, "the batch");
+  }
   comm_.fail_together([&] {
     for (Buffer& logits : logits_) logits = Buffer::device("millrace::bnn::logits", logit_bytes);
     ballot_.emplace(context.stream, verdicts_, options.rule, options.weights, local.batch);

@@ -1,6 +1,6 @@
 target_sources(millrace_bnn_host PRIVATE
   array_file.cpp array_header.cpp array_images.cpp decode.cpp folder_catalog.cpp image_set.cpp jpeg.cpp labels.cpp
-  list_catalog.cpp png.cpp prepare.cpp resize.cpp)
+  list_catalog.cpp png.cpp prepare.cpp resize.cpp text_labels.cpp)
 set_source_files_properties(resize.cpp TARGET_DIRECTORY millrace_bnn_host PROPERTIES COMPILE_OPTIONS -O3)
 
 foreach(codec IN ITEMS JPEG PNG)

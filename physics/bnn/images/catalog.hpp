@@ -25,6 +25,8 @@ class Catalog {
   virtual std::optional<CatalogEntry> next() = 0;
   /// The start of a message about the latest entry: the list and its line, or the folder.
   virtual std::string place() const = 0;
+  /// False if the entries' labels need not be the models' classes. Throws if they cannot be.
+  virtual bool gives_labels(int /*classes*/) const { return true; }
   /// Sentences on what the user may not expect, once the end is reached.
   virtual std::vector<std::string> remarks(int /*classes*/) const { return {}; }
 };
@@ -37,6 +39,8 @@ std::unique_ptr<Catalog> open_folder(const std::filesystem::path& folder, const 
 
 /// Lines of `path label` or `path`, with paths relative to `root`.
 std::unique_ptr<Catalog> open_list(const std::filesystem::path& list, const std::filesystem::path& root);
+
+bool is_named_like_picture(const std::filesystem::path& file);
 
 /// A whole number such as 7, +7 or 7.0e0.
 std::optional<std::int64_t> parse_label(std::string_view word);

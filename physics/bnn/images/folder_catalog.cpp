@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -29,9 +30,10 @@ bool is_clutter(const std::string& name) {
          lower == "thumbs.db" || lower == "desktop.ini" || lower == "lost+found";
 }
 
-bool is_named_like_picture(const fs::path& file) {
-  const std::string extension = lower_case(file.extension().string());
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
+bool is_named_like_other_picture(const fs::path& file) {
+  constexpr std::array extensions{".avif", ".bmp", ".gif", ".heic", ".jp2", ".pbm",
+                                  ".pgm",  ".ppm", ".tif", ".tiff", ".webp"};
+  return std::ranges::count(extensions, lower_case(file.extension().string())) > 0;
 }
 
 template <class Visit>
@@ -101,7 +103,7 @@ ClassList read_classes(const fs::path& file) {
 class FolderCatalog final : public Catalog {
  public:
   FolderCatalog(const fs::path& top, const fs::path& classes, std::size_t names_held)
-      : top_(top), names_held_(names_held) {
+      : top_(top), class_file_(classes), names_held_(names_held) {
     open_.emplace_back(top, names_held);
     number_classes(classes);
   }
@@ -118,6 +120,9 @@ class FolderCatalog final : public Catalog {
         descend(path);
       } else if (is_named_like_picture(path) || holds_picture(path)) {
         return entry_of(path);
+      } else if (is_named_like_other_picture(path)) {
+        throw InputError(
+            concat(path.string(), ": only JPEG and PNG are read; convert it, or give a list of the images"));
       } else if (left_out_++ == 0) {
         first_left_out_ = path.string();
       }
@@ -127,20 +132,24 @@ class FolderCatalog final : public Catalog {
 
   std::string place() const override { return (open_.size() > 1 ? open_[1].folder() : top_).string(); }
 
+  bool gives_labels(int classes) const override {
+    if (listed_classes_ > 0 && listed_classes_ != classes) {
+      throw InputError(concat(class_file_.string(), " has ", listed_classes_, " lines, but the models have ", classes,
+                              " classes; give each class a line, and no heading"));
+    }
+    return !by_sorted_order_ || std::ssize(classes_) == classes;
+  }
+
   std::vector<std::string> remarks(int classes) const override {
     std::vector<std::string> sentences;
     if (left_out_ > 0) {
       sentences.push_back(concat("files that are neither JPEG nor PNG are left out: ", cite(first_left_out_),
                                  left_out_ > 1 ? concat(" and ", left_out_ - 1, " more") : ""));
     }
-    if (by_sorted_order_ && std::ssize(classes_) != classes) {
-      sentences.push_back(concat("the ", classes_.size(),
-                                 " subfolders count as classes 0, 1, ... in sorted order, but the", " models have ",
-                                 classes, " classes; classes=FILE gives the models' order"));
-    }
-    if (listed_classes_ > 0 && listed_classes_ != classes) {
-      sentences.push_back(concat("the file of classes has ", listed_classes_, " lines, but the models have ", classes,
-                                 " classes; its first line is class 0, even if it is a heading"));
+    if (!gives_labels(classes)) {
+      sentences.push_back(
+          concat("the ", classes_.size(), " subfolders do not show which of the models' ", classes,
+                 " classes they are, so the images have no labels; classes=FILE gives the models' order"));
     }
     if (listed_classes_ == 0 && !std::ranges::is_sorted(classes_, {}, &ClassNumbers::value_type::second)) {
       sentences.emplace_back(
@@ -198,6 +207,7 @@ class FolderCatalog final : public Catalog {
   }
 
   fs::path top_;
+  fs::path class_file_;
   std::size_t names_held_;
   std::vector<SortedNames> open_;
   ClassNumbers classes_;

@@ -96,6 +96,9 @@ ImageSet::ImageSet(fs::path images, fs::path labels, fs::path classes)
   if (!classes_.empty() && (form_ != Form::folder || !is_folder)) {
     throw InputError(concat("classes orders the subfolders of a folder, but the images come from ", images_.string()));
   }
+  if (!classes_.empty() && !labels_.empty()) {
+    throw InputError(concat("classes numbers the subfolders, but the labels come from ", labels_.string()));
+  }
 }
 
 std::unique_ptr<Catalog> ImageSet::catalog() const {
@@ -107,22 +110,15 @@ ImageSet::Census ImageSet::survey(int classes, const std::vector<fs::path>& outp
                                   std::vector<std::string>& remarks) const {
   Census census;
   if (const std::unique_ptr<Catalog> files = catalog()) {
-    bool order_in_doubt = form_ == Form::folder && !labels_.empty();
-    std::string previous;
+    const bool gives_labels = labels_.empty() && files->gives_labels(classes);
     while (const std::optional<CatalogEntry> entry = files->next()) {
-      if (order_in_doubt && numbers_fall(previous, entry->name)) {
-        remarks.push_back(concat("the labels go with the images in sorted order, which has ", cite(previous),
-                                 " before ", cite(entry->name), "; for another order, give lines of `path label`"));
-        order_in_doubt = false;
-      }
-      previous = entry->name;
       if (form_ == Form::list) require_listed_file(*entry, *files);
       for (const fs::path& output : outputs) {
         if (output.filename() != entry->file.filename()) continue;
         millrace::detail::require_distinct({{"an output", output}}, {{"an image", entry->file}});
       }
       ++census.images;
-      if (!entry->label || !labels_.empty()) continue;
+      if (!entry->label || !gives_labels) continue;
       require_class(*entry->label, classes, *files);
       ++census.labelled;
     }
@@ -132,17 +128,35 @@ ImageSet::Census ImageSet::survey(int classes, const std::vector<fs::path>& outp
     census.images = ArrayFile(images_).header().items();
   }
   if (labels_.empty()) return census;
-  const std::unique_ptr<Labels> labels = open_labels(labels_);
-  for (std::optional<std::int64_t> label; census.labelled <= census.images && (label = labels->next());
-       ++census.labelled) {
-    require_class(*label, classes, *labels);
-  }
+  census.labelled = count_labels(classes, census.images);
   if (census.labelled != census.images) {
     throw InputError(concat(labels_.string(), " has ", census.labelled > census.images ? "more than " : "",
                             std::min(census.labelled, census.images), " labels, but ", images_.string(), " has ",
                             census.images, " images"));
   }
   return census;
+}
+
+std::int64_t ImageSet::count_labels(int classes, std::int64_t images) const {
+  const std::unique_ptr<Labels> labels = open_labels(labels_);
+  const std::unique_ptr<Catalog> files = catalog();
+  std::string previous;
+  std::int64_t count = 0;
+  for (std::optional<std::int64_t> label; count <= images && (label = labels->next()); ++count) {
+    require_class(*label, classes, *labels);
+    if (!files || count == images) continue;
+    const std::string name = next_of(*files).name, named = labels->image();
+    if (!named.empty() && !name.ends_with(named.substr(named.find_last_of("/\\") + 1))) {
+      throw InputError(concat(labels->place(), ": this label is for ", cite(named), ", but the image in its place is ",
+                              cite(name), "; give lines of `path label`"));
+    }
+    if (named.empty() && form_ == Form::folder && numbers_fall(previous, name)) {
+      throw InputError(concat(labels_.string(), " leaves open the order of the images: sorted by name, ",
+                              cite(previous), " comes before ", cite(name), "; give lines of `path label`"));
+    }
+    previous = name;
+  }
+  return count;
 }
 
 std::unique_ptr<ImageSource> ImageSet::open(const Shape& input, const ImageOptions& options) const {

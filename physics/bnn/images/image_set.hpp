@@ -43,11 +43,14 @@ class ImageSet {
 
   std::unique_ptr<ImageSource> open(const Shape& input, const ImageOptions& options) const;
   Captions captions() const;
+  bool is_array() const { return form_ == Form::array; }
 
  private:
   enum class Form : std::uint8_t { array, folder, list };
 
   std::unique_ptr<Catalog> catalog() const;
+  /// Labels go with the images by their order, which nothing may put in doubt.
+  std::int64_t count_labels(int classes, std::int64_t images) const;
 
   std::filesystem::path images_;
   std::filesystem::path labels_;

@@ -4,29 +4,46 @@
 
 #include "core/config/detail/numbers.hpp"
 #include "core/config/detail/words.hpp"
+#include "core/io/detail/cells.hpp"
 #include "core/io/detail/line_reader.hpp"
 #include "core/text.hpp"
 #include "physics/bnn/images/catalog.hpp"
+#include "physics/bnn/images/labels.hpp"
 
 namespace millrace::bnn::detail {
 namespace {
 
 namespace fs = std::filesystem;
 using millrace::detail::cite;
-using millrace::detail::trim;
+using millrace::detail::without_padding;
 
-constexpr std::string_view separators = " \t,;";
+constexpr std::string_view separators = " \t,;|";
 constexpr std::size_t longest_path = 4096;
 
+/// A path may hold any separator, so a line is cut at its last, and each side is one cell.
 std::string unquoted(std::string_view text) {
-  if (text.size() < 2 || !text.starts_with('"') || !text.ends_with('"')) return std::string(text);
-  std::string inner;
-  for (std::size_t at = 1; at + 1 < text.size(); at += text.substr(at, 2) == "\"\"" ? 2 : 1) inner += text[at];
-  return inner;
+  std::vector<std::string> cells;
+  return millrace::detail::split_cells(text, millrace::detail::nothing_separates, cells) ? cells.front()
+                                                                                         : std::string(text);
 }
 
 std::string_view without_trailing_separators(std::string_view text) {
   return text.substr(0, text.find_last_not_of(separators) + 1);
+}
+
+CatalogEntry split_entry(std::string_view line) {
+  const std::size_t last_word = line.find_last_of(separators) + 1;
+  const std::optional<std::int64_t> label = parse_label(unquoted(line.substr(last_word)));
+  return {.name = unquoted(label ? without_trailing_separators(line.substr(0, last_word)) : line), .label = label};
+}
+
+std::string_view bare(std::string_view line) { return without_trailing_separators(without_padding(line)); }
+
+/// Of a heading. Words between blanks may be a title, such as "Test set", unless the first says what paths are.
+std::string last_name_of(std::string_view line) {
+  const std::string start = millrace::detail::lower_case(line.substr(0, 4));
+  const bool is_title = line.find_first_of("\t,;|") == std::string_view::npos && start != "path" && start != "file";
+  return is_title ? "" : unquoted(line.substr(line.find_last_of(separators) + 1));
 }
 
 class ListCatalog final : public Catalog {
@@ -36,11 +53,18 @@ class ListCatalog final : public Catalog {
   std::optional<CatalogEntry> next() override {
     while (const std::optional<std::string_view> line = lines_.next()) {
       std::optional<CatalogEntry> entry = parse_list_line(*line);
+      if (!entry) entry = file_among_comments(bare(*line));
       if (!entry) continue;
       // After a title, only a line of several words can be the heading.
       const bool may_head =
           std::exchange(at_start_, false) || line->find_first_of(separators) != std::string_view::npos;
-      if (!labelled_.has_value() && may_head && is_heading(*entry)) continue;
+      if (!labelled_.has_value() && may_head && is_heading(*entry)) {
+        last_heading_ = last_name_of(bare(*line));
+        continue;
+      }
+      if (!labelled_.has_value() && entry->label && role_of_column(last_heading_) == ColumnRole::no_label) {
+        lines_.refuse(concat("the last column of a list is the label, but its heading is ", cite(last_heading_)));
+      }
       if (entry->name.empty()) lines_.refuse("a label without a path; each line is `path label`");
       if (entry->name.size() > longest_path) lines_.refuse(concat("a path is limited to ", longest_path, " bytes"));
       if (!labelled_) labelled_ = entry->label.has_value();
@@ -57,6 +81,13 @@ class ListCatalog final : public Catalog {
   std::string place() const override { return concat(lines_.name(), ':', lines_.line_number()); }
 
  private:
+  std::optional<CatalogEntry> file_among_comments(std::string_view line) const {
+    std::error_code absent;
+    CatalogEntry entry = split_entry(line);
+    if (entry.name.empty() || !fs::is_regular_file(locate(entry.name), absent)) return std::nullopt;
+    return entry;
+  }
+
   bool is_heading(const CatalogEntry& first) const {
     std::error_code absent;
     return !first.label && first.name.find_first_of("./\\") == std::string::npos &&
@@ -74,6 +105,7 @@ class ListCatalog final : public Catalog {
   millrace::detail::LineReader lines_;
   fs::path root_;
   bool at_start_ = true;
+  std::string last_heading_;
   std::optional<bool> labelled_;
 };
 
@@ -85,17 +117,20 @@ std::optional<std::int64_t> parse_label(std::string_view word) {
   return static_cast<std::int64_t>(*value);
 }
 
+bool is_named_like_picture(const fs::path& file) {
+  const std::string extension = millrace::detail::lower_case(file.extension().string());
+  return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
+}
+
 std::optional<CatalogEntry> parse_list_line(std::string_view line) {
-  line = without_trailing_separators(trim(line));
+  line = bare(line);
   if (line.empty()) return std::nullopt;
-  const std::size_t last_word = line.find_last_of(separators) + 1;
-  const std::string word = unquoted(line.substr(last_word));
-  const std::string path = unquoted(without_trailing_separators(line.substr(0, last_word)));
-  const std::optional<std::int64_t> label = parse_label(word);
+  CatalogEntry entry = split_entry(line);
   // A file's name may begin with #, but is then not followed by a blank.
-  const bool names_a_file = label && line.find_first_of("# \t", 1) > 1 && path.find('.') != std::string::npos;
-  if (line.starts_with('#') && !names_a_file) return std::nullopt;
-  return CatalogEntry{.name = label ? path : unquoted(line), .label = label};
+  const bool has_extension =
+      entry.label ? entry.name.find('.') != std::string::npos : is_named_like_picture(entry.name);
+  if (line.starts_with('#') && !(has_extension && line.find_first_of("# \t", 1) > 1)) return std::nullopt;
+  return entry;
 }
 
 std::unique_ptr<Catalog> open_list(const fs::path& list, const fs::path& root) {

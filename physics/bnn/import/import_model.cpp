@@ -7,12 +7,14 @@
 #include <fstream>
 #include <utility>
 
+#include "core/io/detail/text_decoder.hpp"
 #include "physics/bnn/import/detail/readers.hpp"
 #include "physics/bnn/import/detail/refuse.hpp"
 
 namespace millrace::bnn {
 namespace {
 
+namespace core = millrace::detail;
 using detail::refuse;
 
 void refuse_other_formats(std::string_view bytes) {
@@ -33,15 +35,8 @@ void refuse_other_formats(std::string_view bytes) {
 
 /// ONNX starts with small field numbers and lengths, which are control characters.
 bool is_text(std::string_view bytes) {
-  return std::ranges::none_of(bytes.substr(0, 64), [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); });
-}
-
-/// Numbers are ASCII, so anything else need only stay wrong.
-std::string narrowed_utf16(std::string_view bytes) {
-  const std::size_t low = bytes[0] == '\xFE';
-  std::string text;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) text += bytes[at + 1 - low] == 0 ? bytes[at + low] : '?';
-  return text;
+  const std::string head = core::decoded(bytes.substr(0, 64), core::default_encoding);
+  return std::ranges::none_of(head, [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); });
 }
 
 }  // namespace
@@ -69,12 +64,9 @@ Network import_model(std::string_view bytes, const std::string& file_name, const
   const std::filesystem::path path = file_name;
   try {
     refuse_other_formats(bytes);
-    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-      return detail::read_tcbnn_weights(narrowed_utf16(bytes));
-    }
     if (is_text(bytes)) {
       if (path.extension() == ".onnx") refuse("the file holds text, not an ONNX model");
-      return detail::read_tcbnn_weights(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+      return detail::read_tcbnn_weights(core::decoded(bytes, core::input_encoding()));
     }
     const auto read_beside = [&](const std::string& relative) {
       const std::string beside = (path.parent_path() / relative).string();

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/driver/detail/memory.hpp"
 #include "physics/bnn/network/synthetic.hpp"
 #include "physics/bnn/verbs/keys.hpp"
 #include "physics/bnn/verbs/outputs.hpp"
@@ -45,6 +46,8 @@ std::vector<Member> synthetic_members(const Context& context) {
   const auto count = static_cast<int>(context.config.integer("members"));
   const bool distinct = context.config.boolean("distinct");
   const Share share(count, context.comm.size(), context.comm.rank());
+  constexpr double network_bytes = 25e6;  // A weight takes a byte until it is packed.
+  millrace::detail::require_host_memory(context.comm, network_bytes * (distinct ? share.members : 1), "the members");
   const auto draw = [&](int member) {
     return std::make_shared<const Network>(synthetic_resnet18(distinct ? member : 0));
   };

@@ -4,6 +4,7 @@
 
 #include "core/config/detail/words.hpp"
 #include "core/driver/detail/console.hpp"
+#include "core/driver/detail/memory.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/error.hpp"
@@ -62,7 +63,8 @@ class Scoreboard {
     rows_.clear();
     for (std::size_t at = 0; at < verdicts.size(); at += layout_.words(), ++images_) {
       const std::int32_t* verdict = &verdicts[at];
-      const CatalogEntry image = captions_.next();
+      CatalogEntry image = captions_.next();
+      if (census_.labelled == 0) image.label.reset();
       if (!std::isfinite(best_score(layout_, verdict))) {
         throw RunError(concat("the scores of image ", core::cite(image.name), " are not finite: a model overflows"));
       }
@@ -101,6 +103,11 @@ class Scoreboard {
 /// Rank 0 reads the files, and every rank builds the network.
 std::shared_ptr<const Network> load_model(const Context& context, const fs::path& path, Summary& summary) {
   const FileReader read_once = [&](const std::string& file) {
+    std::error_code unknown;
+    const std::uintmax_t size = context.comm.rank() == 0 ? fs::file_size(file, unknown) : 0;
+    const double own = unknown || size > max_model_bytes ? 0 : static_cast<double>(size);
+    constexpr double copies = 3;  // as read, as parsed, and in the network
+    core::require_host_memory(context.comm, copies * context.comm.all_reduce(own, ReduceOp::max), "reading " + file);
     std::string bytes;
     const auto read = [&] {
       for (const char* key : {"output", "output.logits", "summary"}) {
@@ -168,11 +175,17 @@ void execute(const Context& context, Summary& summary) {
   std::optional<ImageSet> set;
   comm.fail_together(
       [&] { set.emplace(config.path("images"), optional_path(config, "labels"), optional_path(config, "classes")); });
+  if (set->is_array()) {
+    config.reject_if_changed("image.upright", "it applies only to JPEG and PNG files");
+  } else {
+    config.reject_if_changed("image.layout", "it applies only to IDX and .npy files");
+  }
   std::optional<Scoreboard> board;
   comm.on_root([&] { board.emplace(config); });
 
   std::vector<Member> members = load_members(context, models, summary);
-  const ImageSet::Census census = take_census(comm, *set, members.front().network->classes(), board);
+  const int classes = VerdictLayout::of(1, members.front().network->classes(), false).classes;
+  const ImageSet::Census census = take_census(comm, *set, classes, board);
   std::unique_ptr<ImageSource> source;
   comm.fail_together([&] { source = set->open(members.front().network->input_shape(), wanted); });
   add_preparations(members, wanted, source->floats());

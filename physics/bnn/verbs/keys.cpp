@@ -27,9 +27,7 @@ std::vector<double> weights_of(const Context& context, Rule rule, std::size_t me
     return std::vector<double>(members, 1.0);
   }
   std::vector<double> weights = config.reals("ensemble.weights");
-  if (!weighs && config.given("ensemble.rule")) {
-    note(context, concat("ensemble.weights has no effect on the rule ", config.text("ensemble.rule")));
-  } else if (!weighs) {
+  if (!weighs && std::ranges::any_of(weights, [](double weight) { return weight != 1; })) {
     config.reject("ensemble.weights", "also set ensemble.rule to weighted or weighted_vote");
   }
   if (weights.size() != members)

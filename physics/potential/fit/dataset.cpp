@@ -6,13 +6,15 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/config/detail/numbers.hpp"
 #include "core/config/detail/words.hpp"
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/cells.hpp"
 #include "core/io/detail/csv_text.hpp"
 #include "core/random.hpp"
-#include "physics/potential/table/cells.hpp"
+#include "physics/potential/table/cell_values.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -20,8 +22,8 @@ namespace {
 using millrace::detail::cite;
 using millrace::detail::notice;
 
-Table read_table(const Config& config, const char* key) {
-  Table table = read_csv(config.path(key), decimal_setting(config));
+Table read_table(const Config& config, const char* key, const CsvOptions& options) {
+  Table table = read_csv(config.path(key), options);
   for (const std::string& note : table.notes) notice(note);
   return table;
 }
@@ -31,37 +33,113 @@ const Column& usable(const Table& table, const std::string& name, const char* ro
   constexpr double largest = 1e140;
   const Column& column = table.require(name, role);
   for (const double value : column.values) {
-    if (std::abs(value) <= largest) continue;
+    if (!(std::abs(value) > largest)) continue;
     throw InputError(fmt::format("{}: column {} holds {}; the limit is {}", table.source, cite(name), value, largest));
   }
   return column;
 }
 
-std::string target_name(const Table& table, const Config& config) {
-  if (config.has("data.target")) return std::string(millrace::detail::trim(config.text("data.target")));
-  const auto last = std::find_if(table.columns.rbegin(), table.columns.rend(),
-                                 [](const Column& column) { return column.has_numbers; });
-  return last != table.columns.rend() ? last->name : table.columns.back().name;
+/// Whole numbers, of which no two are equal.
+bool numbers_rows(const Column& column) {
+  if (!column.fault.empty()) return false;
+  std::vector<double> sorted = column.values;
+  std::ranges::sort(sorted);
+  return std::ranges::adjacent_find(sorted) == sorted.end() &&
+         std::ranges::all_of(sorted, [](double value) { return value == std::floor(value); });
 }
 
-std::vector<std::string> input_names(const Table& table, const Config& config, const Column& target) {
-  std::vector<std::string> names;
-  if (config.has("data.inputs")) {
-    if (!split_cells(config.text("data.inputs"), ',', names)) config.reject("data.inputs", "a quote is never closed");
-    return names;
+bool holds_ids(const Column& column) {
+  const NameKind kind = kind_of_name(column.name);
+  if (kind == NameKind::other) return false;
+  return kind == NameKind::identifier || !column.has_numbers || numbers_rows(column);
+}
+
+/// Only what cannot be meant is passed over, so that no other column takes the place of a spoilt one.
+std::string last_column(const Table& table) {
+  for (auto column = table.columns.rbegin(); column != table.columns.rend(); ++column) {
+    const NameKind kind = kind_of_name(column->name);
+    if (kind == NameKind::identifier || (kind != NameKind::other && !column->has_numbers)) continue;
+    if (column->has_numbers && kind != NameKind::remark && !holds_ids(*column)) return column->name;
+    const std::string why =
+        column->has_numbers ? table.source + ": " + cite(column->name) + " may be no measured value" : column->fault;
+    throw InputError(why + ". The last column is the target unless data.target names another");
   }
+  throw InputError(fmt::format("{}: no column can be the target; name it with data.target", table.source));
+}
+
+std::vector<std::string> named_inputs(const Config& config) {
+  std::vector<std::string> names;
+  if (config.has("data.inputs") && !millrace::detail::split_cells(config.text("data.inputs"), ',', names)) {
+    config.reject("data.inputs", "a quote is never closed");
+  }
+  return names;
+}
+
+std::vector<std::string> other_numbers(const Table& table, const Column& target) {
+  std::vector<std::string> names;
   for (const Column& column : table.columns) {
-    if (&column == &target) continue;
-    if (column.has_numbers && !column.name.empty()) {
+    if (&column == &target || (column.is_empty && column.name.empty())) continue;
+    if (holds_ids(column) || (!column.has_numbers && !column.has_quantities)) {
+      notice(fmt::format("column {} has {}, and is not an input", cite(column.name),
+                         column.has_numbers ? "ids" : "no numbers"));
+    } else if (!column.fault.empty()) {
+      throw InputError(column.fault + ". It is an input unless data.inputs names others");
+    } else if (column.name.empty()) {
+      throw InputError(fmt::format("{}: column {} has numbers and no name; name it, or leave it out of data.inputs",
+                                   table.source, &column - table.columns.data() + 1));
+    } else {
       names.push_back(column.name);
-    } else if (column.has_numbers || !column.name.empty()) {
-      notice(column.has_numbers ? "a column without a name is not an input"
-                                : fmt::format("column {} has no numbers, and is not an input", cite(column.name)));
     }
   }
-  if (names.empty())
-    throw InputError(fmt::format("{}: it has no named column of numbers but the target", table.source));
+  if (names.empty()) {
+    throw InputError(fmt::format("{}: it has no column of numbers but the target and ids; data.inputs names the inputs",
+                                 table.source));
+  }
   return names;
+}
+
+/// Moves the columns out of the table. `target` may be null.
+Dataset divided(Table& table, const std::vector<const Column*>& inputs, const Column* target) {
+  Dataset data;
+  data.inputs.resize(inputs.size());
+  for (Column& column : table.columns) {
+    const auto uses = std::ranges::count(inputs, &column);
+    if (uses == 0 && &column != target) {
+      column.values = std::vector<double>();
+      if (!column.text.empty() && !(column.is_empty && column.name.empty())) data.others.push_back(std::move(column));
+      continue;
+    }
+    std::string().swap(column.text);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] == &column) data.inputs[i] = uses > 1 || &column == target ? column : std::move(column);
+    }
+    if (&column == target) data.target = std::move(column);
+  }
+  return data;
+}
+
+Table training_table(const Config& config) {
+  if (const std::optional<MorseCurve> morse = morse_setting(config)) return morse->table(config.integer("data.points"));
+  CsvOptions options = csv_setting(config);
+  options.wanted = named_inputs(config);
+  if (config.has("data.target")) options.wanted.push_back(config.text("data.target"));
+  options.keeps_text = config.has("output.table");
+  return read_table(config, "data.train", options);
+}
+
+void append_value(std::string& text, double value) {
+  if (!std::isnan(value)) millrace::detail::append_number(text, value);
+}
+
+/// Takes the first of a column's cells. A plain number is no formula, whatever its sign.
+void append_next_cell(std::string& text, std::string_view& cells) {
+  const std::string_view cell = cells.substr(0, cells.find('\n'));
+  cells.remove_prefix(cell.size() + 1);
+  if (std::isfinite(millrace::detail::number_in<double>(cell).value_or(NAN))) {
+    text += cell;
+  } else {
+    millrace::detail::append_csv_cell(text, cell);
+  }
 }
 
 /// Relative to the first value, so that a constant has no spread at all.
@@ -79,30 +157,31 @@ Variable moments(std::size_t count, const ValueAt& value_at) {
 }  // namespace
 
 Dataset training_dataset(const Config& config) {
-  const std::optional<MorseCurve> morse = morse_setting(config);
-  const Table table = morse ? morse->table(config.integer("data.points")) : read_table(config, "data.train");
-  const Column& target = usable(table, target_name(table, config), "data.target");
-  Dataset data{{}, target};
-  for (const std::string& name : input_names(table, config, target)) {
-    const Column& input = usable(table, name, "data.inputs");
-    if (&input == &target) config.reject("data.inputs", fmt::format("{} is the target", cite(name)));
-    data.inputs.push_back(input);
+  Table table = training_table(config);
+  const std::string target_name =
+      config.has("data.target") ? std::string(millrace::detail::trim(config.text("data.target"))) : last_column(table);
+  const Column& target = usable(table, target_name, "data.target");
+  std::vector<const Column*> inputs;
+  for (const std::string& name : config.has("data.inputs") ? named_inputs(config) : other_numbers(table, target)) {
+    inputs.push_back(&usable(table, name, "data.inputs"));
+    if (inputs.back() == &target) config.reject("data.inputs", fmt::format("{} is the target", cite(name)));
   }
-  return data;
+  return divided(table, inputs, &target);
 }
 
 Dataset dataset_for(const MlpModel& model, const Config& config) {
-  const Table table = read_table(config, "input");
-  Dataset data;
-  for (const Variable& input : model.inputs) data.inputs.push_back(usable(table, input.name, "an input of the model"));
-  if (const Column* target = table.find(model.target.name); target != nullptr && target->has_numbers) {
-    if (target->fault.empty()) {
-      data.target = *target;
-    } else {
-      notice("the predictions are not compared with the target: " + target->fault);
-    }
+  CsvOptions options = csv_setting(config);
+  for (const Variable& input : model.inputs) options.wanted.push_back(input.name);
+  options.allows_gaps = options.keeps_text = true;
+  Table table = read_table(config, "input", options);
+  std::vector<const Column*> inputs;
+  for (const Variable& input : model.inputs) inputs.push_back(&usable(table, input.name, "an input of the model"));
+  const Column* target = table.find(model.target.name);
+  if (target != nullptr && !target->fault.empty()) {
+    notice("the predictions are not compared with the target: " + target->fault);
+    target = nullptr;
   }
-  return data;
+  return divided(table, inputs, target != nullptr && target->has_numbers ? target : nullptr);
 }
 
 std::vector<int> shuffled_rows(int rows, std::uint64_t seed) {
@@ -134,13 +213,29 @@ std::vector<double> network_inputs(const MlpModel& model, const Dataset& data, c
   return inputs;
 }
 
+double prediction_table_bytes(const Dataset& data, int inputs, int rows) {
+  constexpr double number_bytes = 25;
+  constexpr double set_bytes = 11;
+  double bytes = rows * (number_bytes * (inputs + 2) + set_bytes);
+  for (const Column& column : data.others) {
+    // A cell may gain two quotes and a blank, and its own quotes are doubled.
+    bytes += 3.0 * rows + static_cast<double>(std::ssize(column.text) + std::ranges::count(column.text, '"'));
+  }
+  return bytes;
+}
+
 std::string prediction_table(const Dataset& data, const std::vector<double>& predicted,
                              const std::vector<const char*>& sets) {
+  std::vector<std::string> names;
+  std::vector<std::string_view> others;
+  for (const Column& column : data.others) {
+    names.push_back(column.name);
+    others.emplace_back(column.text);
+  }
   std::vector<const Column*> columns;
   for (const Column& input : data.inputs) columns.push_back(&input);
   if (!data.target.values.empty()) columns.push_back(&data.target);
-  std::vector<std::string> names(columns.size());
-  std::transform(columns.begin(), columns.end(), names.begin(), [](const Column* column) { return column->name; });
+  for (const Column* column : columns) names.push_back(column->name);
   const auto add_name = [&](std::string name) {
     while (std::find(names.begin(), names.end(), name) != names.end()) name += '_';
     names.push_back(name);
@@ -148,12 +243,18 @@ std::string prediction_table(const Dataset& data, const std::vector<double>& pre
   add_name("predicted");
   if (!sets.empty()) add_name("set");
   std::string text = millrace::detail::csv_header(names);
+  const double most_bytes = prediction_table_bytes(data, static_cast<int>(data.inputs.size()), data.rows());
+  text.reserve(text.size() + static_cast<std::size_t>(most_bytes));
   for (std::size_t row = 0; row < predicted.size(); ++row) {
-    for (const Column* column : columns) {
-      millrace::detail::append_number(text, column->values[row]);
+    for (std::string_view& cells : others) {
+      append_next_cell(text, cells);
       text += ',';
     }
-    millrace::detail::append_number(text, predicted[row]);
+    for (const Column* column : columns) {
+      append_value(text, column->values[row]);
+      text += ',';
+    }
+    append_value(text, predicted[row]);
     if (!sets.empty()) (text += ',') += sets[row];
     text += '\n';
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -15,13 +17,18 @@ struct Dataset {
   std::vector<Column> inputs;
   /// Has no values where a table to apply a model to lacks it.
   Column target;
+  /// Ids and all else that the network does not use, as text for the table of predictions.
+  std::vector<Column> others{};
 
+  bool has_inputs(int row) const {
+    return std::ranges::none_of(inputs, [row](const Column& input) { return std::isnan(input.values[row]); });
+  }
   int rows() const { return static_cast<int>(inputs.front().values.size()); }
 };
 
 /// Reads or generates what data.train names, and tells the user what was left out.
 Dataset training_dataset(const Config& config);
-/// The model's columns of the table that the key `input` names.
+/// The model's columns of the table that the key `input` names. Missing values are NaN.
 Dataset dataset_for(const MlpModel& model, const Config& config);
 
 /// A seeded order of the rows. A Split takes its training, validation and test rows from it in turn.
@@ -34,7 +41,10 @@ double standard_deviation(const std::vector<double>& values);
 /// Standardised and row-major, with the rows in this order.
 std::vector<double> network_inputs(const MlpModel& model, const Dataset& data, const std::vector<int>& order);
 
-/// Plain CSV of the dataset, the column "predicted" and, if `sets` is not empty, the column "set".
+/// The most that prediction_table() takes for so many rows of numbers and for the text of `data`.
+double prediction_table_bytes(const Dataset& data, int inputs, int rows);
+
+/// Plain CSV of the other columns, inputs, target, "predicted" and, if `sets` is not empty, "set". NaN is left empty.
 std::string prediction_table(const Dataset& data, const std::vector<double>& predicted,
                              const std::vector<const char*>& sets);
 

@@ -245,6 +245,7 @@ std::vector<double> evaluate_in(Stream& stream, const MlpModel& model, const std
   const Region pass("millrace::potential::mlp_residuals", stream, MlpWork<Real>(model.shape).residuals(rows));
   passes->residuals(parameters.data(), {device_inputs.data(), no_targets.data(), columns, rows}, outputs.data());
   std::vector<double> predicted;
+  predicted.reserve(rows);
   for (const Real output : to_host(stream, outputs))
     predicted.push_back(model.target.mean + model.target.scale * output);
   return predicted;
@@ -260,10 +261,17 @@ double learner_bytes(const FitPlan& plan, int bytes_of_real) {
   const auto parameters = static_cast<int>(plan.shape.parameters());
   const double cells = (plan.shape.widths[0] + 1.0) * (plan.split.total() + plan.batch);
   const double copies = 4 + (plan.fused ? 4.0 + thread_count() : 0);
-  const double common = bytes_of_real * (cells + copies * parameters);
+  const double common = bytes_of_real * (cells + copies * parameters) +
+                        (plan.fused ? 0 : gemm_workspace_bytes(plan.shape, bytes_of_real, std::max(plan.batch, 1024)));
   if (plan.method != FitMethod::lm) return common;
   return common + millrace::detail::NormalEquations<double>::bytes_needed(parameters) +
          LevenbergMarquardt::bytes_needed(parameters) + 1.0 * bytes_of_real * jacobian_rows * parameters;
+}
+
+double evaluation_bytes(const MlpShape& shape, int rows, int bytes_of_real) {
+  const double values = (shape.widths[0] + 2.0) * rows + 2.0 * static_cast<double>(shape.parameters());
+  return bytes_of_real * values +
+         (should_fuse(shape, bytes_of_real) ? 0 : gemm_workspace_bytes(shape, bytes_of_real, rows));
 }
 
 std::vector<double> evaluate(const Context& context, const MlpModel& model, const std::vector<double>& inputs) {

@@ -34,6 +34,8 @@ std::unique_ptr<Learner> make_learner(const Context& context, const FitPlan& pla
 
 /// On this rank, roughly.
 double learner_bytes(const FitPlan& plan, int bytes_of_real);
+/// The same for evaluate().
+double evaluation_bytes(const MlpShape& shape, int rows, int bytes_of_real);
 
 /// The model's predictions for standardised, row-major inputs, in the target's units. On this rank alone.
 std::vector<double> evaluate(const Context& context, const MlpModel& model, const std::vector<double>& inputs);

@@ -11,17 +11,22 @@ namespace millrace::potential::detail {
 namespace {
 
 constexpr int most_lm_parameters = 20'000;
+constexpr std::int64_t default_batch = 1024;
+constexpr double default_momentum = 0.9;
 
-void describe_decimal_mark(Schema& schema) {
+void describe_table_form(Schema& schema) {
   schema.choice("data.decimal", "auto", {"auto", "point", "comma"}, "decimal mark of the table");
+  schema.boolean("data.header", std::nullopt, "whether a first row with numbers names the columns")
+      .default_note("what the table shows");
 }
 
 void describe_data(Schema& schema) {
   schema.path("data.train", std::nullopt, "a CSV file, or morse for the Morse curve");
-  schema.text("data.target", std::nullopt, "name of the column to fit").default_note("the last with numbers");
+  schema.text("data.target", std::nullopt, "name of the column to fit")
+      .default_note("the last, but for ids and remarks");
   schema.text("data.inputs", std::nullopt, "names of the input columns, with commas between them")
-      .default_note("all others with numbers");
-  describe_decimal_mark(schema);
+      .default_note("all others with numbers, but for ids");
+  describe_table_form(schema);
   schema.real("data.test_fraction", 0.2, "share of the rows that is held out, and only reported on").range(0, 0.99);
   schema.real("data.validation_fraction", std::nullopt, "share of the rows that chooses the best model")
       .range(0, 0.99)
@@ -50,7 +55,7 @@ void describe_optimizer(Schema& schema) {
   schema.real("optimizer.final_learning_rate", std::nullopt, "last rate, reached along half a cosine")
       .at_least(0)
       .default_note("a thousandth of the first");
-  schema.real("optimizer.momentum", 0.9, "momentum of sgd, or beta 1 of adam").range(0, 0.9999);
+  schema.real("optimizer.momentum", default_momentum, "momentum of sgd, or beta 1 of adam").range(0, 0.9999);
   schema
       .real("optimizer.weight_decay", 0.0, "the loss is the mean squared error plus this times the squared parameters")
       .at_least(0);
@@ -101,8 +106,20 @@ FitMethod method_setting(const Config& config, const FitPlan& plan) {
   if (kind != "auto") return kind == "lm" ? FitMethod::lm : kind == "adam" ? FitMethod::adam : FitMethod::sgd;
   // A step of Levenberg-Marquardt takes about this many operations.
   const bool small = parameters * parameters * (plan.split.train + parameters) <= 1e10;
-  const bool descends = config.has("optimizer.batch") || config.has("optimizer.learning_rate");
+  const bool descends = config.has("optimizer.batch") || config.has("optimizer.learning_rate") ||
+                        config.has("optimizer.final_learning_rate") ||
+                        config.real("optimizer.momentum") != default_momentum;
   return small && !descends ? FitMethod::lm : FitMethod::adam;
+}
+
+void reject_keys_of_descent(const Config& config) {
+  constexpr const char* why = "it applies only to optimizer.kind=adam or sgd";
+  if (config.has("optimizer.batch") && config.integer("optimizer.batch") != default_batch) {
+    config.reject("optimizer.batch", why);
+  }
+  for (const char* key : {"optimizer.learning_rate", "optimizer.final_learning_rate", "optimizer.momentum"}) {
+    config.reject_if_changed(key, why);
+  }
 }
 
 }  // namespace
@@ -121,27 +138,31 @@ void describe_apply_keys(Schema& schema) {
   schema.path("model", std::nullopt, "a model written by fit");
   schema.path("input", std::nullopt, "a CSV file with the model's input columns, in any order");
   schema.path("output", std::nullopt, "CSV file for the predictions").default_note("standard output");
-  describe_decimal_mark(schema);
+  describe_table_form(schema);
 }
 
 std::optional<MorseCurve> morse_setting(const Config& config) {
   const std::filesystem::path path = config.path("data.train");
   std::error_code ignored;
   if (path.filename() != "morse" || std::filesystem::is_regular_file(path, ignored)) {
-    for (const char* key : {"data.points", "morse.depth", "morse.stiffness", "morse.equilibrium", "morse.range"}) {
-      if (config.given(key)) config.reject(key, "it applies only to data.train=morse");
-    }
+    for (const char* key : {"data.points", "morse."})
+      config.reject_if_changed(key, "it applies only to data.train=morse");
     return std::nullopt;
   }
+  for (const char* key : {"data.decimal", "data.header"})
+    config.reject_if_changed(key, "data.train=morse reads no table");
   const std::vector<double> range = config.reals("morse.range");
   if (range.size() != 2 || range[0] >= range[1]) config.reject("morse.range", "expected [first, last], ascending");
   return MorseCurve{config.real("morse.depth"), config.real("morse.stiffness"), config.real("morse.equilibrium"),
                     range[0], range[1]};
 }
 
-DecimalMark decimal_setting(const Config& config) {
+CsvOptions csv_setting(const Config& config) {
   const std::string mark = config.text("data.decimal");
-  return mark == "point" ? DecimalMark::point : mark == "comma" ? DecimalMark::comma : DecimalMark::automatic;
+  CsvOptions options;
+  options.mark = mark == "point" ? DecimalMark::point : mark == "comma" ? DecimalMark::comma : DecimalMark::automatic;
+  if (config.has("data.header")) options.header = config.boolean("data.header");
+  return options;
 }
 
 FitPlan plan_fit(const Config& config, int inputs, int rows) {
@@ -152,8 +173,9 @@ FitPlan plan_fit(const Config& config, int inputs, int rows) {
   FitPlan plan{.shape = shape_setting(config, inputs), .split = split_setting(config, rows)};
   plan.method = method_setting(config, plan);
   const bool lm = plan.method == FitMethod::lm;
-  plan.batch =
-      static_cast<int>(std::min<std::int64_t>(lm ? rows : integer_or("optimizer.batch", 1024), plan.split.train));
+  if (lm) reject_keys_of_descent(config);
+  plan.batch = static_cast<int>(
+      std::min<std::int64_t>(lm ? rows : integer_or("optimizer.batch", default_batch), plan.split.train));
   plan.steps = integer_or("optimizer.steps", lm ? 300 : 10'000);
   plan.patience = integer_or("optimizer.patience", lm && !config.has("optimizer.steps") ? 50 : 0);
   plan.rate = real_or("optimizer.learning_rate", std::min(0.01, 0.32 / plan.shape.widest_layer()));

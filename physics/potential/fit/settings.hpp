@@ -17,7 +17,7 @@ void describe_apply_keys(Schema& schema);
 
 /// Nothing if data.train names a file.
 std::optional<MorseCurve> morse_setting(const Config& config);
-DecimalMark decimal_setting(const Config& config);
+CsvOptions csv_setting(const Config& config);
 
 /// Rows of each set.
 struct Split {

@@ -34,20 +34,43 @@ bool fused_setting(const Config& config, const MlpShape& shape) {
   return kernels == "auto" ? should_fuse(shape, bytes_of_real(config)) : kernels == "fused";
 }
 
-void require_memory(const Context& context, const FitPlan& plan) {
-  const double device = learner_bytes(plan, bytes_of_real(context.config));
-  // The rows as they are sent, and the parameters as they are kept and written.
-  const double host = 16.0 * (plan.shape.widths[0] + 1) * plan.split.total() + 64.0 * plan.shape.parameters();
+void require_memory(const Communicator& comm, double host, double device, const char* purpose) {
   const std::optional<std::size_t> free_bytes = free_device_memory();
-  core::require_host_memory(context.comm, free_bytes ? host : host + device, "the fit");
-  context.comm.fail_together([&] {
+  core::require_host_memory(comm, free_bytes ? host : host + device, purpose);
+  comm.fail_together([&] {
     if (!free_bytes || device <= static_cast<double>(*free_bytes)) return;
-    throw InputError(concat("the fit needs ", core::bytes_text(device), " on the GPU, which has ",
+    throw InputError(concat(purpose, " needs ", core::bytes_text(device), " on the GPU, which has ",
                             core::bytes_text(static_cast<double>(*free_bytes)), " free"));
   });
 }
 
-void announce(const Config& config, const FitPlan& plan, const Dataset& data) {
+/// For predict_rows(): the inputs in both precisions, the outputs likewise, and the numbers of the rows.
+double prediction_bytes(const MlpShape& shape, int rows, int real_bytes) {
+  return rows * ((8.0 + real_bytes) * (shape.widths[0] + 1) + 12);
+}
+
+/// `data` is what rank 0 has read. The Morse curve is still to be made.
+void require_memory_to_fit(const Context& context, const FitPlan& plan, const Dataset& data, bool is_morse) {
+  const Config& config = context.config;
+  const int real_bytes = bytes_of_real(config);
+  const int inputs = plan.shape.widths[0];
+  const int rows = plan.split.total();
+  const auto parameters = static_cast<double>(plan.shape.parameters());
+  const double table = 8.0 * (inputs + 1) * rows;
+  // The rows as they are sent and rounded, and the parameters as they are kept.
+  double host = table + 1.0 * real_bytes * inputs * rows + 32 * parameters;
+  double device = learner_bytes(plan, real_bytes);
+  if (context.comm.rank() == 0) {
+    constexpr double json_bytes_of_parameter = 96;
+    host += (is_morse ? table : 0) + 12.0 * rows + prediction_bytes(plan.shape, rows, real_bytes);
+    if (config.has("output.model")) host += json_bytes_of_parameter * parameters;
+    if (config.has("output.table")) host += prediction_table_bytes(data, inputs, rows);
+    device = std::max(device, evaluation_bytes(plan.shape, rows, real_bytes));
+  }
+  require_memory(context.comm, host, device, "the fit");
+}
+
+void announce(const FitPlan& plan, const Dataset& data) {
   constexpr std::size_t most_named = 8;
   std::string inputs;
   for (std::size_t i = 0; i < std::min(data.inputs.size(), most_named); ++i) {
@@ -58,9 +81,6 @@ void announce(const Config& config, const FitPlan& plan, const Dataset& data) {
                              plan.split.validation, " more for validation, ", plan.split.test, " for the test)\n",
                              "network ", plan.shape.text(), ", ", plan.shape.parameters(), " parameters; ",
                              plan.method_name(), " with ", plan.batch, " rows a step\n"));
-  for (const char* key : {"optimizer.batch", "optimizer.learning_rate", "optimizer.final_learning_rate"}) {
-    if (plan.method == FitMethod::lm && config.given(key)) core::notice(concat(key, " does not apply to lm"));
-  }
 }
 
 std::vector<int> rows_in_order(int rows) {
@@ -69,11 +89,18 @@ std::vector<int> rows_in_order(int rows) {
   return order;
 }
 
+/// NaN for a row that lacks an input.
 std::vector<double> predict_rows(const Context& context, const MlpModel& model, const Dataset& data) {
-  std::vector<double> predicted = evaluate(context, model, network_inputs(model, data, rows_in_order(data.rows())));
-  const auto bad = std::find_if(predicted.begin(), predicted.end(), [](double y) { return !std::isfinite(y); });
-  if (bad != predicted.end()) {
-    throw RunError(concat("the prediction for row ", bad - predicted.begin() + 1, " overflows; try precision=double"));
+  std::vector<int> rows = rows_in_order(data.rows());
+  std::erase_if(rows, [&](int row) { return !data.has_inputs(row); });
+  std::vector<double> predicted(data.rows(), NAN);
+  if (rows.empty()) return predicted;
+  const std::vector<double> outputs = evaluate(context, model, network_inputs(model, data, rows));
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (!std::isfinite(outputs[i])) {
+      throw RunError(concat("the prediction for row ", rows[i] + 1, " overflows; try precision=double"));
+    }
+    predicted[rows[i]] = outputs[i];
   }
   return predicted;
 }
@@ -94,11 +121,12 @@ class FitReport {
     for (const Column& input : data_.inputs) model_.inputs.push_back(standardise(input, order_, split_.train));
     model_.target = standardise(data_.target, order_, split_.train);
     model_.morse = morse_setting(config);
-    announce(config, plan, data_);
+    announce(plan, data_);
   }
 
   NetworkData network_data() const {
     NetworkData rows{network_inputs(model_, data_, order_), {}};
+    rows.targets.reserve(order_.size());
     for (const int row : order_) {
       rows.targets.push_back((data_.target.values[row] - model_.target.mean) / model_.target.scale);
     }
@@ -146,22 +174,30 @@ void fit(const Context& context, Summary& summary) {
   const Communicator& comm = context.comm;
   core::Claims claims;
   Dataset data;
-  std::vector<int> extents;
+  std::vector<int> extents;  // inputs, rows, and whether they are still to be made
   comm.on_root(
       [&] {
         for (const char* key : {"output.model", "output.table"}) core::claim_result(config, key, claims);
+        if (morse_setting(config)) {
+          extents = {1, static_cast<int>(config.integer("data.points")), 1};
+          return;
+        }
         data = training_dataset(config);
-        extents = {static_cast<int>(data.inputs.size()), data.rows()};
+        extents = {static_cast<int>(data.inputs.size()), data.rows(), 0};
       },
       "rank 0 to read the table");
   comm.broadcast(extents);
   FitPlan plan = plan_fit(config, extents[0], extents[1]);
   plan.fused = fused_setting(config, plan.shape);
-  require_memory(context, plan);
+  const bool is_morse = extents[2] != 0;
+  require_memory_to_fit(context, plan, data, is_morse);
 
   std::optional<FitReport> report;
   NetworkData rows;
-  comm.on_root([&] { rows = report.emplace(config, std::move(data), plan).network_data(); });
+  comm.on_root([&] {
+    if (is_morse) data = training_dataset(config);
+    rows = report.emplace(config, std::move(data), plan).network_data();
+  });
   comm.broadcast(rows.inputs);
   comm.broadcast(rows.targets);
   const FitOutcome outcome = run_fit(context, plan, *make_learner(context, plan, rows));
@@ -180,12 +216,22 @@ void apply_on_root(const Context& context, Summary& summary) {
   core::claim_result(config, "output", claims);
   const MlpModel model = read_mlp_file(config.path("model"));
   const Dataset data = dataset_for(model, config);
+  const int real_bytes = bytes_of_real(config);
+  require_memory(Communicator(),
+                 prediction_bytes(model.shape, data.rows(), real_bytes) +
+                     prediction_table_bytes(data, model.shape.widths[0], data.rows()),
+                 evaluation_bytes(model.shape, data.rows(), real_bytes), "the table of predictions");
   const std::vector<double> predicted = predict_rows(context, model, data);
   const std::string table = prediction_table(data, predicted, {});
   config.has("output") ? write_output(config, "output", table) : core::print_result(table);
   summary.set("rows", data.rows());
+  const auto lacking = std::ranges::count_if(predicted, [](double value) { return std::isnan(value); });
+  if (lacking > 0) core::notice(concat("rows that lack an input, and so have an empty prediction: ", lacking));
   if (data.target.values.empty()) return;
-  const double error = rms_error(data, predicted, rows_in_order(data.rows()));
+  std::vector<int> compared = rows_in_order(data.rows());
+  std::erase_if(compared, [&](int row) { return std::isnan(predicted[row] - data.target.values[row]); });
+  if (compared.empty()) return;
+  const double error = rms_error(data, predicted, compared);
   summary.set("rmse", error);
   (config.has("output") ? core::print_result : core::print_message)(concat("rmse ", error, "\n"));
 }

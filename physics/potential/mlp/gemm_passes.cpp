@@ -87,14 +87,22 @@ struct LayerJacobian {
 
 namespace {
 
+std::size_t row_bytes(const MlpShape& shape, int bytes_of_real) {
+  const std::size_t units = std::accumulate(shape.widths.begin() + 1, shape.widths.end(), std::size_t{0});
+  return (2 * units + shape.widest_layer()) * bytes_of_real;
+}
+
+int rows_in_chunk(const MlpShape& shape, int bytes_of_real, int rows) {
+  constexpr std::size_t workspace_bytes = on_gpu ? 1200 << 20 : 64 << 20;
+  return static_cast<int>(
+      std::clamp<std::size_t>(workspace_bytes / row_bytes(shape, bytes_of_real), 1, std::max(rows, 1)));
+}
+
 template <class Real>
 class GemmPasses final : public MlpPasses<Real> {
  public:
   GemmPasses(Stream& stream, const MlpShape& shape, int rows) : stream_(stream), gemm_(stream), shape_(shape) {
-    constexpr std::size_t workspace_bytes = on_gpu ? 1200 << 20 : 64 << 20;
-    const std::size_t units = std::accumulate(shape.widths.begin() + 1, shape.widths.end(), std::size_t{0});
-    const std::size_t row_bytes = (2 * units + shape.widest_layer()) * sizeof(Real);
-    chunk_ = static_cast<int>(std::clamp<std::size_t>(workspace_bytes / row_bytes, 1, std::max(rows, 1)));
+    chunk_ = rows_in_chunk(shape, sizeof(Real), rows);
     for (int layer = 0; layer < shape.layers(); ++layer) {
       values_.push_back(zeros<Real**>("millrace::potential::mlp_values", chunk_, shape.widths[layer + 1]));
       deltas_.push_back(zeros<Real**>("millrace::potential::mlp_deltas", chunk_, shape.widths[layer + 1]));
@@ -206,6 +214,10 @@ class GemmPasses final : public MlpPasses<Real> {
 };
 
 }  // namespace
+
+double gemm_workspace_bytes(const MlpShape& shape, int bytes_of_real, int rows) {
+  return static_cast<double>(row_bytes(shape, bytes_of_real)) * rows_in_chunk(shape, bytes_of_real, rows);
+}
 
 template <class Real>
 std::unique_ptr<MlpPasses<Real>> gemm_passes(Stream& stream, const MlpShape& shape, int rows) {

@@ -113,7 +113,7 @@ class TreeBudget {
 };
 
 std::string object_text(const std::filesystem::path& path) {
-  millrace::detail::LineReader reader(path);
+  millrace::detail::LineReader reader(path, "UTF-8");  // As all JSON, whatever the tables are in.
   TreeBudget budget;
   std::string text;
   while (const auto line = reader.next()) {

@@ -48,5 +48,6 @@ bool should_fuse(const MlpShape& shape, int bytes_of_real);
 /// A layer at a time, through BLAS or cuBLAS. The workspace is sized for calls with about `rows` rows.
 template <class Real>
 std::unique_ptr<MlpPasses<Real>> gemm_passes(Stream& stream, const MlpShape& shape, int rows);
+double gemm_workspace_bytes(const MlpShape& shape, int bytes_of_real, int rows);
 
 }  // namespace millrace::potential::detail

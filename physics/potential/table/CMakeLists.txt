@@ -1,1 +1,2 @@
-target_sources(millrace_potential_host PRIVATE cells.cpp csv_reader.cpp records.cpp table.cpp)
+target_sources(millrace_potential_host PRIVATE cell_values.cpp column_builder.cpp csv_reader.cpp header.cpp records.cpp
+  table.cpp)

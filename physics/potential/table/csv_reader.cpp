@@ -3,164 +3,68 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <map>
+#include <span>
+#include <utility>
 
 #include "core/config/detail/words.hpp"
 #include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
-#include "physics/potential/table/cells.hpp"
+#include "core/io/detail/cells.hpp"
+#include "physics/potential/table/cell_values.hpp"
+#include "physics/potential/table/column_builder.hpp"
+#include "physics/potential/table/header.hpp"
 #include "physics/potential/table/records.hpp"
 
 namespace millrace::potential::detail {
 namespace {
 
-using millrace::detail::cite;
-using millrace::detail::lower_case;
+enum class Total { none, subtotal, sum, mean };
 
-bool is_one_of(const std::string& cell, std::initializer_list<std::string_view> words) {
-  return std::find(words.begin(), words.end(), lower_case(cell)) != words.end();
-}
-
-bool is_missing(const std::string& cell) { return is_one_of(cell, {"", "na", "n/a", "#n/a", "nan", "null", "-"}); }
-
-bool is_units_row(const Record& record) {
-  return std::all_of(record.cells.begin(), record.cells.end(), [](const std::string& cell) {
-    return is_missing(cell) || (cell.starts_with('(') && cell.ends_with(')')) ||
-           (cell.starts_with('[') && cell.ends_with(']')) || cell.find_first_not_of("-=:") == std::string::npos;
-  });
-}
-
-bool is_totals_row(const Record& record) {
-  std::string label = *std::find_if(record.cells.begin(), record.cells.end(), [](auto& cell) { return !cell.empty(); });
+Total total_named_by(const Record& record) {
+  std::string label = millrace::detail::lower_case(
+      *std::ranges::find_if(record.cells, [](const std::string& cell) { return !cell.empty(); }));
   if (label.ends_with(':')) label.pop_back();
-  return is_one_of(label, {"total", "totals", "grand total", "subtotal", "sum", "mean", "average"});
+  if (label == "subtotal") return Total::subtotal;
+  if (label == "mean" || label == "average") return Total::mean;
+  return label == "total" || label == "totals" || label == "grand total" || label == "sum" ? Total::sum : Total::none;
 }
 
-/// Finds the header among the first records: the last one before the data that is all names, and about as wide.
-std::optional<std::size_t> find_header(const std::vector<Record>& records, std::size_t& first_data) {
-  std::map<std::pair<int, int>, int> shapes;
-  for (const Record& record : records) {
-    if (!record.comment && record.numbers() > 0) ++shapes[{record.numbers(), record.filled()}];
-  }
-  first_data = records.size();
-  if (shapes.empty()) return std::nullopt;
-  const auto rarer = [](const auto& a, const auto& b) { return a.second < b.second; };
-  const auto [numbers, filled] = std::max_element(shapes.rbegin(), shapes.rend(), rarer)->first;
-  for (first_data = 0; records[first_data].comment || records[first_data].numbers() < numbers;) ++first_data;
-
-  const auto is_wide = [width = filled](const Record& record) {
-    const int cells = static_cast<int>(record.cells.size());
-    return record.comment ? cells == width : cells >= width && record.filled() >= width - 1 && !is_units_row(record);
-  };
-  for (const bool in_comment : {false, true}) {
-    for (std::size_t index = first_data; index-- > 0;) {
-      const Record& record = records[index];
-      if (record.comment == in_comment && is_wide(record) && record.numbers() == 0) return index;
-    }
-  }
-  // Some of the names may be numbers, such as years, or there may be too few of them.
-  for (std::size_t index = 0; index < first_data; ++index) {
-    const Record& record = records[index];
-    if (record.comment || record.filled() < 2 || is_units_row(record)) continue;
-    if (is_wide(record) || index + 1 == first_data) return index;
-  }
-  return std::nullopt;
-}
-
-/// Gathers a column's numbers before the decimal mark is known. 1,234 and 1.234 are doubtful until then.
-class ColumnBuilder {
- public:
-  ColumnBuilder(std::string name, DecimalMark mark) : column_{std::move(name), {}, {}, false}, mark_(mark) {}
-
-  void add(const std::string& cell, std::int64_t line, const Records& records) {
-    const double with_point = parse_number(cell, '.').value_or(NAN);
-    const double with_comma = parse_number(cell, ',').value_or(NAN);
-    const bool point = mark_ != DecimalMark::comma && !std::isnan(with_point);
-    const bool comma = mark_ != DecimalMark::point && !std::isnan(with_comma);
-    const auto citation = [&] {
-      return fmt::format("{}{} in column {}", records.place(line), cite(cell), cite(name()));
-    };
-    column_.has_numbers = column_.has_numbers || point || comma;
-    if (point && comma && with_point != with_comma) {
-      if (doubtful_.empty()) first_doubt_ = citation();
-      doubtful_.emplace_back(column_.values.size(), with_comma);
-      doubts_a_comma_ = doubts_a_comma_ || std::abs(with_comma) < std::abs(with_point);
-    } else if (point != comma) {
-      (point ? shows_point : shows_comma) = true;
-      if (shows_point && shows_comma && sound())
-        column_.fault = citation() + " has another decimal mark than those above";
-    } else if (!point && sound()) {
-      column_.fault = cell.empty() ? fmt::format("{}column {} has no value; fill it in or remove the row",
-                                                 records.place(line), cite(name()))
-                                   : citation() + " is not a finite number";
-    }
-    column_.values.push_back(point ? with_point : with_comma);
-  }
-
-  /// `of_file` is what the other columns show, if they agree. Without any evidence, a point is a decimal point unless
-  /// the file is of the kind that decimal commas come in.
-  Column finish(DecimalMark of_file, bool commas_likely) {
-    const DecimalMark mark = shows_comma ? DecimalMark::comma : shows_point ? DecimalMark::point : of_file;
-    if (mark == DecimalMark::comma) {
-      for (const auto& [row, value] : doubtful_) column_.values[row] = value;
-    } else if (mark == DecimalMark::automatic && !doubtful_.empty() && (doubts_a_comma_ || commas_likely) && sound()) {
-      column_.fault = first_doubt_ + " may have a decimal mark or a mark of thousands; set data.decimal=point or comma";
-    }
-    return std::move(column_);
-  }
-
-  bool shows_point = false;
-  bool shows_comma = false;
-
- private:
-  const std::string& name() const { return column_.name; }
-  bool sound() const { return column_.fault.empty(); }
-
-  Column column_;
-  DecimalMark mark_;
-  /// Rows, and their values if the mark is a comma.
-  std::vector<std::pair<std::size_t, double>> doubtful_;
-  std::string first_doubt_;
-  bool doubts_a_comma_ = false;
-};
-
+/// Decides for each record below the header whether it is a row. What could be one is never passed over.
 class TableBuilder {
  public:
-  TableBuilder(const Records& records, std::vector<std::string> names, DecimalMark mark)
-      : records_(records), names_(std::move(names)) {
-    for (const std::string& name : names_) columns_.emplace_back(name, mark);
+  TableBuilder(const Records& records, std::vector<std::string> names, const CsvOptions& options)
+      : records_(records), names_(std::move(names)), options_(options) {
+    for (const std::string& name : names_) columns_.emplace_back(name, options);
   }
 
   void add(const Record& record) {
-    if (record.comment || record.cells == names_) return;
-    if (is_totals_row(record)) return leave_out(record, "it sums up others");
-    if (record.numbers() == 0) {
-      // Remarks may stand above and below the data. Between rows, they are more likely a row gone wrong.
-      if (rows_ == 0) return leave_out(record, "it has no numbers");
-      if (!remark_) remark_ = record;
-      return;
-    }
-    if (remark_) throw InputError(records_.place(remark_->line) + "a row without numbers stands among the data");
-    if (record.cells.size() > columns_.size()) {
-      throw InputError(fmt::format("{}{} cells in a table of {} columns", records_.place(record.line),
-                                   record.cells.size(), columns_.size()));
-    }
-    if (++rows_ > most_rows_) {
-      throw InputError(
-          fmt::format("{}there is no room in memory for more than {} rows", records_.place(record.line), most_rows_));
-    }
-    for (std::size_t i = 0; i < columns_.size(); ++i) {
-      columns_[i].add(i < record.cells.size() ? record.cells[i] : std::string(), record.line, records_);
-    }
+    if (names_.size() == 1) gaps_ += record.blank_lines;
+    gaps_ += record.empty_rows;
+    if (!record.comment) return add_uncommented(record);
+    if (record.as_row.empty() || record.as_row.size() > names_.size()) return;
+    // After "#2" the last cells may be missing, but where blanks separate, "#step 2" has cells too.
+    const bool has_all_cells = record.width == names_.size();
+    const bool may_be_short = !record.set_apart && records_.separator() != millrace::detail::blanks_separate;
+    if (!has_all_cells && !(may_be_short && record.width > 1)) return;
+    if (!record.set_apart) return add_uncommented(record.row());
+    if (!commented_row_) commented_row_ = record;
   }
 
-  Table finish(std::string source) {
-    if (remark_) leave_out(*remark_, "from here on there are no numbers");
-    const bool point = std::any_of(columns_.begin(), columns_.end(), [](const auto& c) { return c.shows_point; });
-    const bool comma = std::any_of(columns_.begin(), columns_.end(), [](const auto& c) { return c.shows_comma; });
+  Table finish() {
+    if (names_.size() == 1) add_gaps(records_.empty_rows_at_end());
+    for (const Footer& footer : footers_) finish_with(footer);
+    if (commented_row_) {
+      if (has_ids())
+        refuse(*commented_row_, "this could be a comment, or a row whose id begins with #; remove it, or quote the id");
+      leave_out(*commented_row_, "rows after \"# \" are comments");
+    }
+    const bool point = std::ranges::any_of(columns_, &ColumnBuilder::shows_point);
+    const bool comma = std::ranges::any_of(columns_, &ColumnBuilder::shows_comma);
     const DecimalMark mark = point == comma ? DecimalMark::automatic : comma ? DecimalMark::comma : DecimalMark::point;
-    Table table{std::move(source), {}, std::move(notes_)};
+    if (short_row_ && columns_.back().has_numbers()) {
+      refuse(*short_row_, "a cell is missing, and blanks do not show which; write NA for it");
+    }
+    Table table{records_.name(), {}, std::move(notes_)};
     for (ColumnBuilder& column : columns_) {
       table.columns.push_back(column.finish(mark, comma || records_.separator() == ';'));
     }
@@ -168,6 +72,110 @@ class TableBuilder {
   }
 
  private:
+  /// A remark or a total, if no row follows it.
+  struct Footer {
+    Record record;
+    Total total;
+    bool adds_up;
+  };
+
+  void add_uncommented(const Record& record) {
+    const int numbers = record.numbers();
+    if (record.cells == names_ && numbers < record.filled()) return;
+    if (numbers == 0 && rows_ == 0 && is_units_row(record)) return leave_out(record, "it has units");
+    const Total total = total_named_by(record);
+    const bool is_remark = numbers == 0 && !has_form_of_row(record);
+    if (is_remark && rows_ == 0) return leave_out(record, "it has no numbers");
+    if (total == Total::subtotal && adds_up(record, total)) {
+      for (ColumnBuilder& column : columns_) column.end_group();
+      return leave_out(record, "it sums up others");
+    }
+    if (is_remark || (total != Total::none && numbers > 0)) {
+      charge(record);
+      footers_.push_back({record, is_remark ? Total::none : total, !is_remark && adds_up(record, total)});
+      return;
+    }
+    for (const Footer& footer : std::exchange(footers_, {})) {
+      if (footer.total == Total::none) refuse(footer.record, "a row without numbers stands among the data");
+      if (footer.adds_up || footer.total == Total::subtotal) refuse_total(footer.record);
+      add_row(footer.record);
+    }
+    if (numbers == 0 && rows_ > 0 && !options_.allows_gaps && !first_without_numbers_) first_without_numbers_ = record;
+    if (numbers > 0 && first_without_numbers_) {
+      refuse(*first_without_numbers_, "a row without numbers stands among the data");
+    }
+    add_gaps(std::exchange(gaps_, 0));
+    add_row(record);
+  }
+
+  /// For a record without numbers: its values may be missing or spoilt, or it may be a remark.
+  bool has_form_of_row(const Record& record) const {
+    if (is_units_row(record)) return false;
+    if (names_.size() == 1 || std::ranges::all_of(record.cells, is_missing)) {
+      return std::ranges::all_of(record.cells, [](auto& cell) { return is_missing(cell) || is_quantity(cell); }) ||
+             (record.width == 1 && record.cells.front().find(' ') == std::string::npos && gaps_ == 0);
+    }
+    const bool stands_apart = rows_ > 0 && (record.blank_lines > 0 || record.empty_rows > 0 || !footers_.empty());
+    if (record.width != names_.size() || stands_apart) return false;
+    return record.filled() > 1 || rows_ == 0 || has_ids();
+  }
+
+  bool has_ids() const { return columns_.front().has_words() || kind_of_name(names_.front()) == NameKind::identifier; }
+
+  bool adds_up(const Record& record, Total total) const {
+    for (std::size_t i = 0; i < record.cells.size(); ++i) {
+      if (!is_number(record.cells[i])) continue;
+      if (i >= columns_.size() || !columns_[i].is_summed_up_by(record.cells[i], total == Total::mean)) return false;
+    }
+    return rows_ > (total == Total::subtotal ? 0 : 1);
+  }
+
+  void finish_with(const Footer& footer) {
+    if (footer.total == Total::none) return leave_out(footer.record, "it has no numbers");
+    if (footer.adds_up) return leave_out(footer.record, "it sums up others");
+    // One prediction too many harms nothing, but a total would spoil a fit.
+    if (!options_.allows_gaps) refuse_total(footer.record);
+    add_row(footer.record);
+  }
+
+  /// Where no id tells rows apart, an empty one keeps the others in their places.
+  void add_gaps(std::int64_t count) {
+    if (!options_.allows_gaps || (names_.size() > 1 && has_ids())) return;
+    for (; count > 0; --count) add_row({});
+  }
+
+  void add_row(const Record& record) {
+    if (record.cells.size() > columns_.size()) {
+      refuse(record, fmt::format("{} cells in a table of {} columns", record.cells.size(), columns_.size()));
+    }
+    const bool may_be_shifted = records_.separator() == millrace::detail::blanks_separate && record.width > 0;
+    if (may_be_shifted && record.width < columns_.size() && !short_row_) short_row_ = record;
+    charge(record);
+    ++rows_;
+    const std::string none;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      columns_[i].add(i < record.cells.size() ? record.cells[i] : none, record.line, records_);
+    }
+  }
+
+  /// A cell is held several times over: as read, standardised, and on the device. Growing text takes thrice its size.
+  void charge(const Record& record) {
+    constexpr std::int64_t most_rows = 2'000'000'000;
+    room_ -= 40.0 * static_cast<double>(names_.size());
+    for (const std::string& cell : record.cells)
+      room_ -= options_.keeps_text ? 3.0 * static_cast<double>(cell.size()) : 0;
+    if (room_ < 0 || rows_ == most_rows)
+      refuse(record, fmt::format("there is no room in memory for more than {} rows", rows_));
+  }
+
+  [[noreturn]] void refuse(const Record& record, const std::string& why) const {
+    throw InputError(records_.place(record.line) + why);
+  }
+
+  [[noreturn]] void refuse_total(const Record& record) const {
+    refuse(record, "this could be a row of data or a total of others; remove it, or give it another name");
+  }
+
   void leave_out(const Record& record, std::string_view why) {
     constexpr std::size_t most_notes = 5;
     if (notes_.size() < most_notes) notes_.push_back(fmt::format("{}left out: {}", records_.place(record.line), why));
@@ -175,41 +183,56 @@ class TableBuilder {
 
   const Records& records_;
   std::vector<std::string> names_;
+  const CsvOptions& options_;
   std::vector<ColumnBuilder> columns_;
   std::vector<std::string> notes_;
-  std::optional<Record> remark_;
+  std::vector<Footer> footers_;
+  std::optional<Record> commented_row_;
+  std::optional<Record> short_row_;
+  std::optional<Record> first_without_numbers_;
+  std::int64_t gaps_ = 0;  // Empty rows since the last full one.
   std::int64_t rows_ = 0;
-  // A cell is held several times over: as read, standardised, and on the device.
-  std::int64_t most_rows_ = static_cast<std::int64_t>(
-      std::min(2e9, millrace::detail::allocatable_host_memory() / (40.0 * static_cast<double>(names_.size()))));
+  double room_ = millrace::detail::allocatable_host_memory();
 };
+
+std::vector<std::string> column_names(const std::vector<Record>& first, const TableStart& start) {
+  if (start.header) {
+    std::vector<std::string> names = first[*start.header].cells;
+    if (first[*start.header].comment && names.front().empty()) names.front() += '#';
+    return names;
+  }
+  std::size_t count = first[start.first_row].cells.size();
+  const auto rows = std::span(first).subspan(start.first_row);
+  const auto whole = std::ranges::find_if(rows, [](const Record& row) { return row.cells.size() == row.width; });
+  if (whole != rows.end() && whole->width == rows.front().width) count = whole->width;
+  std::vector<std::string> names;
+  for (std::size_t i = 1; i <= count; ++i) names.push_back(fmt::format("column_{}", i));
+  return names;
+}
 
 }  // namespace
 
-Table read_csv(const std::filesystem::path& path, DecimalMark mark) {
+Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
   Records records(path);
   std::vector<Record> first;
   std::optional<Record> record = records.next();
   for (std::size_t bytes = 0; record && first.size() < Records::lines_examined && bytes < Records::bytes_examined;
        record = records.next()) {
-    bytes += record->cells.capacity() * sizeof(std::string);
+    bytes += (record->cells.capacity() + record->as_row.capacity()) * sizeof(std::string);
     for (const std::string& cell : record->cells) bytes += cell.size();
     first.push_back(std::move(*record));
   }
-  std::size_t first_data = 0;
-  const std::optional<std::size_t> header = find_header(first, first_data);
-  if (first_data == first.size()) throw InputError(fmt::format("{}: found no rows of numbers", path.string()));
-
-  const Record& model = first[header.value_or(first_data)];
-  std::vector<std::string> names = model.cells;
-  for (std::size_t i = 0; !header && i < names.size(); ++i) names[i] = fmt::format("column_{}", i + 1);
-  TableBuilder builder(records, names, mark);
-  for (std::size_t index = header ? *header + 1 : first_data; index < first.size(); ++index) builder.add(first[index]);
+  const TableStart start = find_start(first, options, records);
+  if (!start.header) first[start.first_row].blank_lines = first[start.first_row].empty_rows = 0;
+  TableBuilder builder(records, column_names(first, start), options);
+  for (const Record& early : std::span(first).subspan(start.first_row)) builder.add(early);
   for (; record; record = records.next()) builder.add(*record);
-  Table table = builder.finish(path.string());
+  Table table = builder.finish();
   if (table.rows() == 0) throw InputError(fmt::format("{}: found no rows of numbers", path.string()));
-  if (!header)
-    table.notes.push_back(records.place(model.line) + "there is no header, so the columns are column_1, ...");
+  if (!start.header) {
+    table.notes.push_back(records.place(first[start.first_row].line) +
+                          "there is no header, so the columns are column_1, ...");
+  }
   return table;
 }
 

@@ -20,6 +20,7 @@ struct MorseCurve {
   /// The columns r and energy, at two or more evenly spaced points.
   Table table(std::int64_t points) const {
     Table result{"the Morse curve", {{"r", {}}, {"energy", {}}}};
+    for (Column& column : result.columns) column.values.reserve(points);
     for (std::int64_t i = 0; i < points; ++i) {
       const double r = first + (last - first) * static_cast<double>(i) / static_cast<double>(points - 1);
       result.columns[0].values.push_back(r);

@@ -15,11 +15,22 @@ namespace millrace::potential::detail {
 struct Record {
   std::int64_t line = 0;
   std::vector<std::string> cells;
+  /// The cells that were written, with the empty ones.
+  std::size_t width = 0;
   /// It began with #, which is removed.
   bool comment = false;
+  /// A blank follows that #.
+  bool set_apart = false;
+  /// Of a comment that has values, and so may be a row: its cells with the #.
+  std::vector<std::string> as_row{};
+  /// What lies between the record before and this one: lines of nothing, and rows of empty cells.
+  std::int64_t blank_lines = 0;
+  std::int64_t empty_rows = 0;
 
   int filled() const;
   int numbers() const;
+  /// The comment read as a row.
+  Record row() const;
 };
 
 /// Splits a CSV file into records that are not empty. The separator is told from the first lines.
@@ -34,6 +45,9 @@ class Records {
 
   std::optional<Record> next();
   char separator() const { return separator_; }
+  const std::string& name() const { return reader_.name(); }
+  /// Once next() has given nothing.
+  std::int64_t empty_rows_at_end() const { return empty_rows_; }
   /// "file:line: "
   std::string place(std::int64_t line) const;
 
@@ -47,11 +61,15 @@ class Records {
   std::optional<Line> next_line();
   bool splits_into_columns(char separator) const;
   bool is_one_column_with_decimal_commas() const;
+  bool has_decimal_commas_between_blanks() const;
   char find_separator();
+  void split_comment(std::string text, Record& record) const;
 
   millrace::detail::LineReader reader_;
   std::deque<Line> ahead_;
   char separator_ = ',';
+  std::int64_t last_line_ = 0;
+  std::int64_t empty_rows_ = 0;
 };
 
 }  // namespace millrace::potential::detail

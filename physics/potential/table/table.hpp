@@ -14,6 +14,12 @@ struct Column {
   std::string fault{};
   /// False for a column of labels, in which no cell is a number.
   bool has_numbers = true;
+  /// Most cells that are not numbers hold one with something else, such as a unit.
+  bool has_quantities = false;
+  /// Every value is missing.
+  bool is_empty = false;
+  /// If asked for: the cells as they were written, each followed by a line feed.
+  std::string text{};
 };
 
 /// Columns of one length. A bad cell matters only if its column is used.

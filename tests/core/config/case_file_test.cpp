@@ -35,7 +35,6 @@ TEST(CaseFile, AnyWayOfSavingGivesTheSameSettings) {
            title + "\ntime.dt = 00:20:00",
            utf16(wide, true),
            utf16(wide, false),
-           utf16(wide.substr(1), true),
        }) {
     const Config config = configure(text);
     EXPECT_EQ(config.text("title"), "\u00E9 # \U0001F30D");
@@ -60,6 +59,10 @@ TEST(CaseFile, FaultsNameTheirLine) {
   EXPECT_TRUE(refuses_case("'time.dt' = 1\ntime.dt = 2", "set twice"));
   EXPECT_TRUE(refuses_case("[[time]]\ndt = 1", "single brackets"));
   EXPECT_TRUE(refuses_case(std::string("seed = 1\0\0", 10), "not a text file"));
+  EXPECT_TRUE(refuses_case(utf16(u"seed = 1", true), "encoding=UTF-16LE"));
+  for (const char* text : {"\ntitle = caf\xE9", "\r\ntitle = '# caf\xE9'"}) {
+    EXPECT_TRUE(refuses_case(text, "case.toml:2: this is not text in UTF-8")) << text;
+  }
 }
 
 TEST(CaseFile, RefusesDeepNestingBeforeParsing) {

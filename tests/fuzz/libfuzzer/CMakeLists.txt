@@ -8,6 +8,7 @@ cmake_path(SET source NORMALIZE "${PROJECT_SOURCE_DIR}/../../..")
 foreach(package IN ITEMS fmt JPEG LibLZMA nlohmann_json PNG tomlplusplus ZLIB)
   find_package(${package} REQUIRED)
 endforeach()
+find_package(ICU REQUIRED COMPONENTS uc data)
 find_package(MPI REQUIRED COMPONENTS C)
 
 set(sanitizers address,undefined,float-cast-overflow)
@@ -19,7 +20,7 @@ add_link_options(LINKER:--gc-sections LINKER:-z,start-stop-gc)
 add_compile_definitions(_GLIBCXX_ASSERTIONS MILLRACE_HAVE_JPEG MILLRACE_HAVE_PNG OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 include_directories("${source}" ${MPI_C_INCLUDE_DIRS})
 link_libraries(fmt::fmt JPEG::JPEG LibLZMA::LibLZMA nlohmann_json::nlohmann_json PNG::PNG tomlplusplus::tomlplusplus
-  ZLIB::ZLIB)
+  ICU::uc ICU::data ZLIB::ZLIB)
 
 function(add_parsers name folder)
   list(TRANSFORM ARGN REPLACE ".+" "${source}/${folder}/\\0.cpp" OUTPUT_VARIABLE files)
@@ -29,12 +30,13 @@ endfunction()
 add_parsers(core core config/config config/schema config/detail/duration config/detail/named_tables
   config/detail/toml_reader config/detail/toml_text config/detail/values config/detail/words driver/detail/memory
   driver/detail/targets io/detail/byte_source io/detail/line_reader io/detail/netcdf_check io/detail/posix_file
-  particles/cell particles/neighbor_search)
+  io/detail/cells io/detail/text_decoder particles/cell particles/neighbor_search)
 add_parsers(potential physics/potential mlp/model mlp/model_file nep/invariants nep/model nep/model_reader
   session/nep_in structures/elements structures/fields structures/frame structures/motion structures/xyz_comment
-  structures/xyz_frame structures/xyz_reader structures/xyz_writer table/cells table/csv_reader table/records)
+  structures/xyz_frame structures/xyz_reader structures/xyz_writer table/cell_values table/column_builder
+  table/csv_reader table/header table/records)
 add_parsers(pictures physics/bnn/images array_file array_header array_images decode jpeg labels list_catalog png prepare
-  resize)
+  resize text_labels)
 add_parsers(millrace_bnn_host physics/bnn/network network tcbnn_resnet18)
 add_subdirectory("${source}/physics/bnn/import" import)
 add_library(entry OBJECT ../target.cpp)

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/config/detail/numbers.hpp"
+#include "core/io/detail/text_decoder.hpp"
 #include "physics/bnn/import/detail/readers.hpp"
 #include "physics/bnn/import/detail/refuse.hpp"
 #include "physics/bnn/network/tcbnn_resnet18.hpp"
@@ -32,8 +33,11 @@ class NumberList {
     const double value = millrace::detail::signed_number_in<double>(word).value_or(NAN);
     if (!std::isfinite(static_cast<float>(value))) {
       const std::string_view before = text_.substr(0, start);
-      refuse("line ", 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r')), ": ",
-             cite(word), " is not a finite number, which is all that a TCBNN weight file holds");
+      const auto line = 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
+      if (word.find(millrace::detail::undecodable) != std::string_view::npos) {
+        refuse("line ", line, ": ", millrace::detail::undecodable_advice);
+      }
+      refuse("line ", line, ": ", cite(word), " is not a finite number, which is all that a TCBNN weight file holds");
     }
     return value;
   }

@@ -87,11 +87,12 @@ TEST_F(Arrays, LabelsMustFitImagesAndClasses) {
   for (const char* text : {"Test set\n\nid;label\n1;2\n2;0\n", ",0\n0,2\n1,0\n", "a.png 2\nb.png 0\n"}) {
     EXPECT_EQ(last_image(two_, text), "efgh") << text;
   }
-  for (const char* text : {"2,0\n1,0\n", "2,255,0\n0,17,0\n", "2\n1,000\n"}) {
+  for (const char* text : {"2,0\n1,0\n", "2,255,0\n0,17,0\n", "name,digit,fold\na,2,1\nb,0,1\n",
+                           "digit,fold\n0,1\n1,1\n", "name,digit,fold\na,two,1\nb,one,1\n", "id,label\n1,2\n0,0\n",
+                           "name,label,class\na,2,1\nb,0,1\n", "a 2 1\nb 0 1\n"}) {
     EXPECT_TRUE(refused(two_, "which number is the label", text)) << text;
   }
-  EXPECT_TRUE(refused(two_, "labels:2: the label must be the last column", "id,Label,fold\n0,2,1\n1,0,1\n"));
-  EXPECT_TRUE(refused(two_, "labels:2: the label must be the last column", "id,class,fold\n0,2,1\n1,0,1\n"));
+  EXPECT_TRUE(refused(two_, "labels:2: \"1,000\" has no class number", "2\n1,000\n"));
   EXPECT_EQ(last_image(two_, "file,label,index\na.png,cat,2\nb.png,dog,0\n"), "efgh");
   EXPECT_TRUE(refused(two_, "labels:2: \"dog\" does not end in a class number", "cat\ndog\n"));
   EXPECT_TRUE(refused(two_, "unpack it", "PK\3\4 arrays"));
@@ -100,6 +101,17 @@ TEST_F(Arrays, LabelsMustFitImagesAndClasses) {
   EXPECT_TRUE(refused(two_, "labels:2: the label is 3", "1\n3\n"));
   EXPECT_TRUE(refused(two_, "labels:2: \"cat\"", "1\ncat\n"));
   EXPECT_TRUE(refused(two_, "entry 1: a row of labels", npy("'|u1'", "(2, 2)", "\0\1\1\1"s)));
+}
+
+TEST_F(Arrays, TheLabelsAreFoundAmongOtherColumns) {
+  for (const char* text : {"id,Label,fold\n0,2,1\n1,0,1\n", "class;name\n2;\"a;1\"\n0;b\n", "name,digit\n#1,2\n#2,0\n",
+                           "# made in 2020\nimage 1 2\nimage 2 0\n", "# name label fold\na 2 1\nb 0 1\n",
+                           "\"name\"|\"digit\"\r\n\"a, 1\"|\"2\"\r\n|\r\nb|0\r\n"}) {
+    const std::unique_ptr<Labels> labels = open_labels(folder_.write("labels", text));
+    EXPECT_EQ(labels->next(), 2) << text;
+    EXPECT_EQ(labels->next(), 0) << text;
+    EXPECT_FALSE(labels->next()) << text;
+  }
 }
 
 TEST_F(Arrays, CorruptFilesAreReadOrRefused) {

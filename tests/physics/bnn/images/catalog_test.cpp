@@ -49,7 +49,7 @@ TEST(Folder, NumbersAreClassNumbers) {
   EXPECT_TRUE(refuses([&] { entries(open_folder(folder.path(), "")); }, "link to a folder that holds it"));
 }
 
-TEST(Folder, OrdersThatMayNotBeTheUsersAreNoted) {
+TEST(Folder, OrdersThatMayNotBeTheUsersAreRefusedOrNoted) {
   const TemporaryFolder folder;
   create(folder, {"bare/a10.png", "bare/a2.png", "padded/a02.png", "padded/a10.png", "sets/2/a.png", "sets/10/a.png"});
   const auto noted = [&](const char* images, const fs::path& labels, const fs::path& classes) {
@@ -58,22 +58,22 @@ TEST(Folder, OrdersThatMayNotBeTheUsersAreNoted) {
     return remarks.empty() ? "" : remarks.front();
   };
   const fs::path labels = folder.write("labels", "0\n1\n"), classes = folder.write("classes", "name\n10\n2\n");
-  EXPECT_NE(noted("bare", labels, "").find(R"("a10.png" before "a2.png")"), std::string::npos);
+  EXPECT_TRUE(refuses([&] { noted("bare", labels, ""); }, R"("a10.png" comes before "a2.png")"));
+  const fs::path swapped = folder.write("swapped", "file,label,fold\na10.png,0,1\na02.png,1,1\n");
+  EXPECT_TRUE(refuses([&] { noted("padded", swapped, ""); }, "swapped:2: this label is for \"a10.png\""));
   EXPECT_EQ(noted("padded", labels, ""), "");
   EXPECT_EQ(noted("bare", "", ""), "");
   EXPECT_NE(noted("sets", "", "").find("sorts 10 before 2"), std::string::npos);
-  EXPECT_NE(noted("sets", "", classes).find("has 3 lines, but the models have 11"), std::string::npos);
+  EXPECT_TRUE(refuses([&] { noted("sets", "", classes); }, "has 3 lines, but the models have 11"));
+  create(folder, {"bare/a3.bmp"});
+  EXPECT_TRUE(refuses([&] { noted("bare", "", ""); }, "a3.bmp: only JPEG and PNG"));
 }
 
 TEST(List, LinesAsPeopleWriteThem) {
-  const std::pair<const char*, const char*> cases[] = {{"a b 1.jpg 7", "a b 1.jpg|7"},
-                                                       {"  a.jpg\t\t+7 ", "a.jpg|7"},
-                                                       {"\"a, b.jpg\";\"7\";", "a, b.jpg|7"},
-                                                       {"a 1.jpg", "a 1.jpg|"},
-                                                       {"#1.jpg 7", "#1.jpg|7"},
-                                                       {"# made in 2020", "none"},
-                                                       {"#version 2", "none"},
-                                                       {" ,, ", "none"}};
+  const std::pair<const char*, const char*> cases[] = {
+      {"a b 1.jpg 7", "a b 1.jpg|7"}, {"  a.jpg\t\t+7 ", "a.jpg|7"}, {"\"a, b.jpg\";\"7\";", "a, b.jpg|7"},
+      {"a 1.jpg", "a 1.jpg|"},        {"#1.jpg 7", "#1.jpg|7"},      {"#1.jpg", "#1.jpg|"},
+      {"# made in 2020", "none"},     {"#version 2", "none"},        {" ,, ", "none"}};
   for (const auto& [line, expected] : cases) {
     const std::optional<CatalogEntry> entry = parse_list_line(line);
     EXPECT_EQ(entry ? text_of(*entry) : "none", expected) << line;
@@ -92,6 +92,7 @@ TEST(List, FaultsAreFoundBeforeAnyImageIsRead) {
   EXPECT_TRUE(refused("b.png 1\nb.png cat\n", "list:2: \"b.png cat\" does not end in a class number"));
   EXPECT_TRUE(refused("sep=,\nMy images\npath,label\nc.png,2\n", "list:4: there is no image \"c.png\""));
   EXPECT_TRUE(refused("label,path\n1,b.png\n", "a line is a path and then a class number"));
+  EXPECT_TRUE(refused("path,fold\nb.png,1\n", "list:2: the last column of a list is the label"));
   EXPECT_TRUE(refused("b.png -1\n", "list:1: the label is -1"));
   EXPECT_TRUE(refused("3\n", "a label without a path"));
   EXPECT_TRUE(refused("\n", "no JPEG or PNG images"));

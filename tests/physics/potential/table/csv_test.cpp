@@ -1,7 +1,9 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "core/io/detail/csv_text.hpp"
-#include "physics/potential/table/cells.hpp"
+#include "physics/potential/table/cell_values.hpp"
 #include "physics/potential/table/csv_reader.hpp"
 #include "tests/support/refusal.hpp"
 #include "tests/support/temporary_folder.hpp"
@@ -13,7 +15,7 @@ using Values = std::vector<double>;
 
 Table read(std::string_view bytes, DecimalMark mark = DecimalMark::automatic) {
   const test::TemporaryFolder folder;
-  return read_csv(folder.write("t.csv", bytes), mark);
+  return read_csv(folder.write("t.csv", bytes), {.mark = mark});
 }
 
 Values column(std::string_view bytes, std::string_view name, DecimalMark mark = DecimalMark::automatic) {
@@ -57,10 +59,41 @@ TEST(Csv, ReadsUnusualHeaders) {
   EXPECT_EQ(column("1,2\n3,4\n", "column_2"), (Values{2, 4}));
   EXPECT_EQ(column("r\n0,5\n1\n", "r"), (Values{0.5, 1}));
   EXPECT_EQ(column("x,2020\n1,2\n3,4\n", "2020"), (Values{2, 4}));
-  EXPECT_EQ(column("r (\xC5);y\n1;2\n", "r (\xC3\x85)"), (Values{1}));
+  EXPECT_EQ(column("r (\xC3\x85);y\n1;2\n", "r (\xC3\x85)"), (Values{1}));
+  EXPECT_EQ(column("0.5,1.5,2.75\n1,2.25,3.5\n2,2.5,4\n", "column_1"), (Values{0.5, 1, 2}));
   EXPECT_EQ(column("t,T\n1,2\n", "T"), (Values{2}));
   for (const std::string name : {"a, \"b\"; c", "=1+1", "#"}) {
     EXPECT_EQ(column(millrace::detail::csv_header({name, "y"}) + "1,2\n", name), (Values{1}));
+  }
+}
+
+TEST(Csv, DropsNoRow) {
+  for (const char* text : {"id,x,y\nA1,1.5,2\n#2,2.5,3\n#3,3.5,4\n", "id;y\n#1;2\n#2;3\n#3;4\n",
+                           "#id x y\n#1 1.5 2\nB 2.5 3\n# a remark\n#3 3.5 4\n", "#,x,y\n1,1.5,2\n2,2.5,3\n3,3.5,4\n",
+                           "id,x,y\nmean,1.5,2\nsum,2.5,3\nC,3.5,4\nTotal,7.5,9\n\nSource: a lab,,\n",
+                           "x y\n1,5 2\n2,5 3,0\n# 3,0 9\n3,5 4,00\n", "id y\na 2,0\nb 3,0\nc 4,0\n"}) {
+    EXPECT_EQ(column(text, "y"), (Values{2, 3, 4})) << text;
+  }
+}
+
+TEST(Csv, KeepsGapsInTheirPlaces) {
+  const test::TemporaryFolder folder;
+  for (const char* text : {"x\n1.5\n\n3.5\n\n", "x\r\n1,5\r\nNA\r\n3,5", "x\n1.5\n\"\"\n3.5\n",
+                           "x,y\n1.5,1\n,\n3.5,2\n", "id,x\nA,1.5\nB,\n,\nC,3.5\n"}) {
+    const Values x = read_csv(folder.write("t.csv", text), {.allows_gaps = true}).require("x", "").values;
+    ASSERT_EQ(x.size(), 3U) << text;
+    EXPECT_TRUE(x[0] == 1.5 && std::isnan(x[1]) && x[2] == 3.5) << text;
+  }
+}
+
+TEST(Csv, AsksWhereTheFirstRowCouldBeTheHeader) {
+  const test::TemporaryFolder folder;
+  for (const std::string top : {"400,450,500", "0,1,2", "2021,2019,2020", "0.1,0.2,0.3", "1.5,NA,3"}) {
+    const auto file = folder.write("t.csv", top + "\n1.5,2.5,0.3\n3.5,1.5,4.1\n4.5,0.5,1.2\n");
+    EXPECT_TRUE(test::refuses([&] { read_csv(file); }, "t.csv:1: this row could be the header")) << top;
+    EXPECT_EQ(read_csv(file, {.header = true}).rows(), 3);
+    EXPECT_EQ(read_csv(file, {.header = false}).rows(), 4);
+    EXPECT_EQ(read_csv(file, {.wanted = {top.substr(top.rfind(',') + 1)}}).rows(), 3);
   }
 }
 
@@ -87,6 +120,13 @@ TEST(Csv, NamesTheLineAndTheCause) {
       {"x;y\n1;0,5\n2;0.5\n", "another decimal mark"},
       {"y,y\n1,2\n", "several columns are named"},
       {"a,b\n1,2\n", R"(the columns are "a", "b")"},
+      {"r (\xC5);y\n1;2\n", "t.csv:1: this is not text in UTF-8"},
+      {"id,x,y\nA,NA,NA\nB,1,2\nC,3,4\n", "t.csv:2: \"NA\""},
+      {"id,x,y\nA,1,2\nB,3,4\nC,,\n", "t.csv:4: column \"y\" has no value"},
+      {"y,x\n1,2\n#3,4\n5,6\n", "t.csv:3: \"#3\""},
+      {"id,x,y\nA,1,2\n# 2,3,4\nC,5,6\n", "t.csv:3: this could be a comment"},
+      {"id,x,y\nA,1,2\nB,3,4\nTotal,9,9\n", "t.csv:4: this could be a row of data or a total"},
+      {"id x y\nA 1 2\nB 4\nC 5 6\n", "t.csv:3: a cell is missing"},
       {"x,y\n", "no rows of numbers"},
       {"", "no rows of numbers"},
       {"PK\3\4 workbook", "zip file"}};

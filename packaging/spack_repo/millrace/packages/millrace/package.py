@@ -25,6 +25,7 @@ class Millrace(CMakePackage, CudaPackage):
     depends_on("cmake@3.22:", type="build")
     for library in ("mpi@3:", "hdf5 +hl", "netcdf-c", "blas", "lapack", "zlib-api", "xz", "fmt", "tomlplusplus"):
         depends_on(library)
+    depends_on("icu4c")
     depends_on("cli11", type="build")
     depends_on("nlohmann-json", type="build")
     depends_on("kokkos@4.2:5 +openmp +serial cxxstd=20")
