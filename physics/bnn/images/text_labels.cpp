@@ -61,7 +61,7 @@ class LabelRows {
       const bool has_label = std::ranges::any_of(cells, is_label);
       const bool comment = line_.starts_with('#') && !(has_label && has_id_with_hash(cells));
       // ",0" is the heading that pandas gives a series.
-      const bool heads = at_start_ && (comment || !has_label || cells == Cells{"", "0"});
+      const bool heads = at_start_ && (comment || (!has_label && !has_heading_of_labels()) || cells == Cells{"", "0"});
       if (!heads && !comment && cells != heading_) {
         at_start_ = false;
         return cells;
@@ -80,6 +80,12 @@ class LabelRows {
   const core::LineReader& reader() const { return lines_; }
 
  private:
+  bool has_heading_of_labels() const {
+    const auto says_label = [](const std::string& name) { return role_of_column(name) == ColumnRole::label; };
+    return separator_ != core::blanks_separate && heading_.size() > 1 && !heading_is_comment_ &&
+           std::ranges::any_of(heading_, says_label) && line_.find_first_of("([") == std::string::npos;
+  }
+
   /// Where blanks separate, "#version 2" is a comment, and "#2 7" and "#a.png 7" are not.
   bool has_id_with_hash(const Cells& cells) const {
     if (cells.size() < 2) return false;

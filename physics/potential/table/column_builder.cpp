@@ -38,7 +38,7 @@ void ColumnBuilder::add(const std::string& cell, std::int64_t line, const Record
       column_.fault = cell.empty() ? fmt::format("{}column {} has no value; fill it in or remove the row",
                                                  records.place(line), cite(column_.name))
                                    : citation() + " is not a finite number";
-      if (cell.starts_with('#') && !missing) column_.fault += "; a comment has a blank after its #";
+      if (cell.starts_with('#') && is_quantity(cell.substr(1))) column_.fault += "; a comment has a blank after its #";
     }
   }
   column_.values.push_back(point ? with_point : with_comma);

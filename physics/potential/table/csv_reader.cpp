@@ -86,7 +86,10 @@ class TableBuilder {
     const Total total = total_named_by(record);
     const bool is_remark = numbers == 0 && !has_form_of_row(record);
     if (is_remark && rows_ == 0) return leave_out(record, "it has no numbers");
-    if (total == Total::subtotal && adds_up(record, total)) {
+    // In place of a number, the word cannot be an id.
+    const bool is_no_id =
+        total != Total::none && !record.cells.front().empty() && columns_.front().has_numbers() && !has_ids();
+    if (is_no_id || (total == Total::subtotal && adds_up(record, total))) {
       for (ColumnBuilder& column : columns_) column.end_group();
       return leave_out(record, "it sums up others");
     }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 
 #include "core/config/detail/words.hpp"
@@ -119,6 +120,14 @@ std::optional<bool> header_by_names(const Record& record, const CsvOptions& opti
   return std::ranges::all_of(options.wanted, is_there) ? std::optional(true) : std::nullopt;
 }
 
+/// Whether `below` is a row of words under the header `above`, which is then neither a title nor names of groups.
+bool heads(const Record& above, const Record& below) {
+  if (above.comment || above.line + 1 != below.line || above.cells.size() != below.cells.size()) return false;
+  const std::set<std::string> names(above.cells.begin(), above.cells.end());
+  const bool is_full = names.size() == above.cells.size() && !names.contains("") && above.numbers() == 0;
+  return is_full && (names.size() > 2 || is_quantity(below.cells.back()));
+}
+
 /// The most usual counts of numbers and of filled cells in a row.
 std::optional<std::pair<int, int>> usual_shape(Rows records) {
   std::map<std::pair<int, int>, int> shapes;
@@ -144,7 +153,10 @@ TableStart start_among(Rows records, const CsvOptions& options, const Records& f
   for (const bool in_comment : {false, true}) {
     for (std::size_t index = first_data; index-- > 0;) {
       const Record& record = records[index];
-      if (record.comment == in_comment && is_wide(record) && is_all_names(record)) return {index, index + 1};
+      if (record.comment != in_comment || !is_wide(record) || !is_all_names(record)) continue;
+      const bool may_be_row = !in_comment && header_by_names(record, {.wanted = options.wanted}) != true;
+      while (may_be_row && index > 0 && heads(records[index - 1], records[index])) --index;
+      return {index, index + 1};
     }
   }
 
@@ -182,7 +194,8 @@ bool is_units_row(const Record& record) {
     return (cell.starts_with('(') && cell.ends_with(')')) || (cell.starts_with('[') && cell.ends_with(']')) ||
            (cell.size() > 1 && cell.find_first_not_of("-=:") == std::string::npos);
   };
-  return std::ranges::any_of(record.cells, is_unit) &&
+  const auto dashes = std::ranges::count(record.cells, "-");
+  return (std::ranges::any_of(record.cells, is_unit) || (dashes > 1 && dashes == record.filled())) &&
          std::ranges::all_of(record.cells, [&](const std::string& cell) { return is_unit(cell) || is_missing(cell); });
 }
 

@@ -95,6 +95,7 @@ TEST_F(Arrays, LabelsMustFitImagesAndClasses) {
   EXPECT_TRUE(refused(two_, "labels:2: \"1,000\" has no class number", "2\n1,000\n"));
   EXPECT_EQ(last_image(two_, "file,label,index\na.png,cat,2\nb.png,dog,0\n"), "efgh");
   EXPECT_TRUE(refused(two_, "labels:2: \"dog\" does not end in a class number", "cat\ndog\n"));
+  EXPECT_TRUE(refused(two_, "labels:2: \"a,NA\" has no class number", "name,label\na,NA\nb,0\nc,1\n"));
   EXPECT_TRUE(refused(two_, "unpack it", "PK\3\4 arrays"));
   EXPECT_TRUE(refused(two_, "has 1 labels", "0\n"));
   EXPECT_TRUE(refused(two_, "more than 2 labels", "0\n1\n2\n"));

@@ -123,6 +123,7 @@ TEST(Csv, NamesTheLineAndTheCause) {
       {"r (\xC5);y\n1;2\n", "t.csv:1: this is not text in UTF-8"},
       {"id,x,y\nA,NA,NA\nB,1,2\nC,3,4\n", "t.csv:2: \"NA\""},
       {"id,x,y\nA,1,2\nB,3,4\nC,,\n", "t.csv:4: column \"y\" has no value"},
+      {"id,x,y\nA,n.d.,<0.1\nB,1,2\nC,3,4\n", "t.csv:2: \"<0.1\""},
       {"y,x\n1,2\n#3,4\n5,6\n", "t.csv:3: \"#3\""},
       {"id,x,y\nA,1,2\n# 2,3,4\nC,5,6\n", "t.csv:3: this could be a comment"},
       {"id,x,y\nA,1,2\nB,3,4\nTotal,9,9\n", "t.csv:4: this could be a row of data or a total"},
