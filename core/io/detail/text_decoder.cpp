@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "core/error.hpp"
@@ -27,6 +28,16 @@ void write_half_a_pair(const void* /*context*/, UConverterToUnicodeArgs* argumen
   constexpr UChar half = 0xDC00;
   *status = U_ZERO_ERROR;
   ucnv_cbToUWriteUChars(arguments, &half, 1, 0, status);
+}
+
+bool is_ascii(std::string_view bytes) {
+  std::uint64_t all = 0;
+  for (std::uint64_t word = 0; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
+    std::memcpy(&word, bytes.data(), sizeof word);
+    all |= word;
+  }
+  for (const char byte : bytes) all |= static_cast<unsigned char>(byte);
+  return (all & 0x8080808080808080U) == 0;
 }
 
 std::string& encoding_of_run() {
@@ -72,6 +83,12 @@ void TextDecoder::append(std::string_view bytes, bool last, std::string& text) {
     bytes.remove_prefix(static_cast<std::size_t>(mark_bytes));
   }
   Converters& with = *converters_;
+  // ICU would copy these bytes one by one, which doubles the time to read a large file's lines.
+  if (ucnv_getType(with.from.get()) == UCNV_UTF8 && ucnv_toUCountPending(with.from.get(), &status) == 0 &&
+      is_ascii(bytes)) {
+    text += bytes;
+    return;
+  }
   const char* source = bytes.empty() ? "" : bytes.data();
   const char* const end = source + bytes.size();
   do {
