@@ -48,7 +48,8 @@ def test_an_older_checkpoint_doubles_no_records(apps, unbroken):
 
 
 def test_going_back_replaces_the_checkpoint_whose_records_were_dropped(apps):
-    heat(apps, *RUN, "time.steps=40", "checkpoint.every_steps=25")
+    heat(apps, *RUN, "time.steps=25")
+    heat(apps, "--restart", CHECKPOINT, "time.steps=40", "wall_limit=1e-9", status=3)
     change = ("time.dt=1", "restart.allow_changes=true")
     heat(apps, "--restart", f"{CHECKPOINT}.previous", *change, "output.every_steps=40", status=1)
     assert steps(apps.folder / "out.nc")[-1] == checkpoint_step(apps.folder / CHECKPOINT) == 25
@@ -168,13 +169,14 @@ def test_a_new_run_replaces_nothing_unasked(apps):
 
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_a_blow_up_keeps_good_records_and_the_last_good_checkpoint(apps, ranks):
-    (apps.folder / "s.json").write_text("old")
+    heat(apps, "time.steps=1", "summary=s.json")
+    old = (apps.folder / "s.json").read_text()
     message = heat(apps, *RUN, *UNSTABLE, "checkpoint.every_steps=5", "summary=s.json", ranks=ranks, status=1).stderr
     last = checkpoint_step(apps.folder / CHECKPOINT)
     assert message.count(f"blown up by step {last + 5}") == 1
     assert steps(apps.folder / "out.nc") == list(range(0, last + 1, 5))
     assert np.abs(records(apps.folder / "out.nc")["temperature"]).max() <= 2
-    assert (apps.folder / "s.json").read_text() == "old"
+    assert (apps.folder / "s.json").read_text() == old
 
 
 def test_overwrite_replaces_the_output_only_with_that_of_a_sound_run(apps, unbroken):

@@ -253,6 +253,11 @@ def test_no_result_is_an_input(apps, key, victim):
     assert files_in(apps.folder) == before
 
 
+@pytest.mark.parametrize("keys", [("profile.trace_start=1",), ("parallel.algorithm=mpi", "parallel.channels=2")])
+def test_the_drivers_keys_for_what_is_off_are_refused(apps, keys):
+    assert keys[-1].partition("=")[0] in heat(apps, "time.steps=1", *keys, status=2).stderr
+
+
 def test_a_restart_replaces_only_a_trace_with_its_trace(apps):
     (apps.folder / "notes.json").write_text("mine")
     assert "notes.json exists" in heat(apps, "time.steps=1", "profile.trace=notes.json", *AUTO, status=2).stderr

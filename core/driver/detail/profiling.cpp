@@ -37,6 +37,11 @@ void describe_profile_keys(Schema& schema) {
 bool wants_profile(const Invocation& call) { return call.profile || call.config.has(trace_key); }
 
 ResultFile trace_file(const Invocation& call) {
+  if (!call.config.has(trace_key)) {
+    for (const char* key : {"profile.trace_events", "profile.trace_start"}) {
+      call.config.reject_if_changed(key, "there is no profile.trace");
+    }
+  }
   // The jobs of a chain have one command.
   const auto of_earlier_job = [&](const std::filesystem::path& file) {
     return call.restart && beginning_of(file, 100).find(R"("format":"millrace-trace")") != std::string::npos;

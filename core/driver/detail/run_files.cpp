@@ -107,7 +107,7 @@ class Planner {
       files_.on_copies = true;
       if (call_.config.boolean("overwrite")) return;
       throw InputError(fmt::format(
-          "{} belongs to the run of {}, which is at step {}; continue that run from there, choose another {} for a "
+          "{} belongs to another run, that of {}, which is at step {}; continue it from there, choose another {} for a "
           "branch, or set overwrite=true to replace it",
           file.path.string(), kept->checkpoint.string(), kept->step, file.role));
     }
@@ -176,7 +176,9 @@ class Planner {
                       checkpoint.draft_path().string()));
     }
     // Output cannot restart a run bit for bit, so its checkpoint is worth keeping when the output has been moved away.
-    const bool left_over = !call_.config.has("checkpoint.file") && run_of(checkpoint.path()).finished;
+    // A run that has asked for no file at all is not turned away for one either.
+    const bool left_over =
+        !files_.plan.final_checkpoint || (!call_.config.has("checkpoint.file") && run_of(checkpoint.path()).finished);
     left_over ? checkpoint.begin_keeping_earlier() : checkpoint.begin({}, obstacle_);
     files_.plan.first_checkpoint = appends && checkpoint.replaces();
   }
