@@ -4,6 +4,7 @@
 
 #include "core/state/state.hpp"
 #include "physics/atmosphere/detail/driver_hooks.hpp"
+#include "physics/atmosphere/detail/idle_keys.hpp"
 #include "physics/atmosphere/detail/mesh_choice.hpp"
 #include "physics/atmosphere/output/snapshot_file.hpp"
 #include "physics/atmosphere/statistics/statistics_file.hpp"
@@ -57,6 +58,7 @@ struct Atmosphere<Real>::Impl {
       files.push_back(std::make_unique<detail::SnapshotFile<Real>>(context.stream, context.config, file, ensemble));
     }
     contents.push_back(files.back()->file().contents());
+    detail::date_records(contents.back(), context.config);
   }
 
   const detail::Member<Real>& first() const { return ensemble.members().front(); }
@@ -78,8 +80,9 @@ template <class Real>
 void Atmosphere<Real>::resolve(Config& config, const Communicator& comm) {
   detail::resolve_keys(config, comm);
   detail::resolve_ensemble_keys(config, comm);
-  detail::check_statistics_keys(config, comm.rank() == 0);
   detail::check_output_keys(config);
+  detail::reject_idle_keys(config);
+  detail::check_statistics_keys(config, comm.rank() == 0);
 }
 
 template <class Real>

@@ -55,6 +55,9 @@ std::string restart_obstacle(const Config::Change& change) {
     return "it has no state for the new members, so " + new_run;
   if (change.key.starts_with("tracers.") && change.key.ends_with(".non_negative") && change.requested == "true")
     return "it has no grid values for that tracer, so " + new_run;
+  if (change.key == "time.start" || change.key == "time.calendar")
+    return "its records are dated already, so " + new_run;
+  if (change.key == "planet.surface_pressure") return "the air's mass is part of the state";
   if (change.key == "equations") return "their states have nothing in common";
   return {};
 }

@@ -80,7 +80,8 @@ std::unique_ptr<ColumnPart<Real>> dynamics(const Settings& settings, ForcingSetu
       setup.table(Unforced::layer_table(SigmaLayers(settings.sigma_interfaces), settings.reference)),
       twice_rotation_rate, static_cast<Real>(planet.gas_constant), static_cast<Real>(planet.kappa)};
   const double operations = Unforced::operations_in_a_layer * settings.layers();
-  if (!settings.held_suarez) return std::make_unique<LayeredPart<Real, Unforced>>(label, unforced, operations);
+  if (settings.forcing == ForcingKind::none)
+    return std::make_unique<LayeredPart<Real, Unforced>>(label, unforced, operations);
   return std::make_unique<LayeredPart<Real, HeldSuarezColumns<Real>>>(
       label, HeldSuarezColumns<Real>{unforced, HeldSuarez<Real>(setup)},
       operations + HeldSuarez<Real>::operations_in_a_layer * settings.layers());

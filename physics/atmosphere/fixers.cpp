@@ -32,13 +32,14 @@ Fixers<Real>::Fixers(Stream& stream, const SpectralSpace<Real>& space, const Set
     : stream_(stream),
       space_(space),
       context_(with_inputs(context, GridInputs::for_fixers(settings))),
-      order_(settings.non_negative_tracers()),
+      order_(settings.non_negative_tracers(), settings.layers()),
       tracer_grid_(std::move(tracer_grid)),
       inputs_(
           zeros<Real***>("millrace::atmosphere::budget_inputs", 1 + order_.tracers, context.rows, context.longitudes)),
       targets_(zeros<double*>("millrace::atmosphere::budget_targets", 3 + 2 * order_.tracers)),
-      thresholds_(zeros<double*>("millrace::atmosphere::tracer_thresholds", order_.tracers)),
-      scales_(zeros<double*>("millrace::atmosphere::tracer_scales", order_.tracers)),
+      masses_(zeros<double*>("millrace::atmosphere::tracer_masses", order_.tracers)),
+      thresholds_(zeros<double*>("millrace::atmosphere::tracer_thresholds", order_.tracer_layers)),
+      scales_(zeros<double*>("millrace::atmosphere::tracer_scales", order_.tracer_layers)),
       means_(stream, space.tables.sphere, order_.count),
       settle_{.order = order_,
               .state_order = space.order,
@@ -50,7 +51,7 @@ Fixers<Real>::Fixers(Stream& stream, const SpectralSpace<Real>& space, const Set
               .robert_asselin = settings.leapfrog ? settings.leapfrog->robert_asselin : 0,
               .means = means_.means(),
               .targets = targets_.data(),
-              .tracer_scales = scales_.data(),
+              .tracer_masses = masses_.data(),
               .global_means = nullptr},
       synthesis_(stream, space.tables, context_.in.count, 0, space.method) {
   if (order_.tracers > 0) analysis_.emplace(stream, space.tables, 0, order_.tracers * settings.layers(), space.method);
@@ -70,10 +71,10 @@ void Fixers<Real>::apply(const SpectralFields<Real>& state, const SpectralFields
   if (order_.tracers > 0) measure_tracers(nullptr);
   means_.update(0);
   for (int step = 0; clips && step < newton_steps; ++step) {
-    parallel_for("millrace::atmosphere::raise_thresholds", stream_, order_.tracers,
+    parallel_for("millrace::atmosphere::raise_thresholds", stream_, order_.tracer_layers,
                  RaiseThresholds{order_, means_.means(), thresholds_.data(), step == 0});
     measure_tracers(thresholds_.data());
-    means_.update(order_.unclipped);
+    means_.update(order_.excess);
   }
   settle_.kind = kind;
   settle_.global_means = space_.has_global_mean() ? state.data() : nullptr;
@@ -102,21 +103,22 @@ template <class Real>
 void Fixers<Real>::measure_tracers(const double* thresholds) {
   const char* label = "millrace::atmosphere::measure_tracers";
   const auto values = static_cast<double>(tracer_grid_.size());
-  const Region region(label, stream_, Work::flops<Real>(6 * values, values * sizeof(Real)));
+  const Region region(label, stream_, Work::flops<Real>(4 * values, 3 * values * sizeof(Real)));
   // Rows come in pairs and longitudes in eights, so the points fill whole Packs.
   const std::int64_t points = std::int64_t{context_.rows} * context_.longitudes;
-  parallel_for(label, stream_, order_.tracers, static_cast<int>(points / millrace::detail::pack_width<Real>),
-               MeasureTracers<Real>{order_, context_.layers, context_.in.layers, points, tracer_grid_.data(),
-                                    thresholds, means_.maps().data()});
+  parallel_for(
+      label, stream_, order_.tracer_layers, static_cast<int>(points / millrace::detail::pack_width<Real>),
+      MeasureTracers<Real>{order_, context_.layers, points, tracer_grid_.data(), thresholds, means_.maps().data()});
 }
 
 template <class Real>
 void Fixers<Real>::clip_tracers(PseudoSpectral<Real>& analysis, const SpectralFields<Real>& tracers) {
-  const int layers = context_.in.layers;
-  analysis.apply("millrace::atmosphere::clip_tracers",
-                 ClipTracers<Real>{context_.grid(tracer_grid_.data()), thresholds_.data(), scales_.data(),
-                                   order_.tracers, layers});
-  space_.copy_from_stack(stream_, analysis.outputs(), order_.tracers * layers, tracers);
+  parallel_for("millrace::atmosphere::scale_tracer_layers", stream_, order_.tracers,
+               ScaleTracerLayers<Real>{order_, context_.layers, means_.means(), masses_.data(), scales_.data()});
+  analysis.apply(
+      "millrace::atmosphere::clip_tracers",
+      ClipTracers<Real>{context_.grid(tracer_grid_.data()), thresholds_.data(), scales_.data(), order_.tracer_layers});
+  space_.copy_from_stack(stream_, analysis.outputs(), order_.tracer_layers, tracers);
 }
 
 template <class Real>

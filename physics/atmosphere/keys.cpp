@@ -3,6 +3,7 @@
 #include "core/sphere/gaussian_grid.hpp"
 #include "physics/atmosphere/detail/settings.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
+#include "physics/atmosphere/input/calendar.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -33,6 +34,17 @@ void describe_planet(Schema& s) {
   s.real("planet.gravity", 9.80616, "acceleration of gravity").unit("m/s2").positive();
   s.real("planet.gas_constant", 1004.0 * 2 / 7, "gas constant of the air").unit("J/(kg K)").positive();
   s.real("planet.kappa", 2.0 / 7, "gas constant over heat capacity at constant pressure").range(0, 1).positive();
+  s.real("planet.surface_pressure", standard_pressure, "at height 0, in a start from rest or the baroclinic wave")
+      .unit("Pa")
+      .range(1e-3, 1e9);
+}
+
+void describe_date(Schema& s) {
+  s.text("time.start", default_start, "date of the initial state, such as 2021-07-15T12:00")
+      .default_note("that of initial.file, else 2000-01-01");
+  s.choice("time.calendar", "proleptic_gregorian", {"proleptic_gregorian", "noleap", "360_day"},
+           "of the output's dates")
+      .default_note("that of initial.file, else proleptic_gregorian");
 }
 
 void describe_start(Schema& s) {
@@ -40,7 +52,8 @@ void describe_start(Schema& s) {
            "the start")
       .default_note("file if initial.file is given, else rest, or galewsky for shallow water");
   s.path("initial.file", nullopt, "a checkpoint or output of any resolution, or reanalysis on pressure levels");
-  s.integer("initial.record", 0, "which of its times: 0 is the first and -1 the last");
+  s.integer("initial.record", 0, "which of its times: 0 is the first and -1 the last")
+      .default_note("the last of Millrace's own output, else the first");
   s.integer("initial.member", nullopt, "which member of an ensemble to take from it")
       .range(0, 1e5)
       .default_note("each member its own if the file has as many, else the first");
@@ -77,8 +90,9 @@ void describe_dynamics(Schema& s) {
 }
 
 void describe_forcing(Schema& s) {
-  s.choice("forcing.kind", "none", {"none", "held_suarez"}, "heating and friction");
-  s.real("forcing.p0", 1e5, "reference pressure").unit("Pa").positive();
+  s.choice("forcing.kind", "none", {"none", "drag", "held_suarez"}, "heating and friction; drag is the friction alone")
+      .default_note("that of the run that wrote initial.file; drag from reanalysis; else none");
+  s.real("forcing.p0", 1e5, "reference pressure").unit("Pa").positive().default_note("planet.surface_pressure");
   s.real("forcing.sigma_b", 0.7, "top of the boundary layer").range(0, 0.999);
   s.real("forcing.k_f", 1 / seconds_per_day, "friction rate at the surface").unit("1/s").at_least(0);
   s.real("forcing.k_a", 1 / (40 * seconds_per_day), "relaxation rate of the free atmosphere").unit("1/s").at_least(0);
@@ -90,7 +104,8 @@ void describe_forcing(Schema& s) {
 }
 
 void describe_fixers(Schema& s) {
-  s.boolean("fixer.mass", false, "restore the mass of the air after each step");
+  // A new run gets true from resolve_keys; a checkpoint that lacks the key ran without the fixer.
+  s.boolean("fixer.mass", false, "restore the mass of the air after each step").default_note("true");
   s.boolean("fixer.energy", false, "restore total energy after each step, but for what forcings add or remove");
 }
 
@@ -100,6 +115,7 @@ void describe_keys(Schema& schema) {
   describe_grid(schema);
   describe_planet(schema);
   describe_start(schema);
+  describe_date(schema);
   describe_orography_keys(schema);
   describe_dynamics(schema);
   describe_forcing(schema);

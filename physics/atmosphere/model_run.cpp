@@ -98,7 +98,7 @@ double ModelRun<Real>::memory_needed(const Config& config, const millrace::detai
                                                                  GridTerms(settings).count, transform_method(config));
   const double states = 5 * 2 * size.harmonics() * ((3 + tracers) * layers + 1);  // The last is the driver's copy.
   const double solvers = 4 * (settings.truncation + 2.0) * layers * (layers + 8);
-  double extras = (2 * gridded + emitting * layers) * size.grid_points();
+  double extras = (5 * gridded + emitting * layers) * size.grid_points();
   if (tracers > 0) extras += size.pseudo_spectral(settings.layers(), 0, transform_method(config));
   if (Fixers<Real>::needed(settings)) {
     extras += size.pseudo_spectral(GridInputs::for_fixers(settings).count + gridded, 0, transform_method(config));
@@ -129,10 +129,8 @@ std::vector<GridVariable<Real>> ModelRun<Real>::variables() {
 template <class Real>
 Attributes ModelRun<Real>::attributes() const {
   Attributes attributes{{"forcing", config_.text("forcing.kind")}};
-  if (!settings_.held_suarez) return attributes;
-  for (const std::string name :
-       {"p0", "sigma_b", "k_f", "k_a", "k_s", "t_min", "t_max", "delta_t_y", "delta_theta_z"}) {
-    attributes.push_back({"hs_" + name, config_.real("forcing." + name)});
+  for (const std::string& key : keys_of_forcing(settings_.forcing)) {
+    attributes.push_back({"hs_" + key.substr(key.find('.') + 1), config_.real(key)});
   }
   return attributes;
 }

@@ -19,6 +19,13 @@ void set_mean(const Sphere& sphere, Spectrum& spectrum, double mean) {
   for (std::size_t i = 0; i < spectrum.size(); i += harmonics.size()) spectrum[i] = mean * std::numbers::sqrt2;
 }
 
+Spectrum uniform_log_pressure(const Sphere& sphere, const Settings& settings) {
+  Spectrum spectrum(sphere.harmonics().size());
+  if (!settings.shallow_water)
+    set_mean(sphere, spectrum, std::log(settings.planet.surface_pressure / standard_pressure));
+  return spectrum;
+}
+
 /// The balanced jets of the baroclinic wave at one level.
 class BaroclinicJets {
  public:
@@ -108,7 +115,7 @@ InitialSpectra rest_with_noise(const Sphere& sphere, const Settings& settings) {
   const double numbers = top_degree * (top_degree + 2.0);
   const double amplitude =
       settings.noise * (settings.shallow_water ? settings.planet.gravity : 1) * std::sqrt(3 / numbers);
-  InitialSpectra start;
+  InitialSpectra start{.log_pressure = uniform_log_pressure(sphere, settings)};
   for (int layer = 0; layer < settings.layers(); ++layer) {
     for (const auto [m, n] : sphere.harmonics()) {
       const auto uniform = [&, m = m, n = n](int part) {
@@ -133,7 +140,7 @@ double baroclinic_wave_mean_temperature(double sigma, const Planet& planet) {
 InitialSpectra baroclinic_wave(HostSpectra& spectra, const Settings& settings) {
   const Planet& planet = settings.planet;
   const std::vector<double> sigma = SigmaLayers(settings.sigma_interfaces).centres();
-  InitialSpectra start;
+  InitialSpectra start{.log_pressure = uniform_log_pressure(spectra.sphere(), settings)};
   start.vorticity = spectra.analyze(settings.layers(), [&](const GridPoint& at, std::size_t /*index*/) {
     return BaroclinicJets(sigma[at.layer], at, planet).vorticity() + baroclinic_bump(at, planet.radius).vorticity;
   });

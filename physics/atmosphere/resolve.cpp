@@ -9,8 +9,9 @@
 #include "physics/atmosphere/detail/named_states.hpp"
 #include "physics/atmosphere/detail/settings.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
-#include "physics/atmosphere/detail/stable_step.hpp"
-#include "physics/atmosphere/input/initial_file.hpp"
+#include "physics/atmosphere/detail/start_defaults.hpp"
+#include "physics/atmosphere/detail/step_choice.hpp"
+#include "physics/atmosphere/input/calendar.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -18,33 +19,6 @@ namespace {
 bool shallow_water(const Config& config) { return config.text("equations") == "shallow_water"; }
 
 bool held_suarez(const Config& config) { return config.text("forcing.kind") == "held_suarez"; }
-
-bool names_a_file(const Config& config) { return config.has("initial.file") && !config.path("initial.file").empty(); }
-
-/// A model file lends its equations and grid to the keys that are not given.
-FileSettings adopt_initial_file(Config& config, const Communicator& comm) {
-  if (names_a_file(config)) config.set_default("initial.state", std::string("file"));
-  const bool from_file = config.has("initial.state") && config.text("initial.state") == "file";
-  if (from_file && !names_a_file(config)) config.reject("initial.state", "needs initial.file");
-  if (!from_file && names_a_file(config)) config.reject("initial.file", "is read only with initial.state=file");
-  for (const char* key : {"initial.member", "initial.fresh_fields"}) {
-    if (!from_file && config.has(key)) config.reject(key, "has no effect without initial.file");
-  }
-  // A restart has all of these from its checkpoint, and the file may be gone by then.
-  const bool settled = config.given("equations") && config.given("grid.truncation") &&
-                       config.given("grid.longitudes") &&
-                       (config.given("dynamics.reference_geopotential") ||
-                        (config.given("dynamics.reference_temperature") &&
-                         (config.given("grid.levels") || config.given("grid.sigma_interfaces"))));
-  if (!from_file || settled) return {};
-
-  FileSettings file = inspect_initial_file(config.path("initial.file"), comm);
-  if (file.equations) config.set_default("equations", *file.equations);
-  if (file.truncation) config.set_default("grid.truncation", std::int64_t{*file.truncation});
-  if (!file.sigma_interfaces.empty() && !shallow_water(config))
-    config.set_default("grid.sigma_interfaces", file.sigma_interfaces);
-  return file;
-}
 
 void resolve_initial_state(Config& config) {
   if (!config.has("initial.state"))
@@ -54,7 +28,8 @@ void resolve_initial_state(Config& config) {
   if (!shallow_water(config) && (state == "galewsky" || state.starts_with("williamson"))) {
     config.reject("initial.state", "needs equations=shallow_water");
   }
-  if (shallow_water(config) && held_suarez(config)) config.reject("forcing.kind", "needs equations=primitive");
+  if (shallow_water(config) && read_forcing_kind(config) != ForcingKind::none)
+    config.reject("forcing.kind", "needs equations=primitive");
   if (shallow_water(config) && config.boolean("fixer.energy"))
     config.reject("fixer.energy", "needs equations=primitive");
 }
@@ -119,7 +94,8 @@ void resolve_reference_temperature(Config& config, const FileSettings& file) {
     profile.clear();
     for (const double sigma : layers.centres())
       profile.push_back(baroclinic_wave_mean_temperature(sigma, read_planet(config)));
-  } else if (!held_suarez(config) && files_layers && file.reference_temperature.size() == count) {
+  } else if (!(held_suarez(config) && config.given("forcing.kind")) && files_layers &&
+             file.reference_temperature.size() == count) {
     profile = file.reference_temperature;
   }
   config.set_default(key, profile);
@@ -140,6 +116,39 @@ void resolve_filter(Config& config) {
   config.set_default("filter.tau", filter.tau);
   config.set_default("filter.order", filter.order);
   config.set_default("filter.cutoff", filter.cutoff);
+
+  // These defaults are not the schema's, so reject_if_changed does not know them.
+  const std::string kind = config.text("filter.kind");
+  const auto reject_unless = [&](const char* key, bool is_default) {
+    if (!is_default) config.reject_if_changed(key, "has no effect with filter.kind=" + kind);
+  };
+  if (kind != "exponential") reject_unless("filter.cutoff", config.real("filter.cutoff") == filter.cutoff);
+  if (kind != "none") return;
+  reject_unless("filter.tau", config.duration("filter.tau") == filter.tau);
+  reject_unless("filter.order", config.real("filter.order") == filter.order);
+}
+
+/// The equilibrium temperature goes as (p / p0)^kappa, so it is t_max only where the surface has about p0.
+void check_reference_pressure(const Config& config) {
+  if (!held_suarez(config)) return;
+  const double surface = config.real("planet.surface_pressure");
+  const bool varied = config.has("ensemble.forcing.p0");
+  const char* key = varied ? "ensemble.forcing.p0" : "forcing.p0";
+  for (const double reference : varied ? config.reals(key) : std::vector{config.real(key)}) {
+    if (!are_other_scales(reference, surface)) continue;
+    const std::string why = concat("is far from the planet's surface pressure of ", surface,
+                                   " Pa; for another planet, set planet.surface_pressure to match");
+    if (!config.inherits()) config.reject(key, why);
+    config.reject_if_changed(key, why);
+  }
+}
+
+void check_date(const Config& config) {
+  const std::string name = config.text("time.calendar");
+  const Calendar calendar = calendar_named(name).value_or(Calendar::proleptic_gregorian);
+  const std::optional<double> instant = instant_of(config.text("time.start"), calendar);
+  if (!instant || !date_of(*instant, calendar))
+    config.reject("time.start", "is no date of the " + name + " calendar; write it as 2021-07-15 or 2021-07-15T12:00");
 }
 
 }  // namespace
@@ -155,9 +164,10 @@ void resolve_keys(Config& config, const Communicator& comm) {
     resolve_reference_temperature(config, file);
   }
   resolve_filter(config);
-  config.set_default("time.dt",
-                     stable_step(static_cast<int>(config.integer("grid.truncation")), read_sigma_interfaces(config),
-                                 read_planet(config), config.text("dynamics.integrator") == "leapfrog"));
+  check_reference_pressure(config);
+  check_date(config);
+  if (!config.inherits()) config.set_default("fixer.mass", true);
+  resolve_step(config);
   config.set_default("time.duration", 10 * seconds_per_day);
   resolve_tracers(config);
   resolve_mesh(config, comm.size());

@@ -53,7 +53,21 @@ Planet read_planet(const Config& config) {
           .rotation_rate = config.real("planet.rotation_rate"),
           .gravity = config.real("planet.gravity"),
           .gas_constant = config.real("planet.gas_constant"),
-          .kappa = config.real("planet.kappa")};
+          .kappa = config.real("planet.kappa"),
+          .surface_pressure = config.real("planet.surface_pressure")};
+}
+
+ForcingKind read_forcing_kind(const Config& config) {
+  const std::string kind = config.text("forcing.kind");
+  if (kind == "none") return ForcingKind::none;
+  return kind == "drag" ? ForcingKind::drag : ForcingKind::held_suarez;
+}
+
+std::vector<std::string> keys_of_forcing(ForcingKind kind) {
+  if (kind == ForcingKind::none) return {};
+  if (kind == ForcingKind::drag) return {"forcing.sigma_b", "forcing.k_f"};
+  return {"forcing.p0",    "forcing.sigma_b", "forcing.k_f",       "forcing.k_a",          "forcing.k_s",
+          "forcing.t_min", "forcing.t_max",   "forcing.delta_t_y", "forcing.delta_theta_z"};
 }
 
 std::vector<double> read_sigma_interfaces(const Config& config) {
@@ -81,7 +95,7 @@ Settings read_settings(const Config& config) {
         LeapfrogSettings{config.real("dynamics.implicit_weight"), config.real("dynamics.robert_asselin")};
   }
   settings.filter = read_filter(config);
-  settings.held_suarez = config.text("forcing.kind") == "held_suarez";
+  settings.forcing = read_forcing_kind(config);
   settings.tracers = read_tracers(config);
   settings.fix_mass = config.boolean("fixer.mass") && !settings.shallow_water;  // Its flux form loses none.
   settings.fix_energy = config.boolean("fixer.energy");

@@ -19,7 +19,49 @@ double layer_factor(const std::vector<double>& interfaces) {
   return factor;
 }
 
+/// Whole seconds are preferred, unless they cost twice as many steps.
+std::optional<double> common_step(double longest, const std::vector<double>& intervals) {
+  const auto fits = [&](double step) {
+    return std::ranges::all_of(intervals, [&](double interval) { return divides(step, interval); });
+  };
+  if (fits(longest)) return longest;
+  constexpr int most_tries = 1000000;
+  const double shortest = std::ranges::min(intervals);
+  const double fewest = std::ceil(shortest / longest);
+  std::optional<double> found;
+  for (int tried = 0; tried < most_tries && fewest + tried <= 10 * fewest; ++tried) {
+    const double step = shortest / (fewest + tried);
+    if (found && step <= *found / 2) break;
+    if (!fits(step)) continue;
+    if (step == std::floor(step)) return step;
+    if (!found) found = step;
+  }
+  return found;
+}
+
 }  // namespace
+
+bool divides(double step, double interval) {
+  const double steps = interval / step;
+  return steps > 0.5 && std::abs(steps - std::round(steps)) <= 1e-13 * steps;
+}
+
+std::optional<double> step_dividing(double stable, std::vector<double> intervals, const std::vector<double>& wishes) {
+  std::optional<double> step = common_step(stable, intervals);
+  if (!step) return step;
+  const double shortest = *step / 4;
+  for (const double wish : wishes) {
+    if (wish <= 0) continue;
+    intervals.push_back(wish);
+    const std::optional<double> shorter = common_step(stable, intervals);
+    if (shorter && *shorter >= shortest) {
+      step = shorter;
+    } else {
+      intervals.pop_back();
+    }
+  }
+  return step;
+}
 
 double stable_step(int truncation, const std::vector<double>& sigma_interfaces, const Planet& planet, bool leapfrog) {
   // A Courant number of 1 at this speed gives the customary 1200 s at T42; SIL3 is stable up to 1.7, less rotation.

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <system_error>
 #include <utility>
 
 #include "core/driver/detail/console.hpp"
 #include "core/text.hpp"
 #include "physics/atmosphere/detail/file_fields.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
+#include "physics/atmosphere/input/file_origin.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -89,6 +91,24 @@ InitialSpectra StartFile::dynamics(HostSpectra& spectra, const Settings& setting
   if (file_.checkpoint) return read_checkpoint_spectra(settings.initial_file, harmonics(sphere, settings), comm);
   return spectra_of(read_initial_columns(settings.initial_file, columns(sphere, settings, true), comm), spectra,
                     settings);
+}
+
+GridValues StartFile::tracer_from_its_file(const Sphere& sphere, const Settings& settings, const TracerSettings& tracer,
+                                           const GridValues& surface_pressure) const {
+  const FileVariable& source = tracer.initial.source;
+  const Communicator& comm = sphere.layout().mesh.comm();
+  std::error_code no_such_file;
+  const bool shared = comm.rank() == 0 && std::filesystem::equivalent(source.file, settings.initial_file, no_such_file);
+  ColumnRequest request = columns(sphere, settings, !settings.shallow_water);
+  Chosen chosen{.record_key = concat("tracers.", tracer.name, ".initial.record")};
+  if (comm.all_reduce(shared ? 1 : 0, ReduceOp::max) == 0) {
+    chosen.member = false;
+    chosen.record = source.record.has_value() || is_own_output(source.file, comm);
+    request.member = 0;
+    request.record = chosen.record ? -1 : 0;
+  }
+  request.record = source.record.value_or(request.record);
+  return read_named_field(source.file, source.variable, request, surface_pressure, comm, chosen);
 }
 
 std::optional<GridValues> StartFile::tracer(HostSpectra& spectra, const Settings& settings, const std::string& name,

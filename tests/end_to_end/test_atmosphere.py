@@ -101,9 +101,10 @@ def test_restart_is_bitwise(apps, keys, precision):
 
 def test_own_output_is_a_start_and_a_restart_does_without_it(apps):
     first = run(apps, "first", *WAVE, "precision=double", "time.steps=6")
-    run(apps, "second", "initial.file=first.nc", "precision=double", "time.steps=2")
+    start = ["initial.file=first.nc", "initial.record=0", "precision=double"]
+    run(apps, "second", *start, "time.steps=2")
     (apps.folder / "first.nc").unlink()
-    second = run(apps, "second", "initial.file=first.nc", "time.steps=6", "--restart", "auto")
+    second = run(apps, "second", *start, "time.steps=6", "--restart", "auto")
     for name in ("u", "v", "temperature"):
         np.testing.assert_allclose(second[name][-1], first[name][-1], rtol=0, atol=1e-9)
 

@@ -33,7 +33,7 @@ EVERYTHING = [
 
 @pytest.mark.parametrize("integrator", INTEGRATORS)
 def test_fixers_keep_mass_and_energy(apps, integrator):
-    keys = [*STIRRED, integrator, "time.duration=10 days", "output.every=1 day"]
+    keys = [*STIRRED, integrator, "fixer.mass=false", "time.duration=10 days", "output.every=1 day"]
     free = run(apps, "free", *keys)
     assert drift(mass(free)) > 1e-10
     assert drift(energy(free)) > 1e-9
@@ -57,7 +57,7 @@ def test_single_precision_keeps_them_to_its_round_off(apps):
 @pytest.mark.parametrize("forcing", [["forcing.k_f=0"], ["forcing.k_a=0", "forcing.k_s=0"]], ids=["heat", "friction"])
 def test_the_energy_fixer_keeps_what_the_forcing_does(apps, integrator, forcing):
     """Without a filter the scheme itself loses little, so the free run tells what the forcing adds."""
-    keys = [*FORCED, integrator, *forcing, "filter.kind=none", "time.dt=600", "time.duration=1 day"]
+    keys = [*FORCED, integrator, *forcing, "filter.kind=none", "fixer.mass=false", "time.dt=600", "time.duration=1 day"]
     free, fixed = energy(run(apps, "free", *keys)), energy(run(apps, "fixed", *keys, *FIXERS))
     assert abs(free[-1] / free[0] - 1) > 1e-6
     assert fixed[-1] - fixed[0] == pytest.approx(free[-1] - free[0], rel=0.02)

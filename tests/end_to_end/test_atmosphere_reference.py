@@ -41,7 +41,7 @@ def compare(apps, shared, name, extra, tolerances, from_file=False, ranks=None, 
                 continue
             output = apps.folder / f"{index}.nc"
             timing = [f"time.steps={max(group)}", f"output.every_steps={np.gcd.reduce(group)}"]
-            apps.run("atmos", "run", *keys, *extra, *timing, f"output.file={output}", ranks=ranks)
+            apps.run("atmos", "run", *keys, "fixer.mass=false", *extra, *timing, f"output.file={output}", ranks=ranks)
             with netCDF4.Dataset(output) as ours:
                 check_records(ours, reference, group, tolerances)
 

@@ -3,7 +3,8 @@
 import netCDF4
 import numpy as np
 import pytest
-from atmosphere_budgets import FORCED, INTEGRATORS, RADIUS, STIRRED, drift, mass, run
+from atmosphere_budgets import FORCED, INTEGRATORS, RADIUS, STIRRED, drift, integral, mass, run
+from atmosphere_inputs import STRATOSPHERE, humidity, save
 
 SHALLOW = ["equations=shallow_water", "grid.truncation=21"]
 
@@ -92,6 +93,36 @@ def test_point_sources_put_in_their_mass_and_stay_non_negative(apps, integrator,
     assert layer == 2
     assert abs(out["lat"][row] + 30) < 10
     assert abs(out["lon"][column] - 260) < 20
+
+
+def humid_keys(apps):
+    file = save(apps, humidity(), "humidity.nc")
+    return [*tracer("q", initial__file=file, non_negative="true"), *tracer("plain", initial__file=file, initial__variable="q")]
+
+
+@pytest.mark.parametrize(
+    ("model", "round_off"), [(["precision=single"], 1e-6), (["forcing.kind=held_suarez", INTEGRATORS[1]], 1e-13)]
+)
+def test_humidity_keeps_its_stratosphere_and_its_mass(apps, model, round_off):
+    wave = ["initial.state=baroclinic_wave", "grid.truncation=21", "time.duration=2 days"]
+    out = run(apps, "out", *wave, *model, *humid_keys(apps))
+    assert out["plain"][-1].min() < -100 * STRATOSPHERE
+    assert out["q"].min() == 0
+    assert drift(mass(out, "q")) < round_off
+    # The top two layers are too far from the moist ones for air to arrive from there, and little reaches the third.
+    np.testing.assert_allclose(out["q"][-1, :2], STRATOSPHERE, rtol=0.01)
+    assert integral(out["q"][-1, 2]) == pytest.approx(integral(out["q"][0, 2]), rel=0.01)
+
+
+def test_rising_air_lifts_a_non_negative_tracer_into_an_empty_layer(apps):
+    """Keeping each layer's mass must not make a lid. Centred differences give the gain where air rises, and an equal
+    loss where it sinks, which an empty layer cannot have."""
+    below = {"initial__value": 1, "initial__sigma_range": "[0.6,1]"}
+    out = run(apps, "out", *FORCED, *tracer("kept", **below, non_negative="true"), *tracer("plain", **below), "time.duration=6 h")
+    gain = integral(np.maximum(out["plain"][-1, 2], 0))
+    # Air that rises and sinks again adds to the first only.
+    assert gain < integral(out["kept"][-1, 2]) < 2 * gain
+    assert drift(mass(out, "kept")) < 1e-13
 
 
 def test_a_non_negative_tracer_decays_at_its_rate(apps):

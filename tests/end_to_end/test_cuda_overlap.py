@@ -56,7 +56,9 @@ def test_the_atmospheres_records_leave_during_the_next_steps(apps):
 
 @pytest.mark.parametrize("mesh", [[2, 1], [1, 2]])
 def test_the_atmospheres_transposes_leave_the_host_free(apps, mesh):
-    for work in work_of(apps, "atmos", "run", *PRIMITIVE, "time.steps=16", f"parallel.mesh={mesh}", ranks=2):
+    # Without NCCL the host waits for the mass fixer's sum.
+    keys = [*PRIMITIVE, "fixer.mass=false", "time.steps=16", f"parallel.mesh={mesh}"]
+    for work in work_of(apps, "atmos", "run", *keys, ranks=2):
         messages = named(work, "message")
         assert_apart(messages, named(work, "kernel"), least=16 * 3 * 2)
         assert longest_run(messages) >= 3 * len(messages) // 17  # Three whole steps.

@@ -105,6 +105,27 @@ def test_pictures_say_what_they_show(plot, run_file, words, expected):
     assert [part for part in expected if part not in text] == []
 
 
+@pytest.mark.parametrize(
+    ("power", "options", "scale"), [(5, [], "log"), (5, ["--linear"], "linear"), (1, [], "linear"), (1, ["--log"], "log")]
+)
+def test_a_stratosphere_gets_a_logarithmic_axis(package, tmp_path, power, options, scale):
+    sigma = (np.arange(5, 45) / 44) ** power
+    file = write(tmp_path / "jet.nc", {"sigma": sigma, "lat": LAT}, {"u": ("sigma lat", "m s-1", np.outer(sigma, LAT))})
+    arguments = package("cli").make_parser("test").parse_args(["section", str(file), "u", *options, "-o", "jet.png"])
+    axes = arguments.draw(arguments).axes[0]
+    assert axes.get_yscale() == scale
+    assert axes.get_ylim() == pytest.approx((sigma[-1], sigma[0]))
+
+
+def test_a_sigma_does_not_pick_a_pressure_level(plot):
+    write("plev.nc", {"plev": [25000, 85000], "lat": LAT, "lon": LON}, {"u": ("plev lat lon", "m s-1", 1)})
+    with netCDF4.Dataset("plev.nc", "a") as file:
+        file["plev"].units = "Pa"
+    assert "plev 8.5e+04" in plot("map", "plev.nc", "u", "--sigma", 85000)
+    for mistaken in (0.85, 850):
+        assert "pressures from 25000 to 85000 Pa" in plot("map", "plev.nc", "u", "--sigma", mistaken, status=2)
+
+
 def test_overviews_of_other_models(plot):
     at_rest = {name: ("time lat lon", "m", value) for name, value in {"u": 0, "v": 0, "depth": 1e4}.items()}
     assert "Shallow water" in plot("overview", write("water.nc", {"time": [0], "lat": LAT, "lon": LON}, at_rest))

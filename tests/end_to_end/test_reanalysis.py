@@ -11,6 +11,7 @@ SETTINGS = (
     "dynamics.reference_temperature=288",
     "dynamics.integrator=sil3",
     "forcing.kind=none",
+    "fixer.mass=false",
     "time.dt=1800",
     "filter.tau=60",
     "filter.order=1.5",
@@ -96,6 +97,26 @@ def check_forecast(apps, era5, precision, days=5, ranks=None):
 @pytest.mark.parametrize("precision", ["single", "double"])
 def test_forecast_matches_dinosaur(apps, era5, precision):
     check_forecast(apps, era5, precision)
+
+
+def test_the_forecast_case_keeps_its_date_and_its_surface_wind(apps, source, era5):
+    apps.run("atmos", "run", source / "apps/atmos/cases/reanalysis.toml", f"initial.file={era5}", "output.file=out.nc")
+    with netCDF4.Dataset(apps.folder / "out.nc") as output:
+        assert output["time"].units == "seconds since 1959-01-02 00:00:00"
+        speed = np.hypot(output["u"][:, -1], output["v"][:, -1]).mean(axis=-1) @ np.polynomial.legendre.leggauss(32)[1] / 2
+    # Without drag it more than doubles.
+    assert speed[-1] == pytest.approx(speed[0], rel=0.25)
+
+
+def test_humidity_keeps_its_stratosphere(apps, era5):
+    q = [f"tracers.q.{key}" for key in (f"initial.file={era5}", "initial.variable=specific_humidity", "non_negative=true")]
+    apps.run("atmos", "run", f"initial.file={era5}", "grid.truncation=21", *q, "time.duration=2d", "output.file=out.nc")
+    with netCDF4.Dataset(apps.folder / "out.nc") as output:
+        top = np.asarray(output["q"][:, :2])
+    means = top.mean(axis=-1) @ np.polynomial.legendre.leggauss(32)[1] / 2
+    # The air above 100 hPa takes months to be exchanged.
+    np.testing.assert_allclose(means[-1], means[0], rtol=0.05)
+    assert top.min() > 0
 
 
 def test_new_download_gives_the_same_start(apps, era5, start):

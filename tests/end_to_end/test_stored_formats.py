@@ -18,6 +18,7 @@ CASE = (
     "initial.state=baroclinic_wave",
     "dynamics.integrator=leapfrog",
     "time.dt=1200",
+    "fixer.mass=false",
     "output.every_steps=8",
 )
 # Some tens of single-precision roundings of each field's largest values.
@@ -42,6 +43,11 @@ def assert_close(path, expected):
 def test_a_checkpoint_of_version_1_restarts_and_continues_its_output(apps, sample):
     assert "at step 4 of 8" in apps.run("atmos", "run", "--restart", "wave.checkpoint.h5", "time.steps=8").stderr
     assert_close(apps.folder / "wave.nc", sample)
+
+
+def test_a_run_of_version_1_goes_on_without_the_mass_fixer(apps, sample):
+    apps.run("atmos", "run", "--restart", "wave.checkpoint.h5", "time.steps=8")
+    assert "fixer.mass = false" in xr.load_dataset(apps.folder / "wave.nc").millrace_settings
 
 
 def test_output_of_version_1_is_an_initial_state(apps, sample):

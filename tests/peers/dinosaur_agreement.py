@@ -22,6 +22,7 @@ COMMON: Keys = {
     "planet.gas_constant": 240.0,
     "planet.kappa": 0.26,
     "time.dt": 450.0,
+    "fixer.mass": False,
     "filter.tau": 900.0,
     "filter.order": 3.0,
     "filter.cutoff": 0.4,
@@ -40,7 +41,7 @@ CASES: dict[str, Keys] = {
     "T13, leapfrog, Held-Suarez": {"grid.truncation": 13, "grid.longitudes": 40} | LAYERS | FORCED | LEAPFROG,
     "T23 on a linear grid, hyperdiffusion": {"grid.truncation": 23, "grid.longitudes": 48}
     | LAYERS
-    | {"filter.kind": "hyperdiffusion"},
+    | {"filter.kind": "hyperdiffusion", "filter.cutoff": 0.0},
     "T37, shallow water": {"grid.truncation": 37, "grid.longitudes": 120} | SHALLOW,
     "T21, shallow water, leapfrog": {"grid.truncation": 21, "grid.longitudes": 64} | SHALLOW | LEAPFROG,
 }

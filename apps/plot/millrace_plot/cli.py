@@ -22,6 +22,8 @@ from .sweep import draw_scaling, draw_sweep
 
 def draw_map(source: Source, arguments: Namespace) -> Figure:
     record = source.record(arguments.time)
+    if arguments.sigma is not None:
+        source.require_level_near(arguments.variable, arguments.sigma)
     field = source.map(arguments.variable, record, arguments.sigma)
     figure, (axes,) = picture.new_figure([source.path.name, source.when(arguments.variable, [record])])
     panels.draw_map(axes, field)
@@ -33,7 +35,7 @@ def draw_section(source: Source, arguments: Namespace) -> Figure:
     records = [source.record(arguments.time)] if day is None else source.records_from(day)
     field = source.section(arguments.variable, records)
     figure, (axes,) = picture.new_figure([source.path.name, source.when(arguments.variable, records)])
-    panels.draw_section(axes, field)
+    panels.draw_section(axes, field, logarithmic=arguments.logarithmic)
     return figure
 
 
@@ -80,6 +82,10 @@ def make_parser(version: str) -> ArgumentParser:
     when = verb.add_mutually_exclusive_group()
     when.add_argument("--time", type=int, metavar="I", help=time_help)
     when.add_argument("--mean-from", type=float, metavar="DAY", help="average the records from this day on")
+    axis = verb.add_mutually_exclusive_group()
+    log_help = "a logarithmic vertical axis (default: if the levels crowd at the top)"
+    axis.add_argument("--log", dest="logarithmic", action="store_const", const=True, help=log_help)
+    axis.add_argument("--linear", dest="logarithmic", action="store_const", const=False, help="a linear one")
 
     verb = add_verb("overview", draw_overview, "several panels that sum up a run")
     verb.add_argument("--time", type=int, metavar="I", help=time_help)

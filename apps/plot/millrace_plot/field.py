@@ -32,6 +32,10 @@ class Axis:
         return self.units == "degrees_north" or self.name in ("lat", "latitude")
 
     @property
+    def is_pressure(self) -> bool:
+        return self.units in ("Pa", "hPa")
+
+    @property
     def circles_the_globe(self) -> bool:
         """Whether these are evenly spaced longitudes whose next would be the first again."""
         count = len(self.values)

@@ -62,8 +62,11 @@ def add_map_contours(axes: Axes, field: Field, *, projected: bool = False) -> st
     return f"{levels[1] - levels[0]:g} {field.units}"
 
 
-def draw_section(axes: Axes, field: Field, scale: Scale | None = None) -> None:
-    """Shaded with contours; a field of one row is a curve."""
+def draw_section(axes: Axes, field: Field, scale: Scale | None = None, *, logarithmic: bool | None = None) -> None:
+    """Shaded with contours; a field of one row is a curve. By default the levels decide on the vertical axis."""
+    heights = field.y.values
+    if logarithmic and (len(heights) == 1 or heights[0] <= 0):
+        raise InputError(f'cannot draw "{field.name}" on a logarithmic axis: it needs levels above 0')
     if len(field.y.values) == 1:
         axes.plot(field.x.values, field.values[0], color="#b2182b", linewidth=2)
         axes.grid(alpha=0.3)
@@ -71,6 +74,10 @@ def draw_section(axes: Axes, field: Field, scale: Scale | None = None) -> None:
         set_title(axes, field.title)
         _label_axis(axes, "x", field.x)
         return
+    downward = field.y.name == "sigma" or field.y.is_pressure
+    if logarithmic or (logarithmic is None and downward and _crowd_at_the_top(heights)):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(lambda at, _: f"{at:g}")
     mesh = _mesh(field, False)
     levels = _shade(axes, field, mesh, scale).levels
     levels = levels[np.round(levels / (levels[1] - levels[0])) % 2 == 0]
@@ -79,12 +86,17 @@ def draw_section(axes: Axes, field: Field, scale: Scale | None = None) -> None:
         lines = axes.contour(*mesh, levels=inside, colors=INK, linewidths=0.5, alpha=0.75)
         axes.clabel(lines, fmt="%g", fontsize=7)
     _label_axes(axes, field)
-    if field.y.name == "sigma" or field.y.units in ("Pa", "hPa"):
+    if downward:
         axes.invert_yaxis()
 
 
 def set_title(axes: Axes, title: str) -> None:
     axes.set_title(plain(title), loc="left")
+
+
+def _crowd_at_the_top(levels: Array) -> bool:
+    """Whether a linear axis would squeeze a fifth of the levels, and at least three, into a twentieth of its length."""
+    return bool(levels[0] > 0 and np.count_nonzero(levels < levels[-1] / 20) >= max(3, len(levels) / 5))
 
 
 def _mesh(field: Field, projected: bool) -> tuple[Array, Array, Array]:

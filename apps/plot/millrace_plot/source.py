@@ -121,6 +121,13 @@ class Source:
         level = int(np.argmax(heights) if sigma is None else np.argmin(abs(heights - sigma)))
         return self._field(name, y, x, self._plane(name, record, level), f"{levels[0].name} {heights[level]:.3g}")
 
+    def require_level_near(self, name: str, value: float) -> None:
+        """A sigma, or hPa for Pa, would silently pick the top one of pressure levels."""
+        *levels, _, _ = self._axes(name)
+        if levels and levels[0].is_pressure and value < levels[0].values.min() / 2:
+            heights, units = levels[0].values, levels[0].units
+            raise self.error(f"its levels are pressures from {heights.min():g} to {heights.max():g} {units}: give one of them")
+
     def section(self, name: str, records: Sequence[int]) -> Field:
         """The mean over longitude and these records. A variable without levels gives one row."""
         *levels, y, x = self._axes(name)

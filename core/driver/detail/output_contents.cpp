@@ -62,6 +62,10 @@ RecordLayout layout_of(const Invocation& call, const OutputFile& file, const Out
   const bool single = call.config.text(call.config.has(precision) ? precision : "output.precision") == "single";
   RecordLayout layout{.constants = contents.constants,
                       .compression = static_cast<int>(call.config.integer(file.table + ".compression"))};
+  if (!contents.start_date.empty()) {
+    layout.time_units = "seconds since " + contents.start_date;
+    layout.calendar = contents.calendar;
+  }
   std::set<std::string> used;
   for (const StoredField& field : contents.fields) {
     layout.variables.push_back(variable_of(field, single ? ElementType::float32 : ElementType::float64));

@@ -16,6 +16,9 @@ struct OutputContents {
   std::vector<StoredField> fields;
   std::vector<RecordConstant> constants;
   Attributes attributes;
+  /// The date of time 0, as "2000-01-01 00:00:00", and its CF calendar. Both are empty if the module has no dates.
+  std::string start_date{};
+  std::string calendar{};
 
   /// All fields of a State that are for output.
   static OutputContents of(const State& state);

@@ -88,7 +88,7 @@ struct GridTerms {
       scalar_source = take(layers);
       pressure_tendency = take(1);
     }
-    if (settings.held_suarez || settings.users_forcings) heating = take(layers);
+    if (settings.forcing != ForcingKind::none || settings.users_forcings) heating = take(layers);
     dynamics_count = count;
     const int tracer_layers = static_cast<int>(settings.tracers.size()) * layers;
     tracer_sources = take(tracer_layers);

@@ -20,18 +20,11 @@ inline ColumnRequest column_request(const Sphere& sphere) {
           .sigma = {}};
 }
 
-/// Without layers, one map.
-inline std::vector<double> read_layers(const std::filesystem::path& file, const std::string& variable,
-                                       const Sphere& sphere, const std::vector<double>& sigma,
-                                       const std::vector<double>& surface_pressure) {
-  ColumnRequest request = column_request(sphere);
-  request.sigma = sigma;
-  return read_named_field(file, variable, request, surface_pressure, sphere.layout().mesh.comm());
-}
-
+/// It must be the same at all of the file's times.
 inline std::vector<double> read_map(const std::filesystem::path& file, const std::string& variable,
                                     const Sphere& sphere) {
-  return read_layers(file, variable, sphere, {}, {});
+  return read_named_field(file, variable, column_request(sphere), {}, sphere.layout().mesh.comm(),
+                          {.record = false, .member = false});
 }
 
 }  // namespace millrace::atmosphere::detail

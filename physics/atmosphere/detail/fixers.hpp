@@ -47,6 +47,7 @@ class Fixers {
   DeviceView<Real***> tracer_grid_;
   DeviceView<Real***> inputs_;
   DeviceView<double*> targets_;
+  DeviceView<double*> masses_;
   DeviceView<double*> thresholds_;
   DeviceView<double*> scales_;
   AreaMeans<Real> means_;

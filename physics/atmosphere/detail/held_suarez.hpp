@@ -17,7 +17,7 @@ class HeldSuarez {
   explicit HeldSuarez(ForcingSetup& setup)
       : layers_(setup.table(layer_table(setup))),
         kappa_(static_cast<Real>(setup.config().real("planet.kappa"))),
-        free_rate_(static_cast<Real>(setup.config().real("forcing.k_a"))),
+        free_rate_(static_cast<Real>(relaxation_rate(setup.config(), "forcing.k_a"))),
         t_min_(static_cast<Real>(setup.config().real("forcing.t_min"))),
         t_max_(static_cast<Real>(setup.config().real("forcing.t_max"))),
         delta_t_y_(static_cast<Real>(setup.config().real("forcing.delta_t_y"))),
@@ -54,17 +54,21 @@ class HeldSuarez {
   };
 
  private:
+  static double relaxation_rate(const Config& config, const char* key) {
+    return read_forcing_kind(config) == ForcingKind::drag ? 0 : config.real(key);
+  }
+
   static std::vector<Layer> layer_table(const ForcingSetup& setup) {
     const Config& config = setup.config();
     const double sigma_b = config.real("forcing.sigma_b");
+    const double tropical_rate = relaxation_rate(config, "forcing.k_s") - relaxation_rate(config, "forcing.k_a");
     std::vector<Layer> table;
     for (const double sigma : setup.sigma()) {
       const double pressure = sigma * standard_pressure / config.real("forcing.p0");
       const double depth = std::max(0.0, (sigma - sigma_b) / (1 - sigma_b));
-      table.push_back({static_cast<Real>(std::log(pressure)),
-                       static_cast<Real>(std::pow(pressure, config.real("planet.kappa"))),
-                       static_cast<Real>(config.real("forcing.k_f") * depth),
-                       static_cast<Real>((config.real("forcing.k_s") - config.real("forcing.k_a")) * depth)});
+      table.push_back(
+          {static_cast<Real>(std::log(pressure)), static_cast<Real>(std::pow(pressure, config.real("planet.kappa"))),
+           static_cast<Real>(config.real("forcing.k_f") * depth), static_cast<Real>(tropical_rate * depth)});
     }
     return table;
   }

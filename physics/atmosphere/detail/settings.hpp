@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/comm/communicator.hpp"
@@ -25,6 +26,7 @@ struct Planet {
   double gravity;
   double gas_constant;
   double kappa;
+  double surface_pressure = standard_pressure;
 
   double heat_capacity() const { return gas_constant / kappa; }
 };
@@ -46,6 +48,9 @@ struct LeapfrogSettings {
   double robert_asselin;
 };
 
+/// Drag is the friction of Held and Suarez without their heating.
+enum class ForcingKind { none, drag, held_suarez };
+
 enum class InitialState { rest, baroclinic_wave, galewsky, williamson2, williamson5, file };
 
 struct Settings {
@@ -58,7 +63,7 @@ struct Settings {
   double dt;
   std::optional<LeapfrogSettings> leapfrog;  ///< SIL3 without
   Filter filter;
-  bool held_suarez;
+  ForcingKind forcing;
   bool users_forcings;  ///< Set by the model run, since no key says so.
   std::vector<TracerSettings> tracers;
   bool fix_mass;
@@ -77,6 +82,9 @@ struct Settings {
 /// In kg/m2: the column of air under standard_pressure, or of water with the geopotential 1 m2/s2.
 double column_mass_unit(const Settings& settings);
 
+/// The keys that have an effect on it, but for forcing.kind.
+std::vector<std::string> keys_of_forcing(ForcingKind kind);
+
 void describe_keys(Schema& schema);
 /// Fills in the defaults that depend on other keys or on the initial file, and rejects what does not fit together.
 /// Collective.
@@ -85,6 +93,7 @@ void resolve_keys(Config& config, const Communicator& comm);
 // These need the keys that they read to be resolved.
 Settings read_settings(const Config& config);
 Planet read_planet(const Config& config);
+ForcingKind read_forcing_kind(const Config& config);
 std::vector<double> read_sigma_interfaces(const Config& config);
 
 }  // namespace millrace::atmosphere::detail

@@ -20,6 +20,9 @@ class StartFile {
   bool pairs_members() const { return pairs_members_; }
 
   InitialSpectra dynamics(HostSpectra& spectra, const Settings& settings) const;
+  /// A tracer's initial.file may be the run's too, and then gives the same time and member.
+  GridValues tracer_from_its_file(const Sphere& sphere, const Settings& settings, const TracerSettings& tracer,
+                                  const GridValues& surface_pressure) const;
   // Nothing unless the file is a model's, and has a field of that name.
   std::optional<GridValues> tracer(HostSpectra& spectra, const Settings& settings, const std::string& name,
                                    const GridValues& surface_pressure) const;

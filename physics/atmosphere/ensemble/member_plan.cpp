@@ -67,13 +67,6 @@ MemberPlan plan_member(const Config& config, int number) {
   return plan;
 }
 
-/// Users' forcings act whatever forcing.kind is.
-bool has_no_effect(const Config& config, const std::string& key) {
-  Schema built_in;
-  describe_keys(built_in);
-  return built_in.find(key) != nullptr && config.text("forcing.kind") == "none";
-}
-
 }  // namespace
 
 void describe_ensemble_keys(Schema& schema) {
@@ -102,7 +95,7 @@ std::vector<std::string> varied_keys(const Config& config) {
   return keys;
 }
 
-void resolve_ensemble_keys(Config& config, const Communicator& comm) {
+void resolve_member_count(Config& config) {
   const std::vector<std::string> varied = varied_keys(config);
   for (const std::string& key : varied) {
     const std::int64_t count = std::ssize(listed_values(config, key));
@@ -111,12 +104,15 @@ void resolve_ensemble_keys(Config& config, const Communicator& comm) {
     if (count != config.integer("ensemble.members"))
       config.reject(list_key(key),
                     concat("has ", count, " values for ", config.integer("ensemble.members"), " members"));
-    if (has_no_effect(config, key)) config.reject(list_key(key), "has no effect with forcing.kind=none");
   }
+}
+
+void resolve_ensemble_keys(Config& config, const Communicator& comm) {
+  resolve_member_count(config);
   const std::int64_t members = config.integer("ensemble.members");
   if (config.has("ensemble.only") && config.integer("ensemble.only") >= members)
     config.reject("ensemble.only", concat("the members are 0 to ", members - 1));
-  config.set_default("ensemble.vary_seed", varied.empty());
+  config.set_default("ensemble.vary_seed", varied_keys(config).empty());
   const bool noisy_start = config.text("initial.state") == "rest" && config.real("initial.noise") > 0;
   // A restart has the perturbation from its checkpoint, and the initial file may be gone by then.
   if (members > 1 && config.boolean("ensemble.vary_seed") && !noisy_start && !config.given("ensemble.perturbation") &&

@@ -17,6 +17,8 @@ struct MemberPlan {
 
 /// The keys of the forcings must have been declared.
 void describe_ensemble_keys(Schema& schema);
+/// ensemble.members, from the lists of values.
+void resolve_member_count(Config& config);
 /// Collective.
 void resolve_ensemble_keys(Config& config, const Communicator& comm);
 

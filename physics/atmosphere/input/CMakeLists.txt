@@ -1,9 +1,12 @@
 # Free of Kokkos, like millrace_host.
 add_library(millrace_atmosphere_input STATIC
+  calendar.cpp
   checkpoint_start.cpp
   columns.cpp
   coordinates.cpp
+  file_origin.cpp
   gridded_file.cpp
+  ground.cpp
   initial_file.cpp
   orography_file.cpp
   named_field.cpp

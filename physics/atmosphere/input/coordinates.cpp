@@ -6,6 +6,7 @@
 #include <cmath>
 #include <initializer_list>
 #include <numeric>
+#include <sstream>
 
 #include "core/config/detail/words.hpp"
 #include "physics/atmosphere/input/quantities.hpp"
@@ -112,11 +113,83 @@ void convert_to_pascal(const NetcdfReader& file, const Labels& labels, Levels& l
   if (top <= 0 || bottom > 1200) {
     file.refuse(fmt::format("pressure levels from {:g} to {:g} hPa are implausible; check their units", top, bottom));
   }
-  if (levels.values.size() < 3 || top > 500 || bottom < 850) {
+  if (levels.values.size() < 3 || top > 100 || bottom < 850) {
     file.refuse(
         fmt::format("too few pressure levels: {} from {:g} to {:g} hPa; a start needs at least 3, reaching up "
-                    "to 500 hPa and down to 850 hPa",
+                    "to 100 hPa and down to 850 hPa",
                     levels.values.size(), top, bottom));
+  }
+  if (const double gap = widest_gap(levels.values) / 100; gap > 450) {
+    file.refuse(
+        fmt::format("too few pressure levels: two are {:g} hPa apart, and a start needs one every 450 hPa", gap));
+  }
+}
+
+/// The part of the levels' pressure that does not follow the surface's: hybrid A, or the pressure at the top.
+struct FixedPressure {
+  bool stated = false;    ///< as hybrid A
+  std::string nonzero{};  ///< the variable or attribute that is not 0
+};
+
+FixedPressure fixed_pressure(const NetcdfReader& file, const NetcdfDimension& dimension) {
+  std::vector<std::string> names{"hyai", "hyam", "hybrid_a", "ap", "ap_bnds", "ak", "pk", "ptop"};
+  std::istringstream terms(file.text("formula_terms", coordinate_variable(file, dimension)));
+  for (std::string term, name; terms >> term >> name;) {
+    if (is_any(term, {"a:", "ap:", "ptop:"})) names.push_back(name);
+  }
+  FixedPressure found;
+  for (const std::string& name : names) {
+    std::vector<double> values = file.numbers(name);
+    for (const NetcdfVariable& variable : file.variables()) {
+      const bool small =
+          variable.dimensions.size() <= 2 && std::ranges::all_of(variable.dimensions, [&](const auto& one) {
+            return one.size <= max_file_levels + 1 && role_of(file, one) != Role::latitude;
+          });
+      if (variable.name != name || !small) continue;
+      std::vector<std::size_t> count;
+      for (const NetcdfDimension& along : variable.dimensions) count.push_back(along.size);
+      values = file.read(variable, std::vector<std::size_t>(count.size()), count);
+    }
+    found.stated = found.stated || (!values.empty() && name != "ptop");
+    if (std::ranges::any_of(values, [](double value) { return value != 0; })) found.nonzero = name;
+  }
+  return found;
+}
+
+/// Files give the name sigma to any level between 0 and 1.
+void require_true_sigma(const NetcdfReader& file, const NetcdfDimension& dimension, const Labels& labels) {
+  const auto refuse = [&](std::string_view what) {
+    file.refuse(
+        fmt::format("{} is labelled sigma, but {}; pressure or true sigma levels are needed", dimension.name, what));
+  };
+  const FixedPressure fixed = fixed_pressure(file, dimension);
+  if (!fixed.nonzero.empty()) refuse(fmt::format("it holds hybrid levels, since {} is not 0", fixed.nonzero));
+  // For the sake of cdo, Millrace describes its own sigma levels as hybrid ones.
+  const bool standard = labels.standard_name == "atmospheresigmacoordinate";
+  const bool hybrid = mentions(labels.standard_name + labels.long_name, {"hybrid", "modellevel"});
+  if (hybrid && !standard && !fixed.stated) refuse("it is described as hybrid or model levels");
+  const NetcdfVariable* variable = coordinate_variable(file, dimension);
+  if (!standard &&
+      !is_any(labels.standard_name, {"", "sigma", "hybridsigmapressure", "atmospherehybridsigmapressurecoordinate"}))
+    refuse("its standard_name is " + cite(file.text("standard_name", variable)));
+  if (!is_any(labels.units, {"", "1", "-", "none", "unknown", "unitless", "dimensionless", "level", "layer"}) &&
+      !mentions(labels.units, {"sigma"}))
+    refuse("its units are " + cite(file.text("units", variable)));
+  if (simplified(file.text("positive", variable)) == "up") refuse("it rises with height");
+}
+
+/// The centres of any layers lie closer to the top and to the ground than to their neighbours.
+void require_whole_column(const NetcdfReader& file, const Levels& levels) {
+  const std::vector<double>& sigma = levels.values;
+  if (sigma.front() <= 0 || sigma.back() > 1)
+    file.refuse(fmt::format("the sigma levels of {} must be above 0 and at most 1", levels.dimension));
+  const std::size_t count = sigma.size();
+  const double top_room = count == 1 ? 0.5 : std::max(0.1, sigma[1] - sigma[0]);
+  const double bottom_room = count == 1 ? 0.5 : std::max(0.15, sigma[count - 1] - sigma[count - 2]);
+  constexpr double float_rounding = 1e-6;
+  if (sigma.front() > top_room + float_rounding || 1 - sigma.back() > bottom_room + float_rounding) {
+    file.refuse(fmt::format("too few sigma levels: {} from {:g} to {:g}; a start needs those of the whole column",
+                            count, sigma.front(), sigma.back()));
   }
 }
 
@@ -188,7 +261,6 @@ Levels read_levels(const NetcdfReader& file, const NetcdfDimension& dimension) {
   const Labels labels = labels_of(file, dimension);
   const std::string description = fmt::format("{} {} {}", labels.name, labels.standard_name, labels.long_name);
   Levels levels{sorted(dimension, read_values(file, dimension, max_file_levels), 0), false};
-  // For the sake of cdo, Millrace describes its own sigma levels as hybrid ones.
   if ((labels.name != "sigma" && mentions(description, {"hybrid", "modellevel"})) || counts_up(levels.values)) {
     file.refuse(
         fmt::format("{} holds model levels, which are not read; use the product on pressure levels", dimension.name));
@@ -197,8 +269,9 @@ Levels read_levels(const NetcdfReader& file, const NetcdfDimension& dimension) {
   levels.sigma = mentions(description, {"sigma"});
   if (!levels.sigma) {
     convert_to_pascal(file, labels, levels);
-  } else if (levels.values.front() <= 0 || levels.values.back() > 1) {
-    file.refuse(fmt::format("the sigma levels of {} must be above 0 and at most 1", dimension.name));
+  } else {
+    require_true_sigma(file, dimension, labels);
+    require_whole_column(file, levels);
   }
   return levels;
 }

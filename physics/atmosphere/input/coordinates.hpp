@@ -41,7 +41,7 @@ struct Levels : Coordinate {
   bool sigma = false;
 };
 
-/// Refuses hybrid model levels, heights, and pressure levels that do not span the troposphere.
+/// Refuses hybrid model levels, heights, and levels that do not span the troposphere.
 Levels read_levels(const NetcdfReader& file, const NetcdfDimension& dimension);
 
 }  // namespace millrace::atmosphere::detail

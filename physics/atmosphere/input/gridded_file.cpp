@@ -32,8 +32,7 @@ GriddedFile::GriddedFile(const std::filesystem::path& path, std::int64_t record,
   latitudes_ = read_latitudes(reader_, *dimension(wind, Role::latitude));
   longitudes_ = read_longitudes(reader_, *dimension(wind, Role::longitude));
   if (const NetcdfDimension* vertical = dimension(wind, Role::level)) levels_ = read_levels(reader_, *vertical);
-  const auto time = std::ranges::find_if(wind.dimensions, [&](const auto& one) { return is_time(reader_, one); });
-  const auto records = static_cast<std::int64_t>(time == wind.dimensions.end() ? 1 : time->size);
+  const auto records = static_cast<std::int64_t>(time() == nullptr ? 1 : time()->size);
   if (record != 0 && (record >= records || record < -records)) {
     reader_.refuse(fmt::format("initial.record is {}, but the records go from 0 to {}", record, records - 1));
   }
@@ -52,6 +51,13 @@ GriddedFile::GriddedFile(const std::filesystem::path& path, const std::string& v
   longitudes_ = read_longitudes(reader_, *longitude);
   const NetcdfDimension* vertical = dimension(field, Role::level);
   if (vertical != nullptr && vertical->size > 1) levels_ = read_levels(reader_, *vertical);
+}
+
+const NetcdfDimension* GriddedFile::time() const {
+  for (const NetcdfDimension& along : defining_wind().dimensions) {
+    if (is_time(reader_, along)) return &along;
+  }
+  return nullptr;
 }
 
 std::size_t GriddedFile::members() const {
@@ -95,6 +101,23 @@ GriddedField GriddedFile::require(const Quantity& quantity, Extent extent) const
 }
 
 std::vector<double> GriddedFile::read(const GriddedField& field, std::size_t level) const {
+  return read_entry(field, level, "", 0);
+}
+
+bool GriddedFile::varies_along(const GriddedField& field, const NetcdfDimension& along) const {
+  const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  const std::size_t levels = levels_ && has_levels(*field.variable) ? levels_->values.size() : 1;
+  for (std::size_t level = 0; along.size > 1 && level < levels; ++level) {
+    const std::vector<double> first = read_entry(field, level, along.name, 0);
+    for (std::size_t entry = 1; entry < along.size; ++entry) {
+      if (!std::ranges::equal(first, read_entry(field, level, along.name, entry), same)) return true;
+    }
+  }
+  return false;
+}
+
+std::vector<double> GriddedFile::read_entry(const GriddedField& field, std::size_t level, const std::string& dimension,
+                                            std::size_t entry) const {
   const NetcdfVariable& variable = *field.variable;
   std::vector<std::size_t> start(variable.dimensions.size(), 0);
   std::vector<std::size_t> count(variable.dimensions.size(), 1);
@@ -107,6 +130,8 @@ std::vector<double> GriddedFile::read(const GriddedField& field, std::size_t lev
       (name == latitudes_.dimension ? row_stride : column_stride) = stride;
       count[axis] = size;
       stride *= size;
+    } else if (name == dimension) {
+      start[axis] = entry;
     } else {
       start[axis] = levels_ && name == levels_->dimension ? levels_->indices.at(level) : selected_index(variable, axis);
     }
@@ -194,7 +219,11 @@ std::size_t GriddedFile::selected_index(const NetcdfVariable& variable, std::siz
   }
   if (is_time(reader_, along)) return record_index(along);
   if (is_member(reader_, along)) return along.size == 1 ? 0 : member_;
-  if (lower_case(along.name) != "expver") return 0;
+  if (along.size == 1) return 0;
+  if (lower_case(along.name) != "expver") {
+    reader_.refuse(fmt::format("{} has {} entries along {}, and all but one would be ignored; select one",
+                               signature(variable), along.size, along.name));
+  }
 
   // A download that mixes final and preliminary ERA5 has each time under one of two versions, and gaps under the other.
   std::vector<std::size_t> start(variable.dimensions.size(), 0);

@@ -37,6 +37,8 @@ class GriddedFile {
   /// Nothing if the wind has no vertical dimension.
   [[nodiscard]] const std::optional<Levels>& levels() const { return levels_; }
 
+  /// The wind's dimension of time; null if it has none.
+  [[nodiscard]] const NetcdfDimension* time() const;
   /// Of an ensemble, or else 1.
   [[nodiscard]] std::size_t members() const;
 
@@ -50,10 +52,16 @@ class GriddedFile {
   /// One level (0 is the top) at that time: [latitude][longitude] of grid(), in SI units, NaN where missing.
   [[nodiscard]] std::vector<double> read(const GriddedField& field, std::size_t level = 0) const;
 
+  /// Whether the field changes along one of its dimensions that is a time or counts members.
+  [[nodiscard]] bool varies_along(const GriddedField& field, const NetcdfDimension& along) const;
+
   /// Such as "t at 500 hPa, latitude 12.5, longitude 40", for a point of what read returns.
   [[nodiscard]] std::string locate(const GriddedField& field, std::size_t level, std::size_t point) const;
 
  private:
+  /// With that entry of a dimension, if one is named, in place of the selected one.
+  [[nodiscard]] std::vector<double> read_entry(const GriddedField& field, std::size_t level,
+                                               const std::string& dimension, std::size_t entry) const;
   [[nodiscard]] std::vector<const NetcdfVariable*> candidates(const Quantity& quantity) const;
   [[nodiscard]] const NetcdfDimension* dimension(const NetcdfVariable& variable, Role role) const;
   [[nodiscard]] bool has_levels(const NetcdfVariable& variable) const;

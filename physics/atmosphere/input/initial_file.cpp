@@ -183,8 +183,9 @@ InitialColumns read_initial_columns(const std::filesystem::path& path, const Col
                                     const Communicator& comm) {
   Distributor distributor(path, request, comm);
   InitialColumns columns;
-  columns.surface_geopotential =
-      distributor.map(FieldKind::scalar, [](const Source& source) { return source.surface_geopotential(); });
+  columns.surface_geopotential = distributor.map(FieldKind::scalar, [&](const Source& source) {
+    return source.surface_geopotential(request.gas_constant, request.gravity);
+  });
   if (!request.shallow_water) {
     columns.surface_pressure = distributor.map(FieldKind::scalar, [&](const Source& source) {
       return source.surface_pressure(request.gas_constant, request.gravity);

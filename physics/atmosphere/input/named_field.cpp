@@ -18,12 +18,23 @@ constexpr std::string_view waiting_for = "rank 0 to read a field";
 /// Gives rank 0 the levels of a variable on the model's grid, from the top down.
 class LevelReader {
  public:
-  LevelReader(const std::filesystem::path& path, const std::string& variable, const ColumnRequest& request)
+  LevelReader(const std::filesystem::path& path, const std::string& variable, const ColumnRequest& request,
+              const Chosen& chosen)
       : file_(path, variable, request.record, request.member),
         field_(file_.named_field(variable)),
         regridder_(file_.grid(), model_grid(request)) {
     if (file_.levels() && request.sigma.empty()) {
       file_.reader().refuse(fmt::format("{} has levels, where one map is needed", variable));
+    }
+    for (const NetcdfDimension& along : field_.variable->dimensions) {
+      const bool is_records = is_time(file_.reader(), along);
+      const bool open = is_records ? !chosen.record : !chosen.member && is_member(file_.reader(), along);
+      if (!open || !file_.varies_along(field_, along)) continue;
+      const bool has_key = is_records && !chosen.record_key.empty();
+      file_.reader().refuse(fmt::format("{} has {} {} that differ, and all but one would be ignored; {}", variable,
+                                        along.size, is_records ? "records" : "members",
+                                        has_key ? "choose one with " + chosen.record_key
+                                                : "this input is held constant, so select one or take their mean"));
     }
   }
 
@@ -52,15 +63,27 @@ class LevelReader {
 
 }  // namespace
 
+std::string units_of_field(const std::filesystem::path& path, const std::string& variable, const Communicator& comm) {
+  std::string units;
+  comm.on_root(
+      [&] {
+        const GriddedFile file(path, variable, 0, 0);
+        units = file.reader().text("units", file.named_field(variable).variable);
+      },
+      waiting_for);
+  comm.broadcast(units, 0, waiting_for);
+  return units;
+}
+
 std::vector<double> read_named_field(const std::filesystem::path& path, const std::string& variable,
                                      const ColumnRequest& request, const std::vector<double>& surface_pressure,
-                                     const Communicator& comm) {
+                                     const Communicator& comm, const Chosen& chosen) {
   std::optional<LevelReader> reader;
   std::vector<double> levels;
   int on_pressure = 0;
   comm.on_root(
       [&] {
-        const std::optional<Levels>& found = reader.emplace(path, variable, request).levels();
+        const std::optional<Levels>& found = reader.emplace(path, variable, request, chosen).levels();
         if (found) levels = found->values;
         on_pressure = found && !found->sigma ? 1 : 0;
       },

@@ -163,6 +163,33 @@ Averages average(const NetcdfReader& file, const Map& map, const GaussianGrid& g
   return result;
 }
 
+/// A download may repeat the ground at each time. Gaps do not count, as each of ERA5's versions lacks the other's
+/// times.
+void require_steady(const NetcdfReader& file, const Map& map) {
+  const NetcdfVariable& variable = *map.variable;
+  const std::size_t slow = std::min(map.latitude_axis, map.longitude_axis);
+  const std::size_t fast = std::max(map.latitude_axis, map.longitude_axis);
+  const std::size_t lines = variable.dimensions[slow].size;
+  const auto same = [](double a, double b) { return a == b || std::isnan(a) || std::isnan(b); };
+  for (std::size_t axis = 0; axis < variable.dimensions.size(); ++axis) {
+    const NetcdfDimension& along = variable.dimensions[axis];
+    if (axis == slow || axis == fast || along.size == 1) continue;
+    std::vector<std::size_t> start(variable.dimensions.size(), 0);
+    std::vector<std::size_t> count(variable.dimensions.size(), 1);
+    count[fast] = variable.dimensions[fast].size;
+    for (; start[slow] < lines; start[slow] += count[slow]) {
+      count[slow] = std::min(values_in_a_band / count[fast], lines - start[slow]);
+      start[axis] = 0;
+      const std::vector<double> first = file.read(variable, start, count);
+      while (++start[axis] < along.size) {
+        if (std::ranges::equal(first, file.read(variable, start, count), same)) continue;
+        file.refuse(fmt::format("{} has {} records along {} that differ, and all but one would be ignored; select one",
+                                variable.name, along.size, along.name));
+      }
+    }
+  }
+}
+
 /// From the variable's units to m2/s2. A height is geometric, so it takes the planet's gravity.
 double unit_of(const NetcdfReader& file, const NetcdfVariable& variable, const OrographySettings& settings,
                double highest, double gravity) {
@@ -197,6 +224,7 @@ std::vector<double> ground_in(const OrographySettings& settings, const GaussianG
   const Map map = find_map(file, settings.variable);
   const std::string& name = map.variable->name;
   Averages averages = average(file, map, grid, settings.fill);
+  require_steady(file, map);
   const double unit = unit_of(file, *map.variable, settings, averages.highest, gravity);
   const double metres = unit / gravity;
   if (std::max(averages.highest, -averages.lowest) * metres > highest_on_any_planet) {

@@ -53,12 +53,27 @@ constexpr std::array<Unit, 13> known_units{{
     {Measure::length, " km ", {1000}},
 }};
 
+bool is_among(std::string_view spellings, std::string_view units) {
+  return spellings.find(' ' + simplified(units) + ' ') != std::string_view::npos;
+}
+
 }  // namespace
 
+bool is_mass_ratio(std::string_view units) { return is_among(" kgkg-1 kg/kg ", units); }
+
+bool is_scaled_ratio(std::string_view units) {
+  return is_among(" g/kg gkg-1 mg/kg mgkg-1 ug/kg ugkg-1 ppm ppmv ppb ppbv ppt pptv % percent 1e-3 1e-6 1e-9 ", units);
+}
+
+bool may_be_mass_flux(std::string_view units) {
+  return simplified(units).empty() ||
+         is_among(" unknown kgm-2s-1 kgs-1m-2 kgm-2sec-1 kg/m2/s kg/m2s kg/s/m2 kg/m2/sec kg/m\u00B2/s kg/m\u00B2s ",
+                  units);
+}
+
 std::optional<Conversion> conversion_to_si(Measure measure, std::string_view units) {
-  const std::string word = ' ' + simplified(units) + ' ';
   for (const Unit& unit : known_units) {
-    if (unit.measure == measure && unit.spellings.find(word) != std::string_view::npos) return unit.conversion;
+    if (unit.measure == measure && is_among(unit.spellings, units)) return unit.conversion;
   }
   return std::nullopt;
 }

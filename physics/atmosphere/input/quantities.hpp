@@ -41,6 +41,13 @@ std::optional<Conversion> conversion_to_si(Measure measure, std::string_view uni
 
 std::string_view si_unit(Measure measure);
 
+/// kg/kg
+bool is_mass_ratio(std::string_view units);
+/// Such as g/kg or ppm.
+bool is_scaled_ratio(std::string_view units);
+/// kg/(m2 s), or not stated.
+bool may_be_mass_flux(std::string_view units);
+
 /// In lower case and without blanks or the marks ^ * _ . ( ), so that "m s**-1" and "M s^-1" are both "ms-1".
 std::string simplified(std::string_view text);
 

@@ -12,7 +12,6 @@ namespace millrace::atmosphere::detail {
 namespace {
 
 constexpr double highest_ground = 300e2;  // Pa
-constexpr double lapse_rate = 0.0065;     // K/m
 constexpr double missing = std::numeric_limits<double>::quiet_NaN();
 
 using Range = std::pair<double, double>;
@@ -76,12 +75,8 @@ Source::Source(const std::filesystem::path& path, bool shallow_water, std::int64
     surface_pressure_ = file_.require(quantity::surface_pressure, Extent::surface);
     return;
   }
-  // Either alone would put the air out of balance with the ground.
-  if (surface_geopotential_) surface_pressure_ = file_.find(quantity::surface_pressure, Extent::surface);
-  if (!surface_pressure_) {
-    surface_geopotential_.reset();
-    geopotential_ = checked_geopotential();
-  }
+  surface_pressure_ = file_.find(quantity::surface_pressure, Extent::surface);
+  if (!surface_pressure_ || !surface_geopotential_) geopotential_ = checked_geopotential();
 }
 
 std::vector<double> Source::level(Prognostic which, std::size_t index) {
@@ -113,8 +108,42 @@ void Source::check_gaps() const {
 }
 
 std::vector<double> Source::surface_pressure(double gas_constant, double gravity) const {
-  if (!surface_pressure_) return sea_level_pressure(gas_constant, gravity);
-  GriddedField field = *surface_pressure_;
+  if (surface_pressure_) return stored_pressure(*surface_pressure_);
+  if (surface_geopotential_ && geopotential_)
+    return search_ground(*surface_geopotential_, *geopotential_, gas_constant, gravity);
+  return sea_level_pressure(gas_constant, gravity);
+}
+
+std::vector<double> Source::surface_geopotential(double gas_constant, double gravity) const {
+  if (surface_geopotential_) return stored_ground(*surface_geopotential_);
+  if (surface_pressure_ && geopotential_)
+    return search_ground(*surface_pressure_, *geopotential_, gas_constant, gravity);
+  const LatLonGrid grid = file_.grid();
+  return std::vector<double>(grid.latitudes.size() * grid.longitudes.size());
+}
+
+std::vector<double> Source::search_ground(const GriddedField& known, const GriddedField& geopotential,
+                                          double gas_constant, double gravity) const {
+  const bool from_pressure = known.measure == Measure::pressure;
+  GroundSearch search(from_pressure ? GroundSearch::Known::pressure : GroundSearch::Known::geopotential,
+                      from_pressure ? stored_pressure(known) : stored_ground(known), gas_constant, gravity);
+  const std::vector<double> levels = file_.levels().value_or(Levels{}).values;
+  for (std::size_t level = 0; level < levels.size(); ++level) {
+    const bool can_bound_ground = level + 1 == levels.size() || levels[level + 1] >= highest_ground;
+    if (!can_bound_ground) continue;
+    search.add_level(levels[level], read_plausible(geopotential, level), read_plausible(fields_.back(), level));
+  }
+  std::vector<double> found = std::move(search).finish();
+  const auto [lowest, highest] = plausible_range(from_pressure ? Measure::geopotential : Measure::pressure, true);
+  for (std::size_t point = 0; point < found.size(); ++point) {
+    if (found[point] >= lowest && found[point] <= highest) continue;
+    file_.reader().refuse(fmt::format("{} does not fit the heights in {}; check the units of both",
+                                      file_.locate(known, 0, point), geopotential.variable->name));
+  }
+  return found;
+}
+
+std::vector<double> Source::stored_pressure(GriddedField field) const {
   constexpr double beyond_any_hectopascal = 2000;
   if (!field.units_stated && on_pressure_levels() && mean_without_gaps(file_.read(field)) < beyond_any_hectopascal) {
     field.conversion.factor = 100;
@@ -122,12 +151,7 @@ std::vector<double> Source::surface_pressure(double gas_constant, double gravity
   return read_complete(field);
 }
 
-std::vector<double> Source::surface_geopotential() const {
-  if (!surface_geopotential_) {
-    const LatLonGrid grid = file_.grid();
-    return std::vector<double>(grid.latitudes.size() * grid.longitudes.size());
-  }
-  GriddedField field = *surface_geopotential_;
+std::vector<double> Source::stored_ground(GriddedField field) const {
   if (!field.units_stated && simplified(field.variable->name).starts_with("orog"))
     field.conversion.factor = standard_gravity;
   return read_complete(field);
@@ -190,7 +214,7 @@ std::vector<double> Source::sea_level_pressure(double gas_constant, double gravi
     for (std::size_t point = 0; point < pressure.size(); ++point) {
       if (!is_gap(pressure[point])) continue;
       const double depth = geopotential[point] / (gas_constant * temperature[point]);
-      const double exponent = gas_constant * lapse_rate / gravity;
+      const double exponent = gas_constant * standard_lapse_rate / gravity;
       pressure[point] =
           levels.values[level] * std::exp(level == base ? depth : std::log1p(exponent * depth) / exponent);
       const auto [lowest, highest] = plausible_range(Measure::pressure, true);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "physics/atmosphere/input/gridded_file.hpp"
+#include "physics/atmosphere/input/ground.hpp"
 
 namespace millrace::atmosphere::detail {
 
@@ -24,10 +25,9 @@ class Source {
   /// Call after the last level. The ground hides the wind and the temperature alike, so other gaps are faults.
   void check_gaps() const;
 
-  /// The file's own if it can stand on the file's orography, else the pressure at sea level.
+  /// On pressure levels each of these two follows from the other. Without both, the ground is at sea level.
   [[nodiscard]] std::vector<double> surface_pressure(double gas_constant, double gravity) const;
-  /// Zeros if the surface is taken to be flat.
-  [[nodiscard]] std::vector<double> surface_geopotential() const;
+  [[nodiscard]] std::vector<double> surface_geopotential(double gas_constant, double gravity) const;
 
  private:
   [[nodiscard]] bool on_pressure_levels() const;
@@ -35,13 +35,18 @@ class Source {
   [[nodiscard]] std::vector<double> read_complete(const GriddedField& field) const;
   [[nodiscard]] GriddedField checked_geopotential() const;
   [[nodiscard]] std::vector<double> sea_level_pressure(double gas_constant, double gravity) const;
+  [[nodiscard]] std::vector<double> stored_pressure(GriddedField field) const;
+  [[nodiscard]] std::vector<double> stored_ground(GriddedField field) const;
+  /// The other of the ground's two fields.
+  [[nodiscard]] std::vector<double> search_ground(const GriddedField& known, const GriddedField& geopotential,
+                                                  double gas_constant, double gravity) const;
   [[noreturn]] void refuse_gap(const GriddedField& field, std::size_t level, std::size_t point) const;
 
   GriddedFile file_;
   std::array<GriddedField, 3> fields_;
   std::optional<GriddedField> surface_pressure_;
   std::optional<GriddedField> surface_geopotential_;
-  std::optional<GriddedField> geopotential_;  ///< Only where the surface pressure has to be derived.
+  std::optional<GriddedField> geopotential_;  ///< Only where the ground or its pressure has to be derived.
 
   std::vector<double> level_above_;
   std::vector<bool> underground_;

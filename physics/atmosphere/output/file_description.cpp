@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
+#include "physics/atmosphere/input/calendar.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -65,6 +66,12 @@ void add_state_dimensions(State& state, const Sphere& sphere, const Settings& se
   state.add_dimension({"lon", sphere.grid().longitudes()});
   state.add_dimension({"harmonic", sphere.global_harmonics()});
   state.add_dimension({"real_imaginary", 2});
+}
+
+void date_records(millrace::detail::OutputContents& contents, const Config& config) {
+  const Calendar calendar = calendar_named(config.text("time.calendar")).value_or(Calendar::proleptic_gregorian);
+  contents.start_date = date_of(instant_of(config.text("time.start"), calendar).value_or(0), calendar).value_or("");
+  contents.calendar = name_of(calendar);
 }
 
 Attributes dynamics_attributes(const Config& config, const Settings& settings) {

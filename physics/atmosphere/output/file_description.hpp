@@ -25,6 +25,9 @@ SigmaCoordinate sigma_coordinate(const Settings& settings);
 /// Those that checkpointed fields may use.
 void add_state_dimensions(State& state, const Sphere& sphere, const Settings& settings);
 
+/// From time.start and time.calendar.
+void date_records(millrace::detail::OutputContents& contents, const Config& config);
+
 /// The global attributes that describe the dynamics.
 Attributes dynamics_attributes(const Config& config, const Settings& settings);
 

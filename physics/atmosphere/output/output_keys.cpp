@@ -25,7 +25,7 @@ void check_pressure_levels(const Config& config, const std::string& table) {
   if (levels.size() > SigmaLayers::max_layers)
     config.reject(key, concat("there can be at most ", SigmaLayers::max_layers, " levels"));
   if (std::ranges::adjacent_find(levels) != levels.end()) config.reject(key, "repeats a level");
-  const double top = SigmaLayers(read_sigma_interfaces(config)).centre(0) * standard_pressure;
+  const double top = SigmaLayers(read_sigma_interfaces(config)).centre(0) * config.real("planet.surface_pressure");
   const bool earth = std::abs(config.real("planet.radius") / earth_radius - 1) < 0.01;
   if (earth && levels.back() <= std::min(top, highest_pressure_in_hectopascals))
     config.reject(key, "all of them lie above the top layer; they are in Pa, not hPa");

@@ -66,7 +66,7 @@ void check_statistics_keys(const Config& config, bool is_root) {
     config.reject("statistics.window", "is shorter than statistics.every, the time between samples");
   const bool wanted = config.duration("statistics.start") > 0 || config.has("statistics.window") ||
                       config.has("statistics.variables") || config.has("statistics.maps");
-  if (wanted && !config.given("statistics.file") && is_root)
+  if (wanted && !config.has("statistics.file") && !config.inherits() && is_root)
     millrace::detail::notice("there is no statistics.file, so no means are taken");
 }
 

@@ -4,8 +4,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/error.hpp"
+#include "core/text.hpp"
 #include "physics/atmosphere/detail/file_fields.hpp"
 #include "physics/atmosphere/detail/sigma_layers.hpp"
+#include "physics/atmosphere/input/quantities.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -52,6 +55,17 @@ GridValues unit_gaussian(const Sphere& sphere, const Place& place, double radius
   return values;
 }
 
+/// Files are not converted, so a tracer in kg/kg cannot take one that is plainly in other units.
+void check_units(const TracerSettings& tracer, const FileVariable& source, bool (*fits)(std::string_view),
+                 std::string_view advice, const Sphere& sphere) {
+  if (!is_mass_ratio(tracer.units)) return;
+  const std::string units = units_of_field(source.file, source.variable, sphere.layout().mesh.comm());
+  if (fits(units)) return;
+  throw InputError(concat(source.file.string(), ": ", source.variable, " is in \"", units, "\", but the tracer ",
+                          tracer.name, " is in ", tracer.units, "; ", advice, ", or set tracers.", tracer.name,
+                          ".units"));
+}
+
 }  // namespace
 
 GridValues initial_tracer(HostSpectra& spectra, const Settings& settings, const TracerSettings& tracer,
@@ -63,8 +77,10 @@ GridValues initial_tracer(HostSpectra& spectra, const Settings& settings, const 
     from_file = file.tracer(spectra, settings, tracer.name, surface_pressure);
     if (!from_file) return spectra.tabulate(settings.layers(), [](const GridPoint&, std::size_t) { return 0.0; });
   } else if (start.shape == TracerShape::file) {
-    from_file = read_layers(start.source.file, start.source.variable, spectra.sphere(),
-                            settings.shallow_water ? std::vector<double>() : sigma, surface_pressure);
+    const auto fits = [](std::string_view units) { return !is_scaled_ratio(units); };
+    if (start.value == 1)
+      check_units(tracer, start.source, fits, "give the factor as its initial.value", spectra.sphere());
+    from_file = file.tracer_from_its_file(spectra.sphere(), settings, tracer, surface_pressure);
   }
   return spectra.tabulate(settings.layers(), [&](const GridPoint& at, std::size_t index) {
     if (sigma[at.layer] < start.sigma_range[0] || sigma[at.layer] > start.sigma_range[1]) return 0.0;
@@ -89,6 +105,7 @@ GridValues tracer_emission(const Sphere& sphere, const Settings& settings, const
     add_flux(layer, source.rate, unit_gaussian(sphere, source.place, tracer.point_radius, settings.planet.radius));
   }
   if (const FileVariable& flux = tracer.surface_flux; !flux.file.empty()) {
+    check_units(tracer, flux, may_be_mass_flux, "convert the flux to kg m-2 s-1", sphere);
     add_flux(sigma.count() - 1, 1, read_map(flux.file, flux.variable, sphere));
   }
   return emission;

@@ -32,8 +32,10 @@ void describe_start(Schema& s) {
       .positive()
       .default_note("a third of the planet's");
   s.reals("tracers.NAME.initial.sigma_range", {0, 1}, "layers with their centre outside it start at 0").range(0, 1);
-  s.path("tracers.NAME.initial.file", nullopt, "netCDF: a map, or maps on sigma or pressure levels; the first time");
+  s.path("tracers.NAME.initial.file", nullopt, "netCDF: a map, or maps on sigma or pressure levels");
   s.text("tracers.NAME.initial.variable", nullopt, "what to read from it").default_note("the tracer's name");
+  s.integer("tracers.NAME.initial.record", nullopt, "which of its times: 0 is the first and -1 the last")
+      .default_note("initial.record if it is initial.file too; the last of Millrace's output; else the only one");
 }
 
 void describe_sources(Schema& s) {
@@ -45,7 +47,7 @@ void describe_sources(Schema& s) {
       .unit("m")
       .positive()
       .default_note("4 x planet.radius / truncation");
-  s.path("tracers.NAME.source.file", nullopt, "netCDF: a map of the flux into the lowest layer, in kg/(m2 s)");
+  s.path("tracers.NAME.source.file", nullopt, "netCDF: a steady map of the flux into the lowest layer, in kg/(m2 s)");
   s.text("tracers.NAME.source.variable", nullopt, "what to read from it").default_note("the tracer's name");
   s.real("tracers.NAME.source.uniform", 0, "added everywhere, in the tracer's units").unit("1/s");
   s.duration("tracers.NAME.source.start", 0, "when all its sources begin").at_least(0);
@@ -69,7 +71,7 @@ void resolve_start(Config& config, const std::string& table) {
   if (shape == "inherited" && !can_inherit) config.reject(table + "initial.shape", "needs initial.file");
   if (shape == "file" && !from_file) config.reject(table + "initial.shape", "needs " + table + "initial.file");
   if (shape != "file" && from_file) config.reject(table + "initial.file", "is read only with the shape file");
-  if (!from_file) refuse_without(config, table, {"initial.variable"}, "initial.file");
+  if (!from_file) refuse_without(config, table, {"initial.variable", "initial.record"}, "initial.file");
   const bool has_centre = shape != "file" && shape != "inherited" && shape != "uniform";
   for (const char* key : {"initial.radius", "initial.longitude", "initial.latitude"}) {
     if (!has_centre && config.has(table + key) && config.real(table + key) != 0) {
@@ -80,6 +82,8 @@ void resolve_start(Config& config, const std::string& table) {
   if (range.size() != 2 || range[0] >= range[1]) {
     config.reject(table + "initial.sigma_range", "must be [top, bottom], such as [0.2, 0.5]");
   }
+  if (config.real(table + "initial.value") == 0)
+    config.reject_if_changed(table + "initial.sigma_range", "has no effect while " + table + "initial.value is 0");
   if (config.boolean(table + "non_negative") && config.real(table + "initial.value") < 0) {
     config.reject(table + "initial.value", "must not be negative for a non-negative tracer");
   }
@@ -103,12 +107,18 @@ void resolve_sources(const Config& config, const std::string& table) {
     }
   } else {
     refuse_without(config, table, {"source.longitude", "source.latitude", "source.radius"}, "source.rate");
+    config.reject_if_changed(table + "source.sigma", "has no effect without " + table + "source.rate");
   }
   if (!config.has(table + "source.file")) refuse_without(config, table, {"source.variable"}, "source.file");
   if (config.has(table + "source.stop") &&
       config.duration(table + "source.stop") <= config.duration(table + "source.start")) {
     config.reject(table + "source.stop", "must be later than " + table + "source.start");
   }
+  if (config.has(table + "source.rate") || config.has(table + "source.file") ||
+      config.real(table + "source.uniform") != 0)
+    return;
+  for (const char* key : {"source.start", "source.stop"})
+    config.reject_if_changed(table + key, "has no effect without " + table + "source.rate, .file or .uniform");
 }
 
 /// Decay is explicit. Leapfrog turns it into a growing oscillation unless the time filter damps that faster.
@@ -139,13 +149,15 @@ TracerStart read_start(const Config& config, const std::string& prefix, const st
                                                   {"file", TracerShape::file},
                                                   {"inherited", TracerShape::inherited}};
   const std::vector<double> range = config.reals(prefix + "sigma_range");
+  FileVariable source = read_file_variable(config, prefix, name);
+  if (config.has(prefix + "record")) source.record = config.integer(prefix + "record");
   return {.shape = shapes.at(config.text(prefix + "shape")),
           .value = config.real(prefix + "value"),
           .centre = {config.real(prefix + "longitude") * radians_per_degree,
                      config.real(prefix + "latitude") * radians_per_degree},
           .radius = real_or(config, prefix + "radius", config.real("planet.radius") / 3),
           .sigma_range = {range.at(0), range.at(1)},
-          .source = read_file_variable(config, prefix, name)};
+          .source = source};
 }
 
 std::vector<PointSource> read_points(const Config& config, const std::string& table) {
@@ -210,6 +222,9 @@ void resolve_tracers(Config& config) {
     resolve_start(config, table);
     resolve_sources(config, table);
     check_decay(config, table + "decay_time");
+    if (config.text("equations") != "shallow_water") continue;
+    for (const char* key : {"initial.sigma_range", "source.sigma"})
+      config.reject_if_changed(table + key, "shallow water has no sigma layers");
   }
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +22,7 @@ struct Place {
 struct FileVariable {
   std::filesystem::path file;  ///< Empty for none.
   std::string variable;
+  std::optional<std::int64_t> record{};
 };
 
 enum class TracerShape { uniform, gaussian, cosine_bell, cylinder, file, inherited };

@@ -44,7 +44,7 @@ struct TracerSources {
 
 /// Counts what the sources put in, and adds c divergence + W(z, c) and the fluxes.
 ///
-/// The two horizontal terms take c less its global mean. They cancel for a constant only if the winds are exactly those
+/// The two horizontal terms take c less a constant. They cancel for a constant only if the winds are exactly those
 /// of the divergence, which they are not where it has a degree T + 1 or they lack theirs.
 template <class Real>
 struct TracerAdvection {
@@ -58,7 +58,16 @@ struct TracerAdvection {
 
   const Edge* lower_edges;
   int count;
-  int conserved;  ///< The first so many have their inputs counted.
+  int conserved;  ///< The first so many are non-negative, and have their inputs counted.
+
+  /// Centred differences let air that leaves a layer carry a tracer that the layer does not have. This is the part of
+  /// the downward flux through an edge that must stay behind. `share` is the weight of the layer below at the edge.
+  static KOKKOS_FORCEINLINE_FUNCTION P withheld_flux(P sinking, Real share, P above, P below) {
+    constexpr Real most_over_donor = 4;  // Even layers that differ by less than a factor of 7 stay centred.
+    const P donor = sinking > Real(0) ? above : below;
+    const P surplus = above + share * (below - above) - (donor > Real(0) ? most_over_donor * donor : P{});
+    return surplus > Real(0) ? sinking * surplus : P{};
+  }
 
   KOKKOS_FORCEINLINE_FUNCTION void count_inputs(const Columns<Real>& at, const ColumnContext<Real>& context) const {
     const int layers = context.in.layers;
@@ -92,9 +101,14 @@ struct TracerAdvection {
 
     P through{};
     P upper_sinking{};
+    P upper_velocity{};
+    Real upper_share = 0;
     for (int k = 0; k < in.layers; ++k) {
       through += outflow(k);
-      const P lower_sinking = lower_edges[k].advection_factor * (lower_edges[k].sigma * whole - through);
+      const Real thickness = context.layers[k].thickness;
+      const P lower_velocity = lower_edges[k].sigma * whole - through;
+      const P lower_sinking = lower_edges[k].advection_factor * lower_velocity;
+      const Real lower_share = -lower_edges[k].advection_factor * thickness;
       const P u = at.input(in.u + k) * secant_squared;
       const P v = at.input(in.v + k) * secant_squared;
       const P divergence = at.input(in.divergence + k);
@@ -104,12 +118,19 @@ struct TracerAdvection {
         const P above = at.input(in.tracers + (k > 0 ? place - 1 : place));
         const P below = at.input(in.tracers + (k + 1 < in.layers ? place + 1 : place));
         const P anomaly = here - at.input(in.tracer_means + tracer);
-        at.add(out.tracer_sources + place,
-               anomaly * divergence + lower_sinking * (below - here) + upper_sinking * (here - above));
+        P rate = anomaly * divergence + lower_sinking * (below - here) + upper_sinking * (here - above);
+        if (tracer < conserved) {
+          rate += (withheld_flux(lower_velocity, lower_share, here, below) -
+                   withheld_flux(upper_velocity, upper_share, above, here)) *
+                  (1 / thickness);
+        }
+        at.add(out.tracer_sources + place, rate);
         at.output(out.tracer_fluxes_east + place, anomaly * u);
         at.output(out.tracer_fluxes_north + place, anomaly * v);
       }
       upper_sinking = lower_sinking;
+      upper_velocity = lower_velocity;
+      upper_share = lower_share;
     }
   }
 };

@@ -9,7 +9,8 @@
 
 namespace millrace::atmosphere::detail {
 
-/// A field for each tracer that is its mean over the globe and the layers. The synthesis takes it to every rank.
+/// A constant field for each tracer, which the synthesis takes to every rank. It is the number nearest 0 within the
+/// range of the layers' global means, so that a poor layer does not get the errors of a rich one.
 template <class Real>
 struct FillTracerMeans {
   const Real* global_means;  ///< the harmonic (0, 0)
@@ -17,9 +18,14 @@ struct FillTracerMeans {
   int layers;
 
   KOKKOS_FUNCTION void operator()(std::int64_t tracer) const {
-    Real sum = 0;
-    for (int k = 0; k < layers; ++k) sum += global_means[tracer * layers + k];
-    means[tracer] = sum / static_cast<Real>(layers);
+    Real lowest = global_means[tracer * layers];
+    Real highest = lowest;
+    for (int k = 1; k < layers; ++k) {
+      const Real mean = global_means[tracer * layers + k];
+      lowest = mean < lowest ? mean : lowest;
+      highest = mean > highest ? mean : highest;
+    }
+    means[tracer] = lowest > 0 ? lowest : highest < 0 ? highest : 0;
   }
 };
 

@@ -108,11 +108,12 @@ TEST(Reanalysis, DerivesPressureFromALevelOtherThan1000) {
   EXPECT_LT(error(reanalysis({.levels = {100, 500, 925}})), 0.4);
 }
 
-TEST(Reanalysis, UsesTheGroundOnlyIfItHasBothFields) {
+TEST(Reanalysis, KeepsTheGround) {
   const auto pressure = [](Place at) { return 9e4 + 4e3 * analytic::bump(at); };
   NetcdfSample sample = reanalysis();
   add_field(sample, "sp", {"time", "latitude", "longitude"}, "Pa", pressure);
-  EXPECT_LT(error(sample), round_off);
+  EXPECT_LT(largest_difference(read(sample).surface_pressure, on_surface(whole_grid(16, 4), pressure)), round_off);
+  EXPECT_GT(std::ranges::min(read(sample).surface_geopotential), 0);
   add_field(sample, "orog", {"latitude", "longitude"}, "m", [](Place) { return 1000; });
   sample.remove("z");
   InitialColumns expected = exact(whole_grid(16, 4), pressure);
