@@ -6,6 +6,8 @@
 namespace millrace::atmosphere::detail {
 namespace {
 
+constexpr int six_hours = 21600;
+
 /// Thin layers limit the step through vertical advection, which is strongest in mid-column, and a high top reaches
 /// the fast winds of the stratosphere.
 double layer_factor(const std::vector<double>& interfaces) {
@@ -49,17 +51,20 @@ bool divides(double step, double interval) {
 std::optional<double> step_dividing(double stable, std::vector<double> intervals, const std::vector<double>& wishes) {
   std::optional<double> step = common_step(stable, intervals);
   if (!step) return step;
-  const double shortest = *step / 4;
-  for (const double wish : wishes) {
-    if (wish <= 0) continue;
-    intervals.push_back(wish);
+  const auto try_also = [&](double interval, double shortest) {
+    intervals.push_back(interval);
     const std::optional<double> shorter = common_step(stable, intervals);
     if (shorter && *shorter >= shortest) {
       step = shorter;
     } else {
       intervals.pop_back();
     }
+  };
+  const double needed = *step;
+  for (const double wish : wishes) {
+    if (wish > 0) try_also(wish, needed / 4);
   }
+  try_also(six_hours, 0.75 * step.value_or(0));  // For output that a restart may add.
   return step;
 }
 
@@ -75,7 +80,6 @@ double stable_step(int truncation, const std::vector<double>& sigma_interfaces, 
 
 double round_step_down(double seconds) {
   if (seconds < 1) return std::exp2(std::floor(std::log2(seconds)));
-  constexpr int six_hours = 21600;
   int step = static_cast<int>(std::min<double>(seconds, six_hours));
   while (six_hours % step != 0) --step;
   return step;

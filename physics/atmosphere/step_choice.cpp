@@ -19,7 +19,7 @@ std::vector<std::string> interval_keys(const Config& config) {
   return keys;
 }
 
-/// The other times at which something happens. Six hours come last, for output that a restart may add.
+/// The other times at which something happens.
 std::vector<double> wished_times(const Config& config) {
   std::vector<std::string> keys{"statistics.window", "statistics.start"};
   for (const std::string& name : config.tables("tracers")) {
@@ -30,7 +30,6 @@ std::vector<double> wished_times(const Config& config) {
   for (const std::string& key : keys) {
     if (config.given(key)) times.push_back(config.duration(key));
   }
-  times.push_back(seconds_per_day / 4);
   return times;
 }
 

@@ -41,7 +41,7 @@ def test_intervals_that_no_step_can_serve_are_refused(apps):
     assert "no useful step divides" in apps.run("atmos", "run", *keys, *odd, status=2).stderr
     apps.run("atmos", "run", *keys)
     restart = ["--restart", "out.checkpoint.h5", "time.steps=4", "output.every=90 min"]
-    assert "steps of 3600 s" in apps.run("atmos", "run", *restart, status=2).stderr
+    assert "steps of 2400 s" in apps.run("atmos", "run", *restart, status=2).stderr
 
 
 @pytest.mark.parametrize("state", ["rest", "baroclinic_wave"])

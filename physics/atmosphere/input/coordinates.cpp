@@ -119,9 +119,9 @@ void convert_to_pascal(const NetcdfReader& file, const Labels& labels, Levels& l
                     "to 100 hPa and down to 850 hPa",
                     levels.values.size(), top, bottom));
   }
-  if (const double gap = widest_gap(levels.values) / 100; gap > 450) {
+  if (const double gap = widest_gap(levels.values) / 100; gap > 500) {
     file.refuse(
-        fmt::format("too few pressure levels: two are {:g} hPa apart, and a start needs one every 450 hPa", gap));
+        fmt::format("too few pressure levels: two are {:g} hPa apart, and a start needs one every 500 hPa", gap));
   }
 }
 
