@@ -82,7 +82,7 @@ void Atmosphere<Real>::resolve(Config& config, const Communicator& comm) {
   detail::resolve_ensemble_keys(config, comm);
   detail::check_output_keys(config);
   detail::reject_idle_keys(config);
-  detail::check_statistics_keys(config, comm.rank() == 0);
+  detail::check_statistics_keys(config);
 }
 
 template <class Real>

@@ -35,7 +35,7 @@ void reject_in_dynamics(const Config& config) {
   }
 }
 
-/// A file that is given as "" is switched off on purpose, so that a case or a restart can do without it.
+/// A file that is given as "" is switched off on purpose, as when a restart drops it.
 void reject_in_files(const Config& config) {
   if (!config.given("statistics.file")) {
     reject(config, {"statistics.start", "statistics.window", "statistics.variables", "statistics.maps"},

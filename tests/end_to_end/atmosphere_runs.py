@@ -16,6 +16,8 @@ STIRRED = [
     "time.dt=1800",
     "precision=double",
 ]
+# To follow STIRRED, whose noise only a start from rest can have.
+AS_WAVE = ["initial.state=baroclinic_wave", "initial.noise=0.1"]
 
 
 def load(apps, name):

@@ -21,13 +21,20 @@ def test_air_over_mountains_keeps_its_mass(apps):
 
 @pytest.mark.parametrize("interval", [HOUR, 7 * HOUR, 3000, 600, 88775.244 / 12])
 def test_records_fall_on_their_times(apps, interval):
-    out = run(apps, "out", "grid.truncation=21", "grid.levels=2", f"output.every={interval}", f"time.duration={3 * interval}")
+    out = run(
+        apps, "out", "grid.truncation=21", "grid.levels=2", f"output.every={interval}", f"time.duration={3 * interval}"
+    )
     np.testing.assert_allclose(out["time"], interval * np.arange(4), rtol=1e-14)
     assert min(interval, 2400) / 2 <= out["time"][-1] / out["step"][-1] <= 2400
 
 
 def test_the_step_serves_every_file_and_the_runs_length(apps):
-    files = ["output.fast.file=fast.nc", "output.fast.every=45 min", "statistics.series=sums.nc", "statistics.every=2 h"]
+    files = [
+        "output.fast.file=fast.nc",
+        "output.fast.every=45 min",
+        "statistics.series=sums.nc",
+        "statistics.every=2 h",
+    ]
     assert run(apps, "out", *SMALL, *files, "time.duration=250 min")["time"][-1] == 250 * 60
     np.testing.assert_array_equal(load(apps, "fast.nc").time, 2700 * np.arange(6))
     np.testing.assert_array_equal(load(apps, "sums.nc").time, 2 * HOUR * np.arange(3))
@@ -103,5 +110,7 @@ def test_a_key_of_a_method_that_is_off_is_refused_unless_it_has_its_default(apps
 
 def test_seed_precision_and_planet_are_always_accepted(apps):
     keys = ["seed=3", "planet.kappa=0.3", "planet.gas_constant=190", "planet.surface_pressure=610"]
-    plain, other = (run(apps, f"out{len(extra)}", SHALLOW, "grid.truncation=10", "time.steps=2", *extra) for extra in ([], keys))
+    plain, other = (
+        run(apps, f"out{len(extra)}", SHALLOW, "grid.truncation=10", "time.steps=2", *extra) for extra in ([], keys)
+    )
     np.testing.assert_array_equal(other["depth"], plain["depth"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from atmosphere_runs import STIRRED, assert_close, assert_same_files, global_mean, load
+from atmosphere_runs import AS_WAVE, STIRRED, assert_close, assert_same_files, global_mean, load
 
 FIELDS = ("u", "v", "temperature", "surface_pressure")
 DAY = [*STIRRED, "time.duration=1 day"]
@@ -48,10 +48,9 @@ def test_members_may_differ_in_a_key_of_a_users_forcing(apps):
 
 
 def test_a_start_without_noise_is_perturbed_but_for_member_0(apps):
-    wave = "initial.state=baroclinic_wave"
-    ensemble = run(apps, "all", wave, "ensemble.members=3")
-    assert_is_member(ensemble, 0, run(apps, "control", wave))
-    assert_is_member(ensemble, 2, run(apps, "last", wave, "ensemble.members=3", "ensemble.only=2"))
+    ensemble = run(apps, "all", *AS_WAVE, "ensemble.members=3")
+    assert_is_member(ensemble, 0, run(apps, "control", *AS_WAVE))
+    assert_is_member(ensemble, 2, run(apps, "last", *AS_WAVE, "ensemble.members=3", "ensemble.only=2"))
     start = ensemble.temperature[0]
     # The RMS of 975 uniform numbers has a standard deviation of 1.5 %.
     assert np.sqrt(global_mean((start[1] - start[0]) ** 2).mean()) == pytest.approx(0.1, rel=0.06)

@@ -77,8 +77,20 @@ def test_a_forecast_has_drag_and_no_heating(apps):
     slowing = global_mean(dragged.u[-1]) / global_mean(free.u[-1])
     # In ten minutes the flow itself changes by a share of (u t / radius)^2, or 1e-6.
     np.testing.assert_allclose(slowing, np.exp(-600 / 86400 * np.maximum(free.sigma - 0.7, 0) / 0.3), rtol=1e-5)
-    assert_same_files(dragged, start(apps, flat, *keys, "forcing.kind=held_suarez", "forcing.k_a=0", "forcing.k_s=0",
-                                     "filter.tau=75", "filter.order=18", "filter.cutoff=0"))
+    assert_same_files(
+        dragged,
+        start(
+            apps,
+            flat,
+            *keys,
+            "forcing.kind=held_suarez",
+            "forcing.k_a=0",
+            "forcing.k_s=0",
+            "filter.tau=75",
+            "filter.order=18",
+            "filter.cutoff=0",
+        ),
+    )
 
 
 @pytest.mark.parametrize("levels", [[500, 850, 1000], [300, 500, 700, 1000], [10, 50, 850, 1000]])

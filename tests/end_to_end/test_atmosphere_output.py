@@ -6,7 +6,7 @@ import subprocess
 import netCDF4
 import numpy as np
 import pytest
-from atmosphere_runs import GAS_CONSTANT, GRAVITY, HOUR, RADIUS, STIRRED, assert_close, assert_same_files, load
+from atmosphere_runs import AS_WAVE, GAS_CONSTANT, GRAVITY, HOUR, RADIUS, STIRRED, assert_close, assert_same_files, load
 
 LEVELS = [2000.0, 30000.0, 70000.0, 95000.0, 100000.0]
 CASE = f"""
@@ -25,7 +25,7 @@ every = "4 h"
 variables = ["geopotential_height", "vorticity", "total_mass"]
 """
 FILES = ("out.nc", "levels.nc", "derived.nc")
-WAVE = [*STIRRED, "initial.state=baroclinic_wave"]
+WAVE = [*STIRRED, *AS_WAVE]
 needs_cdo = pytest.mark.skipif(not shutil.which("cdo"), reason="needs cdo")
 
 
@@ -145,7 +145,7 @@ def test_cdo_rebuilds_pressure_and_reads_the_masks(whole):
 @needs_cdo
 def test_a_record_cut_out_by_cdo_is_an_initial_state(whole):
     last = cdo(whole, "seltimestep,5", "out.nc")
-    whole.run("atmos", "run", *STIRRED, "initial.file=by_cdo.nc", "time.steps=0", "output.file=again.nc")
+    whole.run("atmos", "run", "precision=double", "initial.file=by_cdo.nc", "time.steps=0", "output.file=again.nc")
     # A start drops degree T + 1.
     assert_close(load(whole, "again.nc").temperature, last.temperature, 1e-4)
 

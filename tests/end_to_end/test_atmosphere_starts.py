@@ -69,7 +69,15 @@ def test_the_checkpoint_of_a_member_that_ran_alone_is_a_start(apps):
 def test_a_start_takes_the_last_record_the_date_the_planet_and_the_forcing(apps, source):
     planet = ["radius=3.39e6", "rotation_rate=7.09e-5", "gravity=3.72", "gas_constant=189", "surface_pressure=610"]
     keys = [*STIRRED, *(f"planet.{key}" for key in planet), "forcing.t_max=240", "time.dt=900", "output.every_steps=4"]
-    apps.run("atmos", "run", *keys, "time.start=1999-02-30T23:00", "time.calendar=360_day", "time.steps=8", "output.file=old.nc")
+    apps.run(
+        "atmos",
+        "run",
+        *keys,
+        "time.start=1999-02-30T23:00",
+        "time.calendar=360_day",
+        "time.steps=8",
+        "output.file=old.nc",
+    )
     old = load(apps, "old.nc")
     new = start(apps, *source, app="atmos", ranks=2)
     assert new.time.attrs["units"] == "seconds since 1999-03-01 01:00:00" and new.time.calendar == "360_day"
@@ -85,7 +93,10 @@ def test_a_start_takes_the_last_record_the_date_the_planet_and_the_forcing(apps,
 def test_members_keep_their_own_forcings(apps, source):
     apps.run("atmos", "run", *STIRRED, "ensemble.forcing.delta_t_y=[40,80]", "time.steps=1", "output.file=old.nc")
     assert start(apps, *source, "initial.member=1", app="atmos").hs_delta_t_y == 80
-    assert start(apps, *source, "ensemble.members=2", app="atmos").ensemble_forcing_delta_t_y.values.tolist() == [40, 80]
+    assert start(apps, *source, "ensemble.members=2", app="atmos").ensemble_forcing_delta_t_y.values.tolist() == [
+        40,
+        80,
+    ]
 
 
 def test_a_forcing_of_ones_own_is_kept_or_missed(apps, old):

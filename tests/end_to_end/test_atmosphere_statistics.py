@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from atmosphere_runs import (
+    AS_WAVE,
     EDGES,
     GAS_CONSTANT,
     GRAVITY,
@@ -88,7 +89,7 @@ def test_spectra_add_up_to_kinetic_energy_and_enstrophy(whole):
 
 
 def test_the_series_has_the_global_integrals(apps):
-    keys = ["initial.state=baroclinic_wave", "time.steps=8", "statistics.every=2h", "statistics.series=series.nc"]
+    keys = [*AS_WAVE, "time.steps=8", "statistics.every=2h", "statistics.series=series.nc"]
     apps.run("atmos", "run", *STIRRED, *keys, "output.file=out.nc", "output.every=2h", "parallel.mesh=[1,2]", ranks=2)
     out, series = load(apps, "out.nc"), load(apps, "series.nc")
     lever = RADIUS * np.cos(np.radians(out.lat))

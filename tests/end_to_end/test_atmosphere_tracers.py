@@ -97,7 +97,10 @@ def test_point_sources_put_in_their_mass_and_stay_non_negative(apps, integrator,
 
 def humid_keys(apps):
     file = save(apps, humidity(), "humidity.nc")
-    return [*tracer("q", initial__file=file, non_negative="true"), *tracer("plain", initial__file=file, initial__variable="q")]
+    return [
+        *tracer("q", initial__file=file, non_negative="true"),
+        *tracer("plain", initial__file=file, initial__variable="q"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,14 @@ def test_rising_air_lifts_a_non_negative_tracer_into_an_empty_layer(apps):
     """Keeping each layer's mass must not make a lid. Centred differences give the gain where air rises, and an equal
     loss where it sinks, which an empty layer cannot have."""
     below = {"initial__value": 1, "initial__sigma_range": "[0.6,1]"}
-    out = run(apps, "out", *FORCED, *tracer("kept", **below, non_negative="true"), *tracer("plain", **below), "time.duration=6 h")
+    out = run(
+        apps,
+        "out",
+        *FORCED,
+        *tracer("kept", **below, non_negative="true"),
+        *tracer("plain", **below),
+        "time.duration=6 h",
+    )
     gain = integral(np.maximum(out["plain"][-1, 2], 0))
     # Air that rises and sinks again adds to the first only.
     assert gain < integral(out["kept"][-1, 2]) < 2 * gain

@@ -106,7 +106,8 @@ def test_pictures_say_what_they_show(plot, run_file, words, expected):
 
 
 @pytest.mark.parametrize(
-    ("power", "options", "scale"), [(5, [], "log"), (5, ["--linear"], "linear"), (1, [], "linear"), (1, ["--log"], "log")]
+    ("power", "options", "scale"),
+    [(5, [], "log"), (5, ["--linear"], "linear"), (1, [], "linear"), (1, ["--log"], "log")],
 )
 def test_a_stratosphere_gets_a_logarithmic_axis(package, tmp_path, power, options, scale):
     sigma = (np.arange(5, 45) / 44) ** power

@@ -34,9 +34,9 @@ def era5(shared):
     return shared / "data/atmosphere/era5_tl31_19590102T00.nc"
 
 
-def first_record(apps, file, ranks=None):
+def first_record(apps, file, *keys, ranks=None):
     settings = ("precision=double", "time.steps=1", "output.file=start.nc", "output.precision=double", "overwrite=true")
-    apps.run("atmos", "run", *SETTINGS, f"initial.file={file}", *settings, ranks=ranks)
+    apps.run("atmos", "run", *SETTINGS, f"initial.file={file}", *settings, *keys, ranks=ranks)
     with netCDF4.Dataset(apps.folder / "start.nc") as output:
         return {name: np.asarray(output[name][0]) for name in STATE}
 
@@ -103,13 +103,18 @@ def test_the_forecast_case_keeps_its_date_and_its_surface_wind(apps, source, era
     apps.run("atmos", "run", source / "apps/atmos/cases/reanalysis.toml", f"initial.file={era5}", "output.file=out.nc")
     with netCDF4.Dataset(apps.folder / "out.nc") as output:
         assert output["time"].units == "seconds since 1959-01-02 00:00:00"
-        speed = np.hypot(output["u"][:, -1], output["v"][:, -1]).mean(axis=-1) @ np.polynomial.legendre.leggauss(32)[1] / 2
+        speed = (
+            np.hypot(output["u"][:, -1], output["v"][:, -1]).mean(axis=-1) @ np.polynomial.legendre.leggauss(32)[1] / 2
+        )
     # Without drag it more than doubles.
     assert speed[-1] == pytest.approx(speed[0], rel=0.25)
 
 
 def test_humidity_keeps_its_stratosphere(apps, era5):
-    q = [f"tracers.q.{key}" for key in (f"initial.file={era5}", "initial.variable=specific_humidity", "non_negative=true")]
+    q = [
+        f"tracers.q.{key}"
+        for key in (f"initial.file={era5}", "initial.variable=specific_humidity", "non_negative=true")
+    ]
     apps.run("atmos", "run", f"initial.file={era5}", "grid.truncation=21", *q, "time.duration=2d", "output.file=out.nc")
     with netCDF4.Dataset(apps.folder / "out.nc") as output:
         top = np.asarray(output["q"][:, :2])
@@ -133,7 +138,7 @@ def test_three_ranks_give_the_same_start(apps, era5, start):
 
 
 def test_own_output_gives_the_same_start(apps, module_apps, start):
-    assert_same_start(first_record(apps, module_apps.folder / "start.nc"), start, 1e-8)
+    assert_same_start(first_record(apps, module_apps.folder / "start.nc", "initial.record=0"), start, 1e-8)
 
 
 @pytest.mark.parametrize("ranks", [None, 2])

@@ -126,7 +126,9 @@ class Source:
         *levels, _, _ = self._axes(name)
         if levels and levels[0].is_pressure and value < levels[0].values.min() / 2:
             heights, units = levels[0].values, levels[0].units
-            raise self.error(f"its levels are pressures from {heights.min():g} to {heights.max():g} {units}: give one of them")
+            raise self.error(
+                f"its levels are pressures from {heights.min():g} to {heights.max():g} {units}: give one of them"
+            )
 
     def section(self, name: str, records: Sequence[int]) -> Field:
         """The mean over longitude and these records. A variable without levels gives one row."""

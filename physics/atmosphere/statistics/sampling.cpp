@@ -4,7 +4,6 @@
 #include <set>
 #include <string>
 
-#include "core/driver/detail/console.hpp"
 #include "core/error.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
@@ -61,13 +60,9 @@ void describe_statistics_keys(Schema& s) {
   describe_ensemble_output(s, "statistics");
 }
 
-void check_statistics_keys(const Config& config, bool is_root) {
+void check_statistics_keys(const Config& config) {
   if (config.has("statistics.window") && config.duration("statistics.window") < config.duration("statistics.every"))
     config.reject("statistics.window", "is shorter than statistics.every, the time between samples");
-  const bool wanted = config.duration("statistics.start") > 0 || config.has("statistics.window") ||
-                      config.has("statistics.variables") || config.has("statistics.maps");
-  if (wanted && !config.has("statistics.file") && !config.inherits() && is_root)
-    millrace::detail::notice("there is no statistics.file, so no means are taken");
 }
 
 std::vector<OutputFile> statistics_files(const Config& config) {

@@ -13,7 +13,7 @@ namespace millrace::atmosphere::detail {
 inline constexpr std::string_view series_key = "statistics.series";
 
 void describe_statistics_keys(Schema& schema);
-void check_statistics_keys(const Config& config, bool is_root);
+void check_statistics_keys(const Config& config);
 /// The file of means and that of the global series, where they are named.
 std::vector<millrace::detail::OutputFile> statistics_files(const Config& config);
 
