@@ -145,7 +145,8 @@ def test_cdo_rebuilds_pressure_and_reads_the_masks(whole):
 @needs_cdo
 def test_a_record_cut_out_by_cdo_is_an_initial_state(whole):
     last = cdo(whole, "seltimestep,5", "out.nc")
-    whole.run("atmos", "run", "precision=double", "initial.file=by_cdo.nc", "time.steps=0", "output.file=again.nc")
+    keys = [key for key in STIRRED if not key.startswith("initial.")]
+    whole.run("atmos", "run", *keys, "initial.file=by_cdo.nc", "time.steps=0", "output.file=again.nc")
     # A start drops degree T + 1.
     assert_close(load(whole, "again.nc").temperature, last.temperature, 1e-4)
 
