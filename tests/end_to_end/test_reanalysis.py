@@ -11,6 +11,7 @@ SETTINGS = (
     "dynamics.reference_temperature=288",
     "dynamics.integrator=sil3",
     "forcing.kind=none",
+    "fixer.mass=false",
     "time.dt=1800",
     "filter.tau=60",
     "filter.order=1.5",
@@ -33,9 +34,9 @@ def era5(shared):
     return shared / "data/atmosphere/era5_tl31_19590102T00.nc"
 
 
-def first_record(apps, file, ranks=None):
+def first_record(apps, file, *keys, ranks=None):
     settings = ("precision=double", "time.steps=1", "output.file=start.nc", "output.precision=double", "overwrite=true")
-    apps.run("atmos", "run", *SETTINGS, f"initial.file={file}", *settings, ranks=ranks)
+    apps.run("atmos", "run", *SETTINGS, f"initial.file={file}", *settings, *keys, ranks=ranks)
     with netCDF4.Dataset(apps.folder / "start.nc") as output:
         return {name: np.asarray(output[name][0]) for name in STATE}
 
@@ -98,6 +99,31 @@ def test_forecast_matches_dinosaur(apps, era5, precision):
     check_forecast(apps, era5, precision)
 
 
+def test_the_forecast_case_keeps_its_date_and_its_surface_wind(apps, source, era5):
+    apps.run("atmos", "run", source / "apps/atmos/cases/reanalysis.toml", f"initial.file={era5}", "output.file=out.nc")
+    with netCDF4.Dataset(apps.folder / "out.nc") as output:
+        assert output["time"].units == "seconds since 1959-01-02 00:00:00"
+        speed = (
+            np.hypot(output["u"][:, -1], output["v"][:, -1]).mean(axis=-1) @ np.polynomial.legendre.leggauss(32)[1] / 2
+        )
+    # Without drag it more than doubles.
+    assert speed[-1] == pytest.approx(speed[0], rel=0.25)
+
+
+def test_humidity_keeps_its_stratosphere(apps, era5):
+    q = [
+        f"tracers.q.{key}"
+        for key in (f"initial.file={era5}", "initial.variable=specific_humidity", "non_negative=true")
+    ]
+    apps.run("atmos", "run", f"initial.file={era5}", "grid.truncation=21", *q, "time.duration=2d", "output.file=out.nc")
+    with netCDF4.Dataset(apps.folder / "out.nc") as output:
+        top = np.asarray(output["q"][:, :2])
+    means = top.mean(axis=-1) @ np.polynomial.legendre.leggauss(32)[1] / 2
+    # The air above 100 hPa takes months to be exchanged.
+    np.testing.assert_allclose(means[-1], means[0], rtol=0.05)
+    assert top.min() > 0
+
+
 def test_new_download_gives_the_same_start(apps, era5, start):
     assert_same_start(first_record(apps, save_as_download(era5, apps.folder / "new.nc", old=False)), start, 1e-10)
 
@@ -112,7 +138,7 @@ def test_three_ranks_give_the_same_start(apps, era5, start):
 
 
 def test_own_output_gives_the_same_start(apps, module_apps, start):
-    assert_same_start(first_record(apps, module_apps.folder / "start.nc"), start, 1e-8)
+    assert_same_start(first_record(apps, module_apps.folder / "start.nc", "initial.record=0"), start, 1e-8)
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
