@@ -131,7 +131,7 @@ def alloy(options: argparse.Namespace) -> None:
         label_alloy(options, train_file, 1700, seed=1)
         label_alloy(options, test_file, 100, seed=2)
         atoms, forces = len(forces_in(train_file)) // 3, forces_in(test_file)
-        run = train(options, [f"data.train={train_file}", f"data.test={test_file}"])
+        run = train(options, [f"data.train={train_file}", f"data.test={test_file}", "data.accept_model_labels=true"])
     rms = math.sqrt(sum(force * force for force in forces) / len(forces))
     print(
         table_head(

@@ -43,6 +43,14 @@ def write_structure(path, atoms, comment="", columns=""):
     return f"structure={path}"
 
 
+def diamond(path, columns="", cells=lambda atom: "", lengths=(1, 1, 1), unit=1):
+    """The eight atoms, with the cell and the positions scaled. `cells(atom)` is the rest of an atom's line."""
+    positions = np.loadtxt(DIAMOND, skiprows=2, usecols=(1, 2, 3)) * lengths * unit
+    lattice = " ".join(map(str, np.diag(5.431 * unit * np.array(lengths)).ravel()))
+    atoms = [f"Si {x} {y} {z} {cells(atom)}" for atom, (x, y, z) in enumerate(positions)]
+    return write_structure(path, atoms, f'Lattice="{lattice}"', columns)
+
+
 def changed_model(path, factor):
     """The model with each of its parameters scaled, as a second member of a committee."""
     lines = MODEL.read_text().splitlines()

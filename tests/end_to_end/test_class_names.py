@@ -6,18 +6,23 @@ from collections import defaultdict
 import pytest
 
 
-def classes_in(path):
-    """The full names of those that other files could define too. Templates are left out, for their specialisations."""
-    namespaces, previous = [], ""
-    for line in path.read_text().splitlines():
+def classes_in(text):
+    """The full names of those that other files could define too. A template counts, and its specialisations do not."""
+    namespaces = []
+    for line in text.splitlines():
         if opened := re.fullmatch(r"namespace ([\w:]*) ?\{.*", line):
             namespaces.append(opened[1])
         elif line.startswith("}  // namespace") and namespaces:
             namespaces.pop()
-        found = re.match(r"(?:struct|class) (?:alignas\(\w+\) )?(\w+)(?: final)?(?: : [^;]*)? \{", line)
-        if found and all(namespaces) and not previous.startswith("template"):
+        kind = r"(?:template <.*> )?(?:struct|class|union|enum class|enum)"
+        found = re.match(kind + r" (?:alignas\(\w+\) )?(\w+)(?: final)?(?: : [^;]*)? \{", line)
+        if found and all(namespaces):
             yield "::".join([*namespaces, found[1]])
-        previous = line
+
+
+def test_templates_are_seen_and_their_specialisations_are_not():
+    text = "namespace a {\ntemplate <class T>\nstruct One {\ntemplate <>\nstruct One<int> {\nclass Two : public One<int> {"
+    assert list(classes_in(text)) == ["a::One", "a::Two"]
 
 
 def test_no_class_is_defined_in_two_headers(source):
@@ -26,7 +31,7 @@ def test_no_class_is_defined_in_two_headers(source):
     homes = defaultdict(set)
     for folder in ("core", "physics", "apps"):
         for path in (source / folder).rglob("*.hpp"):
-            for name in classes_in(path):
+            for name in classes_in(path.read_text()):
                 homes[name].add(str(path.relative_to(source)))
     assert "millrace::Stream" in homes
     assert not {name: paths for name, paths in homes.items() if len(paths) > 1}

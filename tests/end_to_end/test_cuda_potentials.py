@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from cuda_runs import SILICON_MODEL, silicon_data, sized, summary_of, write_frames
-from md_runs import DIAMOND, table
+from md_runs import DIAMOND, MODEL, diamond, table
 from test_nnp_fit import read_table
 from test_nnp_predict import REFERENCE_MODELS, compare_with_nep_cpu, read_xyz
+from test_nnp_train import SHAPE
 
 
 @pytest.mark.parametrize("precision", ["double", "single"])
@@ -42,6 +43,40 @@ def test_md_keeps_the_energy_through_rebuilds(apps, shared):
     found = table(apps.folder / "t.csv")
     # Verlet's error is (omega dt)^2 / 4 of the energy that changes form: 0.2 % for silicon's 15 THz at 1 fs.
     assert np.ptp(found["total_energy_eV"]) < 0.004 * np.ptp(found["kinetic_energy_eV"])
+
+
+@pytest.mark.parametrize("method", ["ensemble=nve", "ensemble=nvt thermostat.kind=langevin", "ensemble=minimize"])
+def test_md_holds_fixed_atoms_as_the_processor_does(apps, openmp, method):
+    structure = diamond(apps.folder / "in.xyz", ":move_mask:I:1", lambda atom: int(atom > 0))
+    (apps.folder / "in.xyz").write_text((apps.folder / "in.xyz").read_text().replace("Si 0.0 0.0 0.0", "Si 0.2 0.2 0.2"))
+    keys = ["nnp", "md", f"model={MODEL}", structure, *method.split(), "precision=double", "time.steps=8"]
+    apps.run(*keys, "output.structure=cuda.xyz")
+    openmp.run(*keys, "output.structure=openmp.xyz")
+    ours, theirs = (read_xyz(apps.folder / name)[0]["pos"] for name in ("cuda.xyz", "openmp.xyz"))
+    assert list(ours[0]) == [0.2, 0.2, 0.2]
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-10)
+
+
+def test_md_relaxes_a_squeezed_cell_as_the_processor_does(apps, openmp):
+    keys = ["nnp", "md", f"model={MODEL}", diamond(apps.folder / "in.xyz", lengths=(1, 1, 0.96)), "precision=double"]
+    keys += ["ensemble=npt", "temperature=1", "barostat.tau=10", "time.steps=20", "output.every_steps=10"]
+    apps.run(*keys, "output.thermo=cuda.csv")
+    openmp.run(*keys, "output.thermo=openmp.csv")
+    ours, theirs = (table(apps.folder / name) for name in ("cuda.csv", "openmp.csv"))
+    assert ours["c_A"][-1] / ours["a_A"][-1] > 0.98
+    np.testing.assert_allclose(ours["c_A"], theirs["c_A"], rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["lm", "adam"])
+def test_fine_tuning_holds_absent_elements_as_the_processor_does(apps, openmp, kind):
+    """The loss has the norms of all parameters, the held ones too."""
+    openmp.run("nnp", "sample", "output=si.xyz", "frames=4")
+    silicon = (apps.folder / "si.xyz").read_text()
+    (apps.folder / "both.xyz").write_text(silicon + silicon.replace("Si ", "Ge "))
+    openmp.run("nnp", "train", "data.train=both.xyz", *SHAPE, "optimizer.steps=2", "output.model=base.txt")
+    keys = ["nnp", "train", "data.train=si.xyz", "model.initial=base.txt", f"optimizer.kind={kind}"]
+    keys += ["optimizer.steps=2", "precision=double", "overwrite=true"]
+    assert summary_of(apps, *keys)["loss"] == pytest.approx(summary_of(openmp, *keys)["loss"], rel=1e-8)
 
 
 def test_train_learns_silicon_and_predict_confirms_it(apps, shared):

@@ -116,7 +116,7 @@ def test_the_last_state_and_ase_s_momenta_start_a_run_where_another_ended(apps):
     for name, tolerance in (("last.xyz", 1e-10), ("ase.xyz", 1e-5)):
         found = summary_of(apps, *case, f"structure={name}", "time.steps=0")
         assert found["initial_total_energy"] == pytest.approx(ended, abs=tolerance)
-    assert "has no effect" in md(apps, *case, "structure=last.xyz", "time.steps=0", "temperature=50").stderr
+    assert "no effect" in md(apps, *case, "structure=last.xyz", "time.steps=0", "temperature=50", status=2).stderr
     redrawn = summary_of(apps, *case, "structure=last.xyz", "time.steps=0", "initial_temperature=50")
     assert redrawn["final_temperature"] == pytest.approx(50)
 
@@ -136,7 +136,9 @@ def test_a_committee_saves_the_frames_on_which_it_disagrees(apps):
     assert [frame.info["step"] for frame in frames(apps.folder / "next.xyz")] == list(
         thermo["step"][spread > threshold]
     )
-    apps.run("nnp", "train", "data.train=next.xyz", f"model.initial={MODEL}", "optimizer.steps=1")
+    training = ("nnp", "train", "data.train=next.xyz", f"model.initial={MODEL}", "optimizer.steps=1")
+    assert "next.xyz:1: frame 1: labels=model" in apps.run(*training, status=2).stderr
+    apps.run(*training, "data.accept_model_labels=true")
     assert summary_of(apps, *case, f"model={MODEL}")["final_total_energy"] == found["final_total_energy"]
 
 

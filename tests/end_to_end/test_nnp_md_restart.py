@@ -137,6 +137,15 @@ def test_a_restart_changes_between_dynamics_and_minimisation(apps):
     assert heated["final_temperature"] == pytest.approx(900, rel=0.05)
 
 
+def test_a_stored_run_keeps_its_isotropic_barostat(apps):
+    shutil.copytree(SAMPLES, apps.folder, dirs_exist_ok=True)
+    restart = ("--restart", "t.h5md.checkpoint.h5", "restart.allow_changes=true")
+    md(apps, f"model={MODEL}", f"structure={DIAMOND}", *restart, "temperature=0", "time.steps=2000")
+    found = table(apps.folder / "thermo.csv")
+    assert np.ptp(found["a_A"]) > 0
+    np.testing.assert_array_equal(found["a_A"], found["c_A"])
+
+
 def test_the_files_of_version_1_are_continued_and_drawn(apps):
     """Never regenerate them. They come from this command with time.steps=4."""
     case = (f"model={MODEL}", f"structure={DIAMOND}", "ensemble=npt", "precision=double", "output.every_steps=2")

@@ -8,7 +8,7 @@ void millrace::fuzz::parse(std::string_view bytes) {
   const std::string file = file_in_memory(bytes);
   accepts([&] {
     Motion motion;
-    parse_moving_frame(XyzReader(file).next().value(), file, motion);
+    parse_moving_frame(XyzReader(file).next().value(), file, true, motion);
   });
   for (const Frame& frame : read_frames(file, {.stress_order = "ase"})) {
     std::string text;

@@ -126,7 +126,7 @@ class TileStages {
   static constexpr int width = lanes_in_tile<Real>;
   static constexpr int stride = width / lanes;
   static constexpr int list_stride = millrace::detail::ListView::stride;
-  using Values = Column<Real, stride>;
+  using Values = PackColumn<Real, stride>;
 
   KOKKOS_FORCEINLINE_FUNCTION Values column(int item) const { return {reinterpret_cast<Pack*>(reals_ + item * width)}; }
   KOKKOS_FORCEINLINE_FUNCTION int& integer(int item) const { return integers_[item * width]; }

@@ -44,9 +44,11 @@ std::string distribution_table(const System& system, std::span<const double> wei
   return text;
 }
 
-std::vector<double> material_positions(const Particles& particles, std::span<const double, 3> stretch) {
+std::vector<double> material_positions(const System& system, const Particles& particles,
+                                       std::span<const double, 3> stretch) {
   std::vector<double> positions = unwrapped_positions(particles);
-  const Vector3 centre = weighted_mean(particles, positions);
+  Vector3 centre = weighted_mean(particles, positions);
+  for (int k = 0; k < 3; ++k) centre[k] = system.facts.fixed_along[k] > 0 ? 0 : centre[k];
   for (std::size_t i = 0; i < positions.size(); ++i) positions[i] = (positions[i] - centre[i % 3]) / stretch[i % 3];
   return positions;
 }
@@ -59,7 +61,7 @@ std::string displacement_heading(const System& system) {
 
 std::string displacement_row(const System& system, const Sample& sample, std::span<const double, 3> stretch,
                              std::span<const double> origin, double origin_time) {
-  const std::vector<double> now = material_positions(sample.particles, stretch);
+  const std::vector<double> now = material_positions(system, sample.particles, stretch);
   Vector3 by_axis{};
   std::vector<double> by_type(system.elements.size());
   for (std::size_t i = 0; i < now.size(); ++i) {

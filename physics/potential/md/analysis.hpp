@@ -16,8 +16,10 @@ namespace millrace::potential::detail::md {
 std::string distribution_table(const System& system, std::span<const double> weighted_pairs, double samples,
                                double radius);
 
-/// Unwrapped positions relative to the centre of mass, in the cell as it was before it was stretched.
-std::vector<double> material_positions(const Particles& particles, std::span<const double, 3> stretch);
+/// Unwrapped positions relative to the centre of mass, in the cell as it was before it was stretched. Along the axes of
+/// fixed atoms they are relative to those.
+std::vector<double> material_positions(const System& system, const Particles& particles,
+                                       std::span<const double, 3> stretch);
 
 std::string displacement_heading(const System& system);
 /// Of the atoms' moves since they were at the material positions `origin`, in today's cell.

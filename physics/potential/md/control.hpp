@@ -26,7 +26,8 @@ struct Totals {
 struct Memory {
   double stretch[3] = {1, 1, 1};  ///< Of each axis since the run's start.
   double fire_dt = 0, fire_mixing = 0, steps_downhill = 0;
-  double cell_velocity[6] = {};
+  /// Zeros at the start of a stage. FIRE keeps the cell's velocity here, and the adaptive barostat its shape::Word.
+  double of_cell[6] = {};
 };
 
 /// A step starts with v = keep v + steer F, and later sets x += strain x.
@@ -47,6 +48,16 @@ inline constexpr double longest_move = 0.1, largest_strain = 0.005;
 /// In Å. Times the root of the atom count it turns a strain into a coordinate about as stiff as an atom's.
 inline constexpr double cell_length = 2;
 }  // namespace fire
+
+namespace shape {
+/// The time integral of each axis's excess stress, the time that it covers, and how long the shape still gives way.
+enum Word : std::uint8_t { impulse = 0, time_watched = 3, time_to_yield = 4 };
+/// 10 mPa s in eV fs/Å³, above the viscosities of water, molten salts and liquid metals.
+inline constexpr double viscosity = 1e4 / gigapascals;
+/// The shape's rate is that for at least this modulus, since a soft liquid would lose its shape in one false alarm.
+inline constexpr double least_modulus = 100 / gigapascals;
+inline constexpr double rate = 1.5, duration = 4;  ///< In units of the barostat's relaxation time.
+}  // namespace shape
 
 MILLRACE_ALSO_IN_KERNELS inline double volume_of(const double* cell) {
   return std::fabs(cell[0] * (cell[4] * cell[8] - cell[5] * cell[7]) +
@@ -71,7 +82,7 @@ MILLRACE_ALSO_IN_KERNELS inline void constrain(const Method& method, double* ten
     axes += method.strained_axes[k] ? 1 : 0;
     tensor[3 + k] = 0;
   }
-  if (method.straining != Straining::isotropic) return;
+  if (method.straining != Straining::isotropic && method.straining != Straining::adaptive) return;
   for (int k = 0; k < 3; ++k) tensor[k] = method.strained_axes[k] ? sum / axes : 0;
 }
 
@@ -98,6 +109,34 @@ MILLRACE_ALSO_IN_KERNELS inline void rescale_cell(const Method& method, const To
   constrain(method, change);
 }
 
+/// Adds a change of shape at constant volume, if the axes' stresses have differed for longer than a liquid's can. By
+/// Green and Kubo, the square of a liquid's impulse has the mean 8 kT viscosity time / volume; a solid's grows as
+/// time².
+MILLRACE_ALSO_IN_KERNELS inline void relax_shape(const Method& method, const Totals& totals, double volume,
+                                                 double thermal_energy, double* words, double* change) {
+  double excess[6] = {}, mean[6] = {};
+  for (int k = 0; k < 3; ++k) mean[k] = excess[k] = (totals.motion[k] + totals.virial[k]) / volume;
+  constrain(method, mean);
+  for (int k = 0; k < 3; ++k) excess[k] = method.strained_axes[k] ? excess[k] - mean[k] : 0;
+  if (words[shape::time_to_yield] > 0) {
+    words[shape::time_to_yield] -= method.dt;
+    const double modulus = method.bulk_modulus > shape::least_modulus ? method.bulk_modulus : shape::least_modulus;
+    for (int k = 0; k < 3; ++k) change[k] += shape::rate * method.dt / (modulus * method.barostat_tau) * excess[k];
+    return;
+  }
+  double square = 0;
+  for (int k = 0; k < 3; ++k) {
+    words[shape::impulse + k] += method.dt * excess[k];
+    square += words[shape::impulse + k] * words[shape::impulse + k];
+  }
+  words[shape::time_watched] += method.dt;
+  const double present = (totals.motion[0] + totals.motion[1] + totals.motion[2]) / (3 * method.atoms);
+  const double hottest = present > thermal_energy ? present : thermal_energy;
+  if (square * volume <= 8 * hottest * shape::viscosity * words[shape::time_watched]) return;
+  for (int k = 0; k <= shape::time_watched; ++k) words[k] = 0;
+  words[shape::time_to_yield] = shape::duration * method.barostat_tau;
+}
+
 MILLRACE_ALSO_IN_KERNELS inline void plan_dynamics(const Method& method, const Totals& totals, double volume,
                                                    Control& control) {
   const std::int64_t step = control.next_step;
@@ -114,6 +153,9 @@ MILLRACE_ALSO_IN_KERNELS inline void plan_dynamics(const Method& method, const T
   }
   double change[6] = {};
   if (method.straining != Straining::fixed) rescale_cell(method, totals, volume, thermal_energy, step, change);
+  if (method.straining == Straining::adaptive) {
+    relax_shape(method, totals, volume, thermal_energy, control.memory.of_cell, change);
+  }
   for (int k = 0; k < 3; ++k) {
     control.strain[k] = std::expm1(change[k]);
     control.keep[k] = keep / (1 + control.strain[k]);
@@ -141,9 +183,9 @@ MILLRACE_ALSO_IN_KERNELS inline void plan_descent(const Method& method, const To
   for (int k = 0; k < 6; ++k) {
     cell_force[k] *= volume / length;
     const double copies = k < 3 ? 1 : 2;
-    power += copies * cell_force[k] * memory.cell_velocity[k];
+    power += copies * cell_force[k] * memory.of_cell[k];
     force_squared += copies * cell_force[k] * cell_force[k];
-    speed_squared += copies * memory.cell_velocity[k] * memory.cell_velocity[k];
+    speed_squared += copies * memory.of_cell[k] * memory.of_cell[k];
   }
   double keep = 0, steer = 0;
   if (power > 0) {
@@ -161,9 +203,9 @@ MILLRACE_ALSO_IN_KERNELS inline void plan_descent(const Method& method, const To
   control.steer = steer + memory.fire_dt / (fire::mass * kinetic_unit);
   const double fastest = fire::largest_strain * length / memory.fire_dt;
   for (int k = 0; k < 6; ++k) {
-    const double velocity = keep * memory.cell_velocity[k] + control.steer * cell_force[k];
-    memory.cell_velocity[k] = std::fmin(std::fmax(velocity, -fastest), fastest);
-    control.strain[k] = memory.fire_dt * memory.cell_velocity[k] / length;
+    const double velocity = keep * memory.of_cell[k] + control.steer * cell_force[k];
+    memory.of_cell[k] = std::fmin(std::fmax(velocity, -fastest), fastest);
+    control.strain[k] = memory.fire_dt * memory.of_cell[k] / length;
     control.keep[k % 3] = keep;
   }
 }

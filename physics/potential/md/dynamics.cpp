@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/config/config.hpp"
-#include "core/driver/detail/console.hpp"
 #include "core/text.hpp"
 #include "physics/potential/md/velocities.hpp"
 #include "physics/potential/structures/elements.hpp"
@@ -13,7 +12,7 @@
 namespace millrace::potential::detail::md {
 namespace {
 
-Memory without_fire(const Memory& memory) {
+Memory stretch_only(const Memory& memory) {
   Memory kept;
   std::ranges::copy(memory.stretch, std::begin(kept.stretch));
   return kept;
@@ -24,7 +23,7 @@ Memory without_fire(const Memory& memory) {
 Dynamics::OnDevice::OnDevice(const Context& context, const System& system, const Particles& particles,
                              const ForceSettings& settings)
     : field(context.stream, context.comm, system.models, system.elements, particles, settings),
-      integrator(context.stream, context.comm, field) {}
+      integrator(context.stream, context.comm, field, system.fixed_atoms()) {}
 
 Method Dynamics::method() const {
   Method method = stage().method;
@@ -54,19 +53,17 @@ void Dynamics::set_velocities(Particles& particles, const Method* before) const 
   const bool told_to_draw = place_.time() == 0 && context_.config.has("initial_temperature");
   if (told_to_draw || particles.velocities.empty() || (before != nullptr && before->minimizes)) {
     const double temperature = told_to_draw ? context_.config.real("initial_temperature") : now.first_temperature;
-    draw_velocities(particles, temperature, now, place_.step);
-  } else if (before == nullptr && now.thermostat == Thermostat::none && context_.config.given("temperature")) {
-    millrace::detail::notice(
-        "the structure has velocities, so temperature has no effect in nve; initial_temperature draws new ones");
+    draw_velocities(particles, temperature, now, place_.step, system_.fixed_atoms());
   }
   const bool had_langevin = before != nullptr && before->thermostat == Thermostat::langevin;
   if (now.thermostat == Thermostat::rescaling || (had_langevin && now.thermostat == Thermostat::none)) {
-    stop_drift(particles);
+    stop_drift(particles, system_.fixed_atoms());
   }
   // Rescaling atoms at rest would blow up the round-off of their forces.
   const bool at_rest = std::ranges::all_of(particles.velocities, [](double v) { return std::abs(v) < 1e-12; });
   if (now.thermostat == Thermostat::rescaling && at_rest) {
-    draw_velocities(particles, std::max(now.first_temperature, std::min(now.last_temperature, 1.0)), now, place_.step);
+    draw_velocities(particles, std::max(now.first_temperature, std::min(now.last_temperature, 1.0)), now, place_.step,
+                    system_.fixed_atoms());
   }
 }
 
@@ -92,7 +89,8 @@ Dynamics::Failure Dynamics::resume(Particles particles, const Place& place, cons
   const Method before{.minimizes = place.timeline.dt == 0};
   const bool switches = before.minimizes != stage().method.minimizes;
   if (switches) context_.comm.on_root([&] { set_velocities(particles, &before); });
-  Failure failure = load(particles, switches ? without_fire(memory) : memory);
+  stop_fixed_atoms(particles, system_.fixed_atoms());
+  Failure failure = load(particles, switches ? stretch_only(memory) : memory);
   place_.converged = !failure && has_converged();
   return failure;
 }
@@ -100,7 +98,7 @@ Dynamics::Failure Dynamics::resume(Particles particles, const Place& place, cons
 Dynamics::Failure Dynamics::enter_next_stage() {
   const Method before = stage().method;
   Particles particles = field().domain().gather();
-  const Memory kept = without_fire(memory());
+  const Memory kept = stretch_only(memory());
   place_ = course_.next_stage(place_);
   context_.comm.on_root([&] { set_velocities(particles, &before); });
   return load(particles, kept);

@@ -8,6 +8,7 @@
 #include "core/driver/detail/console.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/text_output.hpp"
 #include "physics/potential/md/analysis.hpp"
 
 namespace millrace::potential::detail::md {
@@ -170,10 +171,11 @@ void Files::add_frame(OutputFile which, std::shared_ptr<const Sample> sample) {
   await(frame_);
   frame_ = submit(which, [this, which, sample = std::move(sample)](GrowingFile& file) {
     if (auto* const h5md = dynamic_cast<H5mdFile*>(&file)) return h5md->append(*sample);
-    auto& text = dynamic_cast<TextFile&>(file);
-    if (which == trajectory_file) return text.append(xyz_frame(system_, *sample, style_));
-    const std::string keys = fmt::format("force_spread={:.6e} labels=model ", sample->thermo.force_spread);
-    text.append(xyz_frame(system_, *sample, {.velocities = false}, keys));
+    dynamic_cast<TextFile&>(file).append([&](const TextSink& sink) {
+      if (which == trajectory_file) return write_xyz_frame(sink, system_, *sample, style_);
+      const std::string keys = fmt::format("force_spread={:.6e} ", sample->thermo.force_spread);
+      write_xyz_frame(sink, system_, *sample, {.velocities = false}, keys);
+    });
   });
 }
 
@@ -207,6 +209,12 @@ void Files::close() {
 
 void Files::write_whole(OutputFile which, const std::string& text) const {
   millrace::detail::write_text_file(files_.at(which).name, text);
+}
+
+void Files::write_whole(OutputFile which, const TextPieces& pieces) const {
+  millrace::detail::TextOutput output(files_.at(which).name);
+  pieces([&](std::string_view piece) { output.append(piece); });
+  output.commit();
 }
 
 std::string Files::abandon() {

@@ -44,6 +44,7 @@ class Files {
   void close();
   /// Replaces a file at once.
   void write_whole(OutputFile which, const std::string& text) const;
+  void write_whole(OutputFile which, const TextPieces& pieces) const;
   /// For a run that has failed. Waits, and returns lines that say what has been kept.
   std::string abandon();
 

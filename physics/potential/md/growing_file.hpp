@@ -39,6 +39,7 @@ class TextFile final : public GrowingFile {
 
   /// If that fails, the file keeps none of the text.
   void append(std::string_view text);
+  void append(const TextPieces& pieces);
 
   [[nodiscard]] bool reaches(const Extent& extent) override;
   void cut_to(const Extent& extent) override;

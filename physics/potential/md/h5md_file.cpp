@@ -8,6 +8,7 @@
 #include "core/io/detail/hdf5_dataset.hpp"
 #include "core/io/detail/hdf5_file.hpp"
 #include "physics/potential/md/growing_file.hpp"
+#include "physics/potential/md/numeric_columns.hpp"
 #include "physics/potential/md/units.hpp"
 
 namespace millrace::potential::detail::md {
@@ -125,6 +126,11 @@ void write_constants(hid_t file, const System& system, const Particles& particle
   const Dataset masses = Dataset::create(group.id(), "mass", {.shape = shape});
   masses.write({}, shape, ElementType::float64, particles.masses.data());
   write_texts(masses.id(), "unit", {"amu"});
+  for_each_numeric_column(system, [&](const OtherColumns::Heading& heading, const std::vector<double>& values) {
+    const Shape table{particles.count(), static_cast<std::int64_t>(heading.width)};
+    Dataset::create(group_at(file, "parameters/columns").id(), heading.name, {.shape = table})
+        .write({}, table, ElementType::float64, values.data());
+  });
 }
 
 }  // namespace

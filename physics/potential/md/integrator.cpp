@@ -32,6 +32,7 @@ struct Plan {
 /// The thermostat, half a step of the velocities, the strain, and a whole step of the positions.
 struct KickAndDrift {
   ParticleView atoms;
+  FixedAtoms fixed;
   const double* force;
   const Control* control;
   double dt;
@@ -51,6 +52,7 @@ struct KickAndDrift {
       for (double& component : v) component += std::sqrt(control->kick_energy * inverse_mass) * noise.normal();
     }
     for (int k = 0; k < 3; ++k) {
+      if (fixed.holds(atoms.id[i], k)) v[k] = 0;
       atoms.velocity[3 * i + k] = v[k];
       atoms.position[3 * i + k] = x[k] + dt * v[k];
     }
@@ -59,6 +61,7 @@ struct KickAndDrift {
 
 struct Descend {
   ParticleView atoms;
+  FixedAtoms fixed;
   const double* force;
   const Control* control;
 
@@ -66,7 +69,9 @@ struct Descend {
     if (*atoms.paused != 0) return;
     double* const x = atoms.position + 3 * i;
     double* const v = atoms.velocity + 3 * i;
-    for (int k = 0; k < 3; ++k) v[k] = control->keep[k] * v[k] + control->steer * force[3 * i + k];
+    for (int k = 0; k < 3; ++k) {
+      v[k] = fixed.holds(atoms.id[i], k) ? 0 : control->keep[k] * v[k] + control->steer * force[3 * i + k];
+    }
     const double dt = control->memory.fire_dt;
     const double move = dt * std::sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]);
     apply_strain(control->strain, x);
@@ -79,13 +84,16 @@ struct Descend {
 
 struct Kick {
   ParticleView atoms;
+  FixedAtoms fixed;
   const double* force;
   double dt;
 
   KOKKOS_FUNCTION void operator()(std::int64_t i) const {
     if (*atoms.paused != 0) return;
     const double factor = dt / (atoms.mass[i] * kinetic_unit);
-    for (int k = 0; k < 3; ++k) atoms.velocity[3 * i + k] += factor * force[3 * i + k];
+    for (int k = 0; k < 3; ++k) {
+      if (!fixed.holds(atoms.id[i], k)) atoms.velocity[3 * i + k] += factor * force[3 * i + k];
+    }
   }
 };
 
@@ -97,8 +105,9 @@ struct KickAndSum {
 
   KOKKOS_FUNCTION void add(std::int64_t i, double* sums) const {
     const double* const v = kick.atoms.velocity + 3 * i;
-    const double* const f = kick.force + 3 * i;
     if (minimizes) {
+      double f[3];
+      for (int k = 0; k < 3; ++k) f[k] = kick.fixed.holds(kick.atoms.id[i], k) ? 0 : kick.force[3 * i + k];
       const double force_squared = f[0] * f[0] + f[1] * f[1] + f[2] * f[2];
       sums[Totals::power] += f[0] * v[0] + f[1] * v[1] + f[2] * v[2];
       sums[Totals::force_squared] += force_squared;
@@ -180,7 +189,7 @@ bool steps_need_totals(const Method& method) {
 
 }  // namespace
 
-Integrator::Integrator(Stream& stream, const Communicator& comm, ForceField& field)
+Integrator::Integrator(Stream& stream, const Communicator& comm, ForceField& field, FixedAtoms fixed)
     : stream_(stream),
       field_(field),
       alone_(comm.size() == 1),
@@ -189,7 +198,13 @@ Integrator::Integrator(Stream& stream, const Communicator& comm, ForceField& fie
       totals_(Buffer::device("millrace::md::totals", sizeof(Totals))),
       partial_sums_(Buffer::device("millrace::md::partial_sums", sizeof(double) * Totals::of_motion * slots)),
       staged_(Buffer::pinned("millrace::md::staged",
-                             std::max({sizeof(Control), sizeof(Totals), sizeof(double) * lanes * Totals::count}))) {}
+                             std::max({sizeof(Control), sizeof(Totals), sizeof(double) * lanes * Totals::count}))) {
+  if (fixed.flags == nullptr) return;
+  fixed_flags_ = Buffer::device("millrace::md::fixed", 3 * fixed.atoms_of_copy);
+  stream.copy_bytes(fixed_flags_.data(), fixed.flags, fixed_flags_.size());
+  stream.fence();
+  fixed_ = {fixed_flags_.as<std::uint8_t>(), fixed.atoms_of_copy};
+}
 
 void Integrator::start(const Method& method, std::int64_t step, const Memory& memory) {
   method_ = method;
@@ -203,7 +218,8 @@ void Integrator::start(const Method& method, std::int64_t step, const Memory& me
     if (steps_need_totals(method_)) return kick_and_sum(method_.dt / 2);
     const ParticleView atoms = field_.domain().view();
     const Region region("millrace::md::kick", stream_, kick_work(atoms, 8, 0));
-    parallel_for("millrace::md::kick", stream_, atoms.count, Kick{atoms, field_.forces().force, method_.dt / 2});
+    parallel_for("millrace::md::kick", stream_, atoms.count,
+                 Kick{atoms, fixed_, field_.forces().force, method_.dt / 2});
   };
   field_.set_step([this] { before_forces(); }, after_forces);
 }
@@ -218,10 +234,10 @@ void Integrator::before_forces() {
                  Plan{method_, totals_.as<Totals>(), control, atoms.cell, atoms.paused});
   }
   if (method_.minimizes) {
-    parallel_for("millrace::md::descend", stream_, atoms.count, Descend{atoms, force, control});
+    parallel_for("millrace::md::descend", stream_, atoms.count, Descend{atoms, fixed_, force, control});
   } else {
     parallel_for("millrace::md::kick_and_drift", stream_, atoms.count,
-                 KickAndDrift{atoms, force, control, method_.dt, method_.seed});
+                 KickAndDrift{atoms, fixed_, force, control, method_.dt, method_.seed});
   }
 }
 
@@ -231,8 +247,9 @@ void Integrator::kick_and_sum(double dt) {
   auto* const partial_sums = partial_sums_.as<double>();
   {
     const Region region("millrace::md::kick_and_sum", stream_, kick_work(atoms, 24, 0));
-    parallel_for("millrace::md::kick_and_sum", stream_, slots,
-                 KickAndSum{{atoms, forces.force, dt}, method_.minimizes, method_.force_tolerance, partial_sums});
+    parallel_for(
+        "millrace::md::kick_and_sum", stream_, slots,
+        KickAndSum{{atoms, fixed_, forces.force, dt}, method_.minimizes, method_.force_tolerance, partial_sums});
     millrace::detail::parallel_for_teams("millrace::md::fold", stream_, Totals::count, sizeof(double) * lanes,
                                          staged_.data(),
                                          Fold{partial_sums, forces.sums, totals_.as<double>(), atoms.paused});

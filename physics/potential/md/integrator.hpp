@@ -6,6 +6,7 @@
 #include "core/exec/buffer.hpp"
 #include "physics/potential/forces/force_field.hpp"
 #include "physics/potential/md/control.hpp"
+#include "physics/potential/md/fixed_atoms.hpp"
 
 namespace millrace::potential::detail::md {
 
@@ -13,8 +14,8 @@ namespace millrace::potential::detail::md {
 /// nothing from the host. All calls are collective.
 class Integrator {
  public:
-  /// The stream and the field must outlive it.
-  Integrator(Stream& stream, const Communicator& comm, ForceField& field);
+  /// The stream and the field must outlive it. The flags of `fixed` are on the host.
+  Integrator(Stream& stream, const Communicator& comm, ForceField& field, FixedAtoms fixed = {});
 
   /// Sets the field's step, to go on from `step`. The forces must be current. Waits.
   void start(const Method& method, std::int64_t step, const Memory& memory);
@@ -35,7 +36,8 @@ class Integrator {
   bool alone_;
   DeviceCollectives ranks_;
   Method method_;
-  Buffer control_, totals_, partial_sums_, staged_;
+  Buffer control_, totals_, partial_sums_, staged_, fixed_flags_;
+  FixedAtoms fixed_;
 };
 
 }  // namespace millrace::potential::detail::md

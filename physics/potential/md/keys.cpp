@@ -9,6 +9,7 @@
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
 #include "physics/potential/md/units.hpp"
+#include "physics/potential/structures/unit_survey.hpp"
 
 namespace millrace::potential::detail::md {
 namespace {
@@ -40,7 +41,10 @@ void describe_method_keys(Schema& schema, const std::string& prefix) {
   noted(schema.reals(prefix + "pressure", numbers(0), "of npt and of a minimised cell; or [xx, yy, zz]"))
       .unit("GPa")
       .range(-1e5, 1e5);
-  noted(schema.duration(prefix + "time.dt", number(1), "time step")).unit("fs").range(1e-6, 1000);
+  noted(
+      schema.duration(prefix + "time.dt", number(1), top ? "time step; the default is 0.5 with hydrogen" : "time step"))
+      .unit("fs")
+      .range(1e-6, 1000);
   schema.integer(prefix + "time.steps", nullopt, top ? "length of the whole run in steps" : "length of the stage")
       .range(0, max_steps)
       .operational();
@@ -54,8 +58,10 @@ void describe_method_keys(Schema& schema, const std::string& prefix) {
   noted(schema.duration(prefix + "thermostat.tau", number(100), "the thermostat's relaxation time"))
       .unit("fs")
       .positive();
-  schema.choice(prefix + "barostat.kind", nullopt, {"isotropic", "axes"}, "one factor for the cell, or one per axis")
-      .default_note(top ? "axes if there are three pressures" : "the key outside the stages");
+  schema
+      .choice(prefix + "barostat.kind", nullopt, {"auto", "isotropic", "axes"},
+              "one factor for the cell, or one per axis; auto frees a solid of stress and keeps a liquid's shape")
+      .default_note(top ? "auto" : "the key outside the stages");
   noted(schema.duration(prefix + "barostat.tau", number(1000), "the barostat's relaxation time")).unit("fs").positive();
   noted(schema.real(prefix + "barostat.bulk_modulus", number(100), "an estimate; it only scales the relaxation time"))
       .unit("GPa")
@@ -160,6 +166,10 @@ class StageKeys {
   [[nodiscard]] Straining straining(const std::string& name) const {
     const std::string word = config_.text(name);
     if (word == "fixed") return Straining::fixed;
+    if (word == "auto") {
+      const std::vector<double> pressures = config_.reals(key("pressure"));
+      return std::ranges::min(pressures) == std::ranges::max(pressures) ? Straining::adaptive : Straining::axes;
+    }
     if (word == "full") return Straining::full;
     return word == "axes" ? Straining::axes : Straining::isotropic;
   }
@@ -214,8 +224,11 @@ void describe_keys(Schema& schema) {
   schema.paths("model", "NEP file; of several, the first drives the run and all form a committee");
   schema.path("structure", nullopt, "extended XYZ file, with masses and velocities if it has them");
   schema.integer("frame", nullopt, "which frame of the structure file: from 1, or from the end if negative")
-      .default_note("the first");
+      .default_note("the first, or the last of a trajectory of md");
   schema.integers("replicate", {1, 1, 1}, "copies along the three cell vectors").range(1, 1e6);
+  schema.boolean("copy_velocities", false, "repeat the structure's velocities in each copy, which then all move alike");
+  schema.boolean("fixed.follow_cell", false, "let a changing cell take the fixed atoms along");
+  describe_unit_check(schema);
   schema.real("initial_temperature", nullopt, "draw the first velocities at this temperature")
       .unit("K")
       .range(0, 1e7)
@@ -258,6 +271,14 @@ std::vector<Stage> read_stages(const Config& config) {
   }
   return stages;
 }
+
+void set_defaults(Config& config) {
+  // A checkpoint that lacks these keys is of a run in which the pressures chose the barostat and the cell moved all.
+  if (config.inherits()) return config.set_default("fixed.follow_cell", true);
+  config.set_default("barostat.kind", std::string("auto"));
+}
+
+bool hashes_default(std::string_view key) { return key != "copy_velocities" && key != "fixed.follow_cell"; }
 
 std::string restart_obstacle(const Config::Change& change) {
   const std::string new_run = ", so write output.structure and start a new run from that";

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/config/config.hpp"
@@ -20,7 +21,14 @@ void describe_keys(Schema& schema);
 /// Rejects combinations that make no sense, as far as that needs neither model nor structure.
 void check_keys(const Config& config);
 
+/// The defaults that depend on whether the run is new.
+void set_defaults(Config& config);
+
+/// Rejects the changed keys of methods that no stage uses. `has_velocities` is of the start.
+void reject_idle_keys(const Config& config, bool has_velocities);
+
 /// For ModuleHooks.
+bool hashes_default(std::string_view key);
 std::string restart_obstacle(const Config::Change& change);
 
 /// The tables [stages.NAME] in their order, or else the one stage that the top-level keys describe.

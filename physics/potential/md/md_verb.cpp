@@ -11,6 +11,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "physics/potential/md/observer.hpp"
+#include "physics/potential/md/structure_file.hpp"
 
 namespace millrace::potential {
 namespace detail::md {
@@ -35,8 +36,14 @@ class Simulation : public millrace::detail::RecordingModule {
  public:
   static constexpr auto file_keys = output_keys;
   static void describe(Schema& schema) { describe_keys(schema); }
-  static void resolve(Config& config, const Communicator& /*comm*/) { check_keys(config); }
-  static millrace::detail::ModuleHooks driver_hooks() { return {.restart_obstacle = &restart_obstacle}; }
+  static void resolve(Config& config, const Communicator& comm) {
+    set_defaults(config);
+    check_keys(config);
+    if (!config.inherits()) set_defaults_from_structure(config, comm);
+  }
+  static millrace::detail::ModuleHooks driver_hooks() {
+    return {.hashes_default = &hashes_default, .restart_obstacle = &restart_obstacle};
+  }
 
   Simulation(const Context& context, State& state)
       : context_(context),
@@ -47,11 +54,7 @@ class Simulation : public millrace::detail::RecordingModule {
         observer_(context_, system_, dynamics_, saved_),
         checkpoints_(read_cadence(context.config, "checkpoint.every")) {
     check_cell(context.config, system_, course_.stages());
-    const auto has_thermostat = [](const Stage& stage) { return stage.method.thermostat != Thermostat::none; };
-    if (is_root() && context.config.text("thermostat.kind") == "langevin" &&
-        std::ranges::none_of(course_.stages(), has_thermostat)) {
-      millrace::detail::notice("thermostat.kind has no effect without ensemble=nvt or npt");
-    }
+    reject_idle_keys(context.config, system_.facts.has_velocities && !context.config.inherits());
   }
 
   void attach(const millrace::detail::Recorder& recorder) override { recorder_ = recorder; }

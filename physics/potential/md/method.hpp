@@ -7,7 +7,8 @@ namespace millrace::potential::detail::md {
 enum class Thermostat : std::uint8_t { none, rescaling, langevin };
 
 /// How the cell may change: not at all, by one factor, by one for each Cartesian axis, or by any strain.
-enum class Straining : std::uint8_t { fixed, isotropic, axes, full };
+/// `adaptive` is one factor, and one for each axis while the matter bears unequal stresses as only a solid can.
+enum class Straining : std::uint8_t { fixed, isotropic, axes, full, adaptive };
 
 /// What the steps of one stage do. Kernels take it by value.
 struct Method {

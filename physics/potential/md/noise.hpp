@@ -8,7 +8,7 @@
 namespace millrace::potential::detail::md {
 
 /// Keeps the random numbers of different uses apart.
-enum class NoiseOf : std::uint8_t { velocities, langevin, rescaling, barostat };
+enum class NoiseOf : std::uint8_t { velocities, langevin, rescaling, barostat, copies };
 
 /// A short series of random numbers that depends on seed, use, step and atom alone.
 class Noise {

@@ -176,7 +176,8 @@ void Observer::sample_displacement(const Sample& sample) {
   if (is_origin) tally_.origin_time = sample.thermo.time;
   if (!files_) return;
   const Memory memory = dynamics_.memory();
-  if (is_origin) std::ranges::copy(material_positions(sample.particles, memory.stretch), saved_.origin().begin());
+  if (is_origin)
+    std::ranges::copy(material_positions(system_, sample.particles, memory.stretch), saved_.origin().begin());
   files_->add_row(msd_file, displacement_row(system_, sample, memory.stretch, saved_.origin(), tally_.origin_time));
 }
 
@@ -190,8 +191,8 @@ void Observer::write_last_state() {
   const Sample sample{dynamics_.thermo(), dynamics_.field().domain().gather(),
                       gather_forces(dynamics_.field().forces())};
   const FrameStyle style{.velocities = !dynamics_.stage().method.minimizes, .masses = true};
-  context_.comm.on_root([&] { files_->write_whole(structure_file, xyz_frame(system_, sample, style)); },
-                        "rank 0 to write the last state");
+  const auto pieces = [&](const TextSink& sink) { write_xyz_frame(sink, system_, sample, style); };
+  context_.comm.on_root([&] { files_->write_whole(structure_file, pieces); }, "rank 0 to write the last state");
 }
 
 void Observer::finish(Summary& summary) {

@@ -6,6 +6,7 @@
 
 #include "core/particles/detail/cell_basis.hpp"
 #include "physics/potential/md/units.hpp"
+#include "physics/potential/structures/xyz_reader.hpp"
 #include "physics/potential/structures/xyz_writer.hpp"
 
 namespace millrace::potential::detail::md {
@@ -61,32 +62,42 @@ std::vector<double> wrapped_positions(const Particles& particles) {
   return positions;
 }
 
-std::string xyz_frame(const System& system, const Sample& sample, const FrameStyle& style,
-                      const std::string& further_keys) {
+void write_xyz_frame(const TextSink& sink, const System& system, const Sample& sample, const FrameStyle& style,
+                     const std::string& further_keys) {
+  constexpr std::size_t piece_bytes = 1 << 20;
   const Particles& particles = sample.particles;
   const Thermo& thermo = sample.thermo;
-  Frame frame;
-  frame.cell = particles.cell;
-  for (const int type : particles.types) frame.elements.push_back(system.elements[type]);
-  frame.positions = style.unwrapped ? unwrapped_positions(particles) : wrapped_positions(particles);
-  if (style.forces) frame.forces = sample.forces;
-  std::vector<double> velocities = style.velocities ? particles.velocities : std::vector<double>();
-  if (!style.exact) {
-    for (std::vector<double>* values : {&frame.positions, &frame.forces, &velocities}) {
-      for (double& value : *values) value = std::round(value * 1e8) / 1e8;
-    }
-  }
-  frame.energy = thermo.potential_energy;
+  Frame head;
+  head.cell = particles.cell;
+  head.energy = thermo.potential_energy;
   const auto& w = thermo.virial;
-  frame.virial = {w[0], w[3], w[5], w[3], w[1], w[4], w[5], w[4], w[2]};
-  frame.other_keys = fmt::format("step={} Time={:.6f} {}", thermo.step, thermo.time, further_keys);
+  head.virial = {w[0], w[3], w[5], w[3], w[1], w[4], w[5], w[4], w[2]};
+  head.other_keys = fmt::format("step={} Time={:.6f} {}{}", thermo.step, thermo.time, further_keys, model_labels_mark);
 
-  std::vector<XyzColumn> columns;
-  if (style.velocities) columns.push_back({"vel", 3, velocities});
+  const std::vector<double> positions = style.unwrapped ? unwrapped_positions(particles) : wrapped_positions(particles);
+  std::vector<XyzColumn> columns{{"pos", 3, positions}};
+  if (style.forces) columns.push_back({"forces", 3, sample.forces});
+  if (style.velocities) columns.push_back({"vel", 3, particles.velocities});
   if (style.masses) columns.push_back({"mass", 1, particles.masses});
+  const std::vector<std::string>& others = system.other_columns.rows;
   std::string text;
-  append_xyz(text, frame, columns);
-  return text;
+  append_xyz_head(text, head, particles.types.size(), columns, system.other_columns);
+  std::vector<double> values;
+  for (std::size_t atom = 0; atom < particles.types.size(); ++atom) {
+    values.clear();
+    for (const XyzColumn& column : columns) {
+      const bool rounds = !style.exact && column.width == 3;
+      for (const double value : column.values.subspan(atom * column.width, column.width)) {
+        values.push_back(rounds ? std::round(value * 1e8) / 1e8 : value);
+      }
+    }
+    append_xyz_atom(text, system.elements[particles.types[atom]], values,
+                    others.empty() ? std::string_view() : others[atom % others.size()]);
+    if (text.size() < piece_bytes) continue;
+    sink(text);
+    text.clear();
+  }
+  sink(text);
 }
 
 }  // namespace millrace::potential::detail::md

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "physics/potential/md/system.hpp"
@@ -46,8 +48,12 @@ struct FrameStyle {
   bool exact = true;  ///< Otherwise single precision, or eight decimals.
 };
 
+using TextSink = std::function<void(std::string_view)>;
+/// Hands a text to the sink in pieces, so that it is never held whole.
+using TextPieces = std::function<void(const TextSink&)>;
+
 /// A frame of extended XYZ. `further_keys` end in a blank.
-std::string xyz_frame(const System& system, const Sample& sample, const FrameStyle& style,
-                      const std::string& further_keys = {});
+void write_xyz_frame(const TextSink& sink, const System& system, const Sample& sample, const FrameStyle& style,
+                     const std::string& further_keys = {});
 
 }  // namespace millrace::potential::detail::md

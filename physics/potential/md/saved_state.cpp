@@ -94,7 +94,8 @@ std::span<double> SavedState::weighted_pairs() const { return span_of<double>(we
 
 void SavedState::save(RunRecord record, const Particles& particles) const {
   record.structure_hash = as_double(system_.facts.structure_hash);
-  record.inputs_hash = as_double(system_.facts.inputs_hash);
+  record.inputs_hash = as_double(system_.facts.all_inputs_hash);
+  record.version = RunRecord::current_version;
   record.cell = particles.cell.vectors;
   record.reference_cell = particles.reference_cell.vectors;
   std::memcpy(record_.data(), &record, sizeof record);
@@ -111,11 +112,12 @@ RunRecord SavedState::load(Particles& particles) const {
   const Config& config = context_.config;
   RunRecord record;
   std::memcpy(static_cast<void*>(&record), record_.data(), sizeof record);
-  if (record.version != RunRecord::current_version) throw InputError("a newer release wrote this checkpoint");
+  if (record.version > RunRecord::current_version) throw InputError("a newer release wrote this checkpoint");
   if (record.structure_hash != as_double(system_.facts.structure_hash)) {
     config.reject("structure", "its elements or masses are not those of the checkpoint");
   }
-  if (record.inputs_hash != as_double(system_.facts.inputs_hash) && !config.boolean("restart.allow_changes")) {
+  const std::uint64_t inputs = record.version < 2 ? system_.facts.inputs_hash : system_.facts.all_inputs_hash;
+  if (record.inputs_hash != as_double(inputs) && !config.boolean("restart.allow_changes")) {
     throw InputError(
         "the model's parameters have changed since the checkpoint, or the structure file has; set "
         "restart.allow_changes=true to go on from the checkpoint's atoms all the same");

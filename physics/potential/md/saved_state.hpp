@@ -19,10 +19,10 @@ struct Tally {
 
 /// The checkpoint's field `run`, all doubles. Changing it changes the version.
 struct RunRecord {
-  static constexpr double current_version = 1;
+  static constexpr double current_version = 2;
 
   double version = current_version;
-  double structure_hash = 0, inputs_hash = 0;
+  double structure_hash = 0, inputs_hash = 0;  ///< The latter is all_inputs_hash from version 2 on.
   double step = 0, stage = 0, stage_first_step = 0, stage_first_time = 0;
   double dt = 0, dt_since_step = 0, dt_since_time = 0;
   double initial_total_energy = 0, unconverged_stages = 0;

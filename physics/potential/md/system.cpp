@@ -4,27 +4,21 @@
 
 #include <algorithm>
 #include <bit>
-#include <deque>
-#include <numbers>
 #include <numeric>
 
 #include "core/comm/communicator.hpp"
-#include "core/driver/detail/console.hpp"
-#include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
-#include "core/exec/stream.hpp"
 #include "core/particles/detail/cell_basis.hpp"
 #include "core/random.hpp"
+#include "physics/potential/md/memory_need.hpp"
+#include "physics/potential/md/structure_file.hpp"
+#include "physics/potential/md/velocities.hpp"
 #include "physics/potential/nep/model_file.hpp"
 #include "physics/potential/structures/motion.hpp"
 
 namespace millrace::potential::detail::md {
 namespace {
 
-/// Rank 0 holds the whole system twice while it writes a frame, and the frame's text.
-constexpr double host_bytes_per_atom = 400;
-/// Without ghosts and lists. Rank 0's device also takes each atom's state and record before it deals them out.
-constexpr double device_bytes_per_atom = 380, dealt_bytes_per_atom = 220;
 constexpr std::size_t most_models = 64;
 
 template <class Values>
@@ -41,27 +35,6 @@ void add_model_to_hash(std::uint64_t& hash, const NepModel& model) {
   add_to_hash(hash, shape.elements);
   add_to_hash(hash, std::array{model.zbl.inner, model.zbl.outer, model.zbl.factor});
   for (const auto& row : model.zbl.table) add_to_hash(hash, row);
-}
-
-FrameText chosen_frame(const Config& config) {
-  const std::int64_t wanted = config.has("frame") ? config.integer("frame") : 1;
-  XyzReader reader(config.path("structure"));
-  std::deque<FrameText> latest;
-  std::int64_t frames = 0;
-  while (std::optional<FrameText> text = reader.next()) {
-    frames = text->number;
-    if (frames == wanted) {
-      if (!config.has("frame") && reader.next()) {
-        millrace::detail::notice("the structure file has several frames; this is the first, and frame=-1 the last");
-      }
-      return std::move(*text);
-    }
-    if (wanted > 0) continue;
-    latest.push_back(std::move(*text));
-    if (std::ssize(latest) + wanted > 0) latest.pop_front();
-  }
-  if (wanted > 0 || frames + wanted < 0) config.reject("frame", fmt::format("the file has {} frames", frames));
-  return std::move(latest.front());
 }
 
 double replicated_atoms(const Config& config, const Frame& frame) {
@@ -121,20 +94,16 @@ void read_models(const Config& config, const Frame& frame, System& system) {
   }
 }
 
-/// What the lists must hold at least, if the atoms fill a periodic cell.
-double neighbors_per_atom(const Config& config, const Frame& frame, const NepModel& model) {
-  if (frame.cell.periodic != std::array{true, true, true}) return 0;
-  const double radius = std::ranges::min(model.architecture.radial.cutoffs) + config.real("neighbors.skin");
-  return 4 * std::numbers::pi / 3 * radius * radius * radius * frame.atoms() / frame.cell.volume();
-}
-
-void require_memory(const Context& context, double atoms, double neighbors) {
-  const Communicator& comm = context.comm;
-  const double on_root = comm.rank() == 0 ? atoms : 0;
-  const double device =
-      std::max(atoms / comm.size() * (device_bytes_per_atom + sizeof(int) * neighbors), on_root * dealt_bytes_per_atom);
-  millrace::detail::require_host_memory(comm, on_root * host_bytes_per_atom + (on_gpu ? 0 : device), "the structure");
-  if (on_gpu) context.require_memory(device);
+void take_columns(Frame& frame, Motion& motion, System& system) {
+  System::Facts& facts = system.facts;
+  facts.has_velocities = !motion.velocities.empty();
+  facts.all_inputs_hash = facts.inputs_hash;
+  add_to_hash(facts.all_inputs_hash, motion.velocities);
+  for (const std::string& row : frame.other_columns.rows) add_to_hash(facts.all_inputs_hash, row);
+  system.other_columns = std::move(frame.other_columns);
+  if (std::ranges::count(motion.fixed, 1) > 0) system.fixed_of_copy = std::move(motion.fixed);
+  for (int k = 0; k < 3; ++k)
+    facts.fixed_along.at(k) = facts.atoms / frame.atoms() * system.fixed_atoms().count_along(k);
 }
 
 }  // namespace
@@ -142,9 +111,12 @@ void require_memory(const Context& context, double atoms, double neighbors) {
 bool System::is_open() const { return facts.first_cell.periodic == std::array{false, false, false}; }
 
 double System::freedoms(Thermostat thermostat) const {
-  const double all = 3 * static_cast<double>(facts.atoms);
-  if (thermostat == Thermostat::langevin || facts.atoms == 1) return all;
-  return std::max(all - (is_open() ? 6 : 3), 1.0);
+  std::int64_t count = 0;
+  for (const std::int64_t fixed : facts.fixed_along) count += facts.atoms - fixed;
+  if (thermostat != Thermostat::langevin && facts.atoms > 1) {
+    count -= std::ranges::count(facts.fixed_along, 0) + (is_open() && fixed_of_copy.empty() ? 3 : 0);
+  }
+  return std::max(static_cast<double>(count), 1.0);
 }
 
 System read_system(const Context& context, Particles& particles) {
@@ -156,16 +128,16 @@ System read_system(const Context& context, Particles& particles) {
   System::Facts& facts = system.facts;
   Frame frame;
   Motion motion;
-  double neighbors = 0;
+  Crowding crowding;
   const auto read = [&] {
-    frame = parse_moving_frame(chosen_frame(config), config.path("structure").string(), motion);
+    frame = read_structure(config, motion);
     facts.atoms = static_cast<std::int64_t>(replicated_atoms(config, frame));
     read_models(config, frame, system);
-    neighbors = neighbors_per_atom(config, frame, system.models.front());
+    crowding = crowding_of(config, frame, system.models);
   };
   comm.on_root(read, "rank 0 to read the structure and the model");
-  require_memory(context, static_cast<double>(comm.all_reduce(facts.atoms, ReduceOp::max)),
-                 comm.all_reduce(neighbors, ReduceOp::max));
+  comm.broadcast(std::as_writable_bytes(std::span(&crowding, 1)));
+  require_memory(context, static_cast<double>(comm.all_reduce(facts.atoms, ReduceOp::max)), crowding);
 
   comm.on_root([&] {
     system.elements_of_copy = frame.elements;
@@ -183,11 +155,17 @@ System read_system(const Context& context, Particles& particles) {
     add_to_hash(facts.inputs_hash, frame.positions);
     add_to_hash(facts.inputs_hash, frame.cell.periodic);
     for (const Vector3& vector : frame.cell.vectors) add_to_hash(facts.inputs_hash, vector);
+    take_columns(frame, motion, system);
+    stop_fixed_atoms(particles, system.fixed_atoms());
+    if (facts.has_velocities && facts.atoms > frame.atoms() && !config.boolean("copy_velocities")) {
+      part_copies(particles, static_cast<std::uint64_t>(config.integer("seed")), system.fixed_atoms());
+    }
   });
   comm.broadcast(std::as_writable_bytes(std::span(&facts, 1)));
   comm.broadcast(system.elements);
   comm.broadcast(system.elements_of_copy);
   comm.broadcast(system.atoms_of_type);
+  comm.broadcast(system.fixed_of_copy);
   system.models.resize(models);
   for (NepModel& model : system.models) broadcast(comm, model);
   return system;
@@ -204,10 +182,16 @@ void check_cell(const Config& config, const System& system, const std::vector<St
       millrace::detail::basis_of(cell).images_within(reach) > millrace::detail::most_images) {
     config.reject("analysis.rdf_radius", "that reaches too many images of so thin a cell; lower it, or set replicate");
   }
+  if (system.fixed_of_copy.empty()) config.reject_if_changed("fixed.", "the structure has no fixed atoms");
   for (const Stage& stage : stages) {
     if (stage.method.straining == Straining::fixed) continue;
     if (system.is_open() || !system.has_volume()) {
       config.reject(stage.cell_key, "a pressure needs a periodic structure whose Lattice has a volume");
+    }
+    if (!system.fixed_of_copy.empty() && !config.boolean("fixed.follow_cell")) {
+      config.reject(stage.cell_key,
+                    "the structure has fixed atoms, which a changing cell would move; keep the cell as it is, or set "
+                    "fixed.follow_cell=true to fix their fractional coordinates");
     }
     for (int open = 0; open < 3; ++open) {
       if (cell.periodic[open]) continue;

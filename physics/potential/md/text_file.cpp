@@ -31,6 +31,16 @@ void TextFile::append(std::string_view text) {
   size_ += text.size();
 }
 
+void TextFile::append(const TextPieces& pieces) {
+  const Extent before{.size = static_cast<double>(size_)};
+  try {
+    pieces([&](std::string_view piece) { append(piece); });
+  } catch (const std::exception&) {
+    cut_to(before);
+    throw;
+  }
+}
+
 std::string TextFile::bytes(std::uint64_t begin, std::uint64_t end) const {
   std::string text(end - begin, '\0');
   file_.read(begin, std::as_writable_bytes(std::span(text)));

@@ -41,6 +41,38 @@ void stop_rotation(Particles& particles) {
   }
 }
 
+Vector3 drift_of(const Particles& particles, FixedAtoms fixed) {
+  Vector3 drift = weighted_mean(particles, particles.velocities);
+  for (int k = 0; k < 3; ++k) drift[k] = fixed.count_along(k) > 0 ? 0 : drift[k];
+  return drift;
+}
+
+void add_to_velocities(Particles& particles, double factor, const Vector3& velocity) {
+  for (std::size_t i = 0; i < particles.velocities.size(); ++i) particles.velocities[i] += factor * velocity[i % 3];
+}
+
+double twice_kinetic_energy(const Particles& particles) {
+  double sum = 0;
+  for (std::size_t i = 0; i < particles.velocities.size(); ++i) {
+    sum += kinetic_unit * particles.masses[i / 3] * particles.velocities[i] * particles.velocities[i];
+  }
+  return sum;
+}
+
+void draw(Particles& particles, double twice_kinetic, std::uint64_t seed, NoiseOf use, std::int64_t step,
+          FixedAtoms fixed) {
+  std::vector<double>& velocities = particles.velocities;
+  velocities.resize(particles.positions.size());
+  for (std::int64_t atom = 0; atom < particles.count(); ++atom) {
+    Noise noise(seed, use, step, atom);
+    for (int k = 0; k < 3; ++k) velocities[3 * atom + k] = noise.normal() / std::sqrt(particles.masses[atom]);
+  }
+  stop_fixed_atoms(particles, fixed);
+  stop_drift(particles, fixed);
+  const double drawn = twice_kinetic_energy(particles), factor = drawn > 0 ? std::sqrt(twice_kinetic / drawn) : 0;
+  for (double& velocity : velocities) velocity *= factor;
+}
+
 }  // namespace
 
 Vector3 weighted_mean(const Particles& particles, const std::vector<double>& values) {
@@ -53,27 +85,28 @@ Vector3 weighted_mean(const Particles& particles, const std::vector<double>& val
   return add_scaled({}, 1 / mass, sum);
 }
 
-void stop_drift(Particles& particles) {
+void stop_drift(Particles& particles, FixedAtoms fixed) {
   if (particles.count() < 2) return;
-  const Vector3 drift = weighted_mean(particles, particles.velocities);
-  for (std::size_t i = 0; i < particles.velocities.size(); ++i) particles.velocities[i] -= drift[i % 3];
-  if (particles.cell.periodic == std::array{false, false, false}) stop_rotation(particles);
+  add_to_velocities(particles, -1, drift_of(particles, fixed));
+  if (particles.cell.periodic == std::array{false, false, false} && fixed.flags == nullptr) stop_rotation(particles);
 }
 
-void draw_velocities(Particles& particles, double temperature, const Method& method, std::int64_t step) {
-  std::vector<double>& velocities = particles.velocities;
-  velocities.resize(particles.positions.size());
-  for (std::int64_t atom = 0; atom < particles.count(); ++atom) {
-    Noise noise(method.seed, NoiseOf::velocities, step, atom);
-    for (int k = 0; k < 3; ++k) velocities[3 * atom + k] = noise.normal() / std::sqrt(particles.masses[atom]);
+void stop_fixed_atoms(Particles& particles, FixedAtoms fixed) {
+  for (std::int64_t i = 0; fixed.flags != nullptr && i < std::ssize(particles.velocities); ++i) {
+    if (fixed.holds(i / 3, static_cast<int>(i % 3))) particles.velocities[i] = 0;
   }
-  stop_drift(particles);
-  double twice_kinetic = 0;
-  for (std::size_t i = 0; i < velocities.size(); ++i) {
-    twice_kinetic += kinetic_unit * particles.masses[i / 3] * velocities[i] * velocities[i];
-  }
-  const double factor = std::sqrt(method.freedoms * boltzmann * temperature / twice_kinetic);
-  for (double& velocity : velocities) velocity *= factor;
+}
+
+void part_copies(Particles& particles, std::uint64_t seed, FixedAtoms fixed) {
+  const Vector3 drift = drift_of(particles, fixed);
+  add_to_velocities(particles, -1, drift);
+  draw(particles, twice_kinetic_energy(particles), seed, NoiseOf::copies, 0, fixed);
+  add_to_velocities(particles, 1, drift);
+}
+
+void draw_velocities(Particles& particles, double temperature, const Method& method, std::int64_t step,
+                     FixedAtoms fixed) {
+  draw(particles, method.freedoms * boltzmann * temperature, method.seed, NoiseOf::velocities, step, fixed);
 }
 
 }  // namespace millrace::potential::detail::md

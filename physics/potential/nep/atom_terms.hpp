@@ -15,11 +15,11 @@ inline constexpr int lanes_in_tile = on_gpu ? 32 : millrace::detail::pack_width<
 
 /// One Pack for each index, `Stride` Packs apart.
 template <class Real, int Stride>
-struct Column {
+struct PackColumn {
   millrace::detail::Pack<Real>* data;
 
   KOKKOS_FORCEINLINE_FUNCTION millrace::detail::Pack<Real>& operator[](int i) const { return data[i * Stride]; }
-  KOKKOS_FORCEINLINE_FUNCTION Column from(int i) const { return {data + i * Stride}; }
+  KOKKOS_FORCEINLINE_FUNCTION PackColumn from(int i) const { return {data + i * Stride}; }
 };
 
 /// The way from the moments of a Pack of atoms of one type to their energies, and back. The calls of one function are
@@ -30,13 +30,13 @@ struct AtomTerms {
 
   const ModelView<Real>& model;
   int type;
-  Column<Real, Stride> moments;     ///< [n][harmonic], for whole groups of n.
-  Column<Real, Stride> q;           ///< Not scaled.
-  Column<Real, Stride> slopes;      ///< dU/d(a neuron's input), for whole groups.
-  Column<Real, Stride> q_gradient;  ///< For whole groups.
+  PackColumn<Real, Stride> moments;     ///< [n][harmonic], for whole groups of n.
+  PackColumn<Real, Stride> q;           ///< Not scaled.
+  PackColumn<Real, Stride> slopes;      ///< dU/d(a neuron's input), for whole groups.
+  PackColumn<Real, Stride> q_gradient;  ///< For whole groups.
 
   KOKKOS_FUNCTION void form_invariants(int n) const {
-    const Column<Real, Stride> a = moments.from(n * Harmonics);
+    const PackColumn<Real, Stride> a = moments.from(n * Harmonics);
     for (int l = 1; l <= model.l_max; ++l) {
       Pack sum{};
       for (int h = l * l - 1; h < (l + 2) * l; ++h) sum += a[h] * a[h];
@@ -79,7 +79,7 @@ struct AtomTerms {
 
   /// Replaces the moments by the energy's derivatives with respect to them.
   KOKKOS_FUNCTION void differentiate_invariants(int n) const {
-    const Column<Real, Stride> gradient = moments.from(n * Harmonics);
+    const PackColumn<Real, Stride> gradient = moments.from(n * Harmonics);
     Pack a[Harmonics];
     for (int h = 0; h < Harmonics; ++h) a[h] = gradient[h];
     for (int l = 1; l <= model.l_max; ++l) {
@@ -113,7 +113,7 @@ struct AtomTerms {
     return model.radial.n_count + block * model.angular.n_count + n;
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION static void add_product(const Real* weights, Column<Real, Stride> inputs, int count,
+  KOKKOS_FORCEINLINE_FUNCTION static void add_product(const Real* weights, PackColumn<Real, Stride> inputs, int count,
                                                       Pack* sums) {
     for (int i = 0; i < count; ++i) {
       const Real* const row = MILLRACE_ALIGNED_ON_GPU(weights + i * neuron_group);

@@ -16,7 +16,7 @@ template <class Real, int L, int Stride>
 struct PairTerms {
   using Pack = millrace::detail::Pack<Real>;
   using Point = RadialPoint<Real, Pack>;
-  using Values = Column<Real, Stride>;
+  using Values = PackColumn<Real, Stride>;
   static constexpr int harmonics = harmonic_count<L>;
   /// Whether a GPU has registers for a group's moments.
   static constexpr bool in_registers = L <= 4;
@@ -73,7 +73,7 @@ struct PairTerms {
       for (int row = first; row < end; ++row) {
         Prepared prepared;
         prepare(row, prepared);
-        add_group<n, 1>(&prepared, 1, group, Column<Real, 1>{sums});
+        add_group<n, 1>(&prepared, 1, group, PackColumn<Real, 1>{sums});
       }
       MILLRACE_UNROLL_ON_GPU(in_registers ? n * harmonics : 1)
       for (int i = 0; i < n * harmonics; ++i) moments[group * n * harmonics + i] = sums[i];

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "physics/potential/structures/virial.hpp"
+
 namespace millrace::potential::detail {
 
 void PredictionErrors::add(Label label, double difference) {
@@ -16,7 +18,7 @@ void PredictionErrors::add(const Frame& frame, const Prediction& prediction) {
   if (frame.energy) add(energy, (prediction.energy - *frame.energy) / frame.atoms());
   for (std::size_t i = 0; i < frame.forces.size(); ++i) add(force, prediction.forces[i] - frame.forces[i]);
   if (!frame.virial) return;
-  for (const int i : {0, 4, 8, 1, 5, 6}) add(virial, (prediction.virial[i] - (*frame.virial)[i]) / frame.atoms());
+  for (const double error : virial_errors(frame, prediction.virial)) add(virial, error);
 }
 
 void PredictionErrors::combine(const Communicator& comm) {

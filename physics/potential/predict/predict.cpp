@@ -21,6 +21,7 @@
 #include "physics/potential/nep/model_file.hpp"
 #include "physics/potential/predict/errors.hpp"
 #include "physics/potential/predict/frame_dealer.hpp"
+#include "physics/potential/structures/unit_survey.hpp"
 #include "physics/potential/structures/xyz_writer.hpp"
 
 namespace millrace::potential {
@@ -38,6 +39,7 @@ void describe(Schema& schema) {
   schema.boolean("per_atom.virials", false, "also write each atom's virial");
   schema.boolean("per_atom.descriptors", false, "also write each atom's scaled descriptor");
   describe_label_keys(schema);
+  describe_unit_check(schema);
 }
 
 NepModel shared_model(const Context& context) {
@@ -64,6 +66,7 @@ std::string xyz_of(Frame frame, const Prediction& prediction) {
   frame.energy = prediction.energy;
   frame.virial = prediction.virial;
   frame.forces = prediction.forces;
+  if (!has_model_labels(frame)) frame.other_keys += model_labels_mark;
   std::vector<XyzColumn> columns{{"energies", 1, prediction.energies}};
   if (!prediction.virials.empty()) columns.push_back({"virials", 9, prediction.virials});
   if (!prediction.descriptors.empty()) {
@@ -84,6 +87,7 @@ class Predictor {
         keys_(label_keys(context.config)),
         extras_{context.config.boolean("per_atom.virials"), context.config.boolean("per_atom.descriptors")},
         evaluator_(context.stream, shared_model(context)) {
+    if (context.config.boolean("check_units")) units_.emplace();
     comm_.on_root([&] { output_path_ = core::claim_text_output(context.config, "output", claims_).string(); });
     comm_.broadcast(output_path_);
   }
@@ -102,6 +106,10 @@ class Predictor {
     }
     if (under_way) finish(std::move(*under_way));
     errors_.combine(comm_);
+    if (units_) {
+      units_->combine(comm_);
+      units_->conclude(input_);
+    }
     require_named_labels(input_, keys_, errors_.has(PredictionErrors::energy), errors_.has(PredictionErrors::force),
                          errors_.has(PredictionErrors::virial));
     if (!output_path_.empty()) comm_.on_root([&] { output_->commit(); }, "rank 0 to finish the output");
@@ -122,6 +130,9 @@ class Predictor {
 
   std::vector<Frame> submit(std::vector<FrameText>& hand) {
     std::vector<Frame> frames = parse(hand);
+    for (const Frame& frame : frames) {
+      if (units_) units_->add(frame);
+    }
     const double started = core::wall_seconds();
     evaluator_.submit(frames, extras_);
     evaluation_seconds_ += core::wall_seconds() - started;
@@ -195,11 +206,13 @@ class Predictor {
   core::Claims claims_;
   std::optional<core::TextOutput> output_;
   PredictionErrors errors_;
+  std::optional<UnitSurvey> units_;
   std::int64_t frames_ = 0, atoms_ = 0;
   double evaluation_seconds_ = 0, last_report_ = 0;
 };
 
 void execute(const Context& context, Summary& summary) {
+  if (!context.config.has("output")) context.config.reject_if_changed("per_atom.", "there is no output to write it to");
   if (context.config.text("precision") == "double") {
     Predictor<double>(context).run(summary);
   } else {

@@ -8,19 +8,13 @@
 #include <limits>
 
 #include "physics/potential/session/parcel.hpp"
+#include "physics/potential/structures/virial.hpp"
 
 namespace millrace::potential::detail {
 namespace {
 
 constexpr double missing = std::numeric_limits<double>::quiet_NaN();
 constexpr double gpumd_missing_virial = -1e6;
-
-/// xx yy zz xy yz zx of the symmetric part, per atom.
-std::array<double, 6> six_per_atom(const Tensor3& w, int atoms) {
-  std::array six{w[0], w[4], w[8], (w[1] + w[3]) / 2, (w[5] + w[7]) / 2, (w[6] + w[2]) / 2};
-  for (double& component : six) component /= atoms;
-  return six;
-}
 
 Comparison::Files rows_of(const Frame& frame, const Prediction& prediction) {
   const int atoms = frame.atoms();
@@ -53,10 +47,7 @@ ErrorSums::ErrorSums(const Communicator& comm, std::span<const Frame> frames, st
       add(first_element + frame.elements[component / 3], error);
     }
     if (!frame.virial) continue;
-    const std::array<double, 6> predicted = six_per_atom(prediction.virial, frame.atoms());
-    const std::array<double, 6> reference = six_per_atom(*frame.virial, frame.atoms());
-    for (std::size_t component = 0; component < 6; ++component)
-      add(virial, predicted[component] - reference[component]);
+    for (const double error : virial_errors(frame, prediction.virial)) add(virial, error);
   }
   comm.all_reduce(std::span(sums_), ReduceOp::sum, "the errors of the other ranks");
 }

@@ -12,6 +12,7 @@
 #include "core/driver/detail/console.hpp"
 #include "core/error.hpp"
 #include "core/random.hpp"
+#include "physics/potential/session/label_checks.hpp"
 #include "physics/potential/session/parcel.hpp"
 #include "physics/potential/structures/xyz_reader.hpp"
 
@@ -50,21 +51,6 @@ std::uint64_t fingerprint_of(const std::vector<Frame>& frames) {
   return hash;
 }
 
-void require_labels(const Config& config, const std::vector<Frame>& frames, bool trained_on) {
-  const DataSet::Size size = size_of(frames);
-  const auto require = [&](std::int64_t labelled, const char* label, const char* name_key, const char* weight_key) {
-    if (labelled > 0 || !trained_on || config.real(weight_key) == 0) return;
-    throw InputError(fmt::format("{}: no frame has {}; give the label's name with {}, or set {}=0 to do without",
-                                 frames.front().file, label, name_key, weight_key));
-  };
-  require(size.energies, "an energy", "data.energy_key", "loss.lambda_e");
-  require(size.forces, "forces", "data.forces_key", "loss.lambda_f");
-  if (config.boolean("evaluate_only")) return;
-  for (const Frame& frame : frames) {
-    if (!frame.energy && frame.forces.empty() && !frame.virial) frame.refuse("it has no energy, forces or virial");
-  }
-}
-
 /// A fraction that the user asked for gives at least one frame; the default gives at least two, or none.
 std::int64_t count_for(const Config& config, const char* key, std::size_t frames) {
   const double fraction = config.real(key);
@@ -80,6 +66,7 @@ DataSets read_and_split(const Config& config) {
   const bool trains = !config.boolean("evaluate_only");
   frames = read_frames(config.path("data.train"), label_keys(config));
   require_labels(config, frames, trains);
+  check_labels(config, frames);
   sets.fingerprint = fingerprint_of(frames);
   std::set<int> elements;
   for (const Frame& frame : frames) elements.merge(elements_in(frame));
@@ -97,6 +84,7 @@ DataSets read_and_split(const Config& config) {
   if (config.has("data.test")) {
     sets.test.frames = read_frames(config.path("data.test"), label_keys(config));
     require_labels(config, sets.test.frames, false);
+    check_labels(config, sets.test.frames);
   } else if (config.has("data.test_fraction")) {
     sets.test.frames = split("data.test_fraction", 1);
   }

@@ -5,6 +5,7 @@
 #include "core/driver/detail/console.hpp"
 #include "physics/potential/nep/model.hpp"
 #include "physics/potential/session/nep_in.hpp"
+#include "physics/potential/structures/unit_survey.hpp"
 #include "physics/potential/structures/xyz_reader.hpp"
 
 namespace millrace::potential::detail {
@@ -22,6 +23,9 @@ void describe_data_keys(Schema& schema) {
   schema.real("data.validation_fraction", 0.05, "share of the training frames that only chooses the model to keep")
       .range(0, 0.9);
   describe_label_keys(schema);
+  schema.boolean("data.check_outliers", true, "refuse frames whose labels stand out without cause").operational();
+  schema.boolean("data.accept_model_labels", false, "fit frames that are marked labels=model").operational();
+  describe_unit_check(schema);
 }
 
 // These have no values by default, so that a model.initial is only held to those that the user gave.
@@ -97,7 +101,32 @@ void describe_output_keys(Schema& schema) {
   schema.boolean("evaluate_only", false, "report on model.initial without training");
 }
 
+void reject_idle_keys(const Config& config) {
+  const auto reject = [&](std::initializer_list<const char*> keys, const char* why) {
+    for (const char* key : keys) config.reject_if_changed(key, why);
+  };
+  if (config.boolean("evaluate_only")) {
+    reject({"loss.", "optimizer.", "data.validation_fraction", "output.test_every_steps"},
+           "evaluate_only does not train");
+  }
+  if (config.text("optimizer.kind") == "lm") reject_keys_of_adam(config);
+  if (config.real("loss.lambda_v") == 0) reject({"loss.lambda_shear"}, "loss.lambda_v=0 leaves the virials out");
+  if (config.real("loss.lambda_f") == 0) {
+    reject({"loss.type_weight", "loss.force_delta"}, "loss.lambda_f=0 leaves the forces out");
+  }
+  if (!config.has("data.test") && !config.has("data.test_fraction")) {
+    reject({"output.test_every_steps"}, "there is no test set");
+  }
+  if (config.has("model.zbl_file")) reject({"model.zbl_typewise"}, "model.zbl_file sets the repulsion");
+}
+
 }  // namespace
+
+void reject_keys_of_adam(const Config& config) {
+  for (const char* key : {"optimizer.batch", "optimizer.learning_rate"}) {
+    config.reject_if_changed(key, "only adam uses it, and this run uses lm; set optimizer.kind=adam");
+  }
+}
 
 void describe_train_keys(Schema& schema) {
   describe_data_keys(schema);
@@ -116,6 +145,7 @@ void resolve_train_keys(Config& config) {
   } else if (config.real("loss.lambda_e") + config.real("loss.lambda_f") + config.real("loss.lambda_v") == 0) {
     config.reject("loss.lambda_f", "with lambda_e and lambda_v zero too, there is nothing to fit");
   }
+  reject_idle_keys(config);
 }
 
 std::string train_case_as_toml(const std::string& contents, const std::filesystem::path& file) {

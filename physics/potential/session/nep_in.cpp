@@ -159,6 +159,7 @@ class Translator {
     if (!line_of_.contains("type")) {
       throw InputError(fmt::format("{}: the keyword type is missing; it reads like \"type 2 Pb Te\"", file_.string()));
     }
+    if (predicts_) drop_training_keywords();
     add_defaults();
     add_files();
     if (!idle_.empty()) {
@@ -235,6 +236,18 @@ class Translator {
     }
   }
 
+  [[nodiscard]] bool has_zbl_file() const {
+    return !predicts_ && line_of_.contains("zbl") && is_present(file_.parent_path() / "zbl.in");
+  }
+
+  /// GPUMD predicts from the deck that it trained with, and the model is that of nep.txt.
+  void drop_training_keywords() {
+    for (const auto& [keyword, line] : line_of_) {
+      if (find_keyword(plain_keywords, keyword) != nullptr || keyword == "use_typewise_cutoff_zbl")
+        lines_[line].clear();
+    }
+  }
+
   void add_defaults() {
     if (predicts_ || line_of_.contains("fine_tune")) return;
     for (const Plain& plain : plain_keywords) {
@@ -261,7 +274,7 @@ class Translator {
     add("output.reports", ".");
     if (predicts_ && line_of_.contains("fine_tune")) lines_[line_of_["fine_tune"]].clear();
     add(predicts_ ? "model.initial" : "output.model", "nep.txt");
-    if (line_of_.contains("zbl") && is_present(file_.parent_path() / "zbl.in")) add("model.zbl_file", "zbl.in");
+    if (has_zbl_file()) add("model.zbl_file", "zbl.in");
   }
 
   const fs::path& file_;

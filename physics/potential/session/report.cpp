@@ -9,6 +9,7 @@
 #include "physics/potential/nep/zbl.hpp"
 #include "physics/potential/session/assessment.hpp"
 #include "physics/potential/session/dimers.hpp"
+#include "physics/potential/session/worst_frames.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -21,6 +22,7 @@ struct AssessedSet {
   std::string name;
   std::int64_t frames = 0;
   ErrorSums sums{};
+  WorstFrames worst{};
 };
 
 std::string size_line(const char* title, const DataSet::Size& size) {
@@ -36,7 +38,7 @@ AssessedSet assess(const Communicator& comm, const char* name, const DataSet& se
   std::vector<Prediction> predictions;
   comm.fail_together([&] { predictions = evaluate(set.frames); });
   if (comparison != nullptr) comparison->add(set.frames, predictions);
-  return {name, set.size.frames, ErrorSums(comm, set.frames, predictions)};
+  return {name, set.size.frames, ErrorSums(comm, set.frames, predictions), WorstFrames(comm, set.frames, predictions)};
 }
 
 std::string error_table(const std::vector<AssessedSet>& sets, const std::vector<int>& elements) {
@@ -61,6 +63,18 @@ void summarize(Summary& summary, const AssessedSet& set, const std::vector<int>&
     if (std::isnan(error)) continue;
     summary.add_row("elements",
                     {{"set", set.name}, {"element", std::string(element_symbol(element))}, {"force_rmse", error}});
+  }
+}
+
+/// The first set is the fitted one.
+void warn_of_gaps(const std::vector<AssessedSet>& sets) {
+  for (const AssessedSet& set : sets) {
+    const double ratio = set.sums.errors().force / sets.front().sums.errors().force;
+    if (!(ratio > 5)) continue;
+    print_message(fmt::format(
+        "warning: the force error on the {} frames is {:.0f} times that on the fitted ones, so the model does not "
+        "carry over to the worst of them; add structures like those to the training set\n",
+        set.name, ratio));
   }
 }
 
@@ -122,9 +136,13 @@ void report_on_model(const Context& context, const DataSets& data, const NepMode
                    assess(comm, "validation", data.validation, evaluate, compares ? &of_train : nullptr),
                    assess(comm, "test", data.test, evaluate, compares ? &of_test : nullptr)};
   // As in energy_train.out, the training set is all that the user gave for training.
-  sets[0].frames += sets[1].frames;
-  sets[0].sums += sets[1].sums;
-  for (const AssessedSet& set : sets) summarize(summary, set, model.architecture.elements);
+  AssessedSet train = sets[0];
+  train.frames += sets[1].frames;
+  train.sums += sets[1].sums;
+  for (const AssessedSet* set : {&train, &sets[1], &sets[2]}) summarize(summary, *set, model.architecture.elements);
+  summarize_errors(summary, "fitted", sets[0].sums.errors());
+  summary.set("fitted_frames", sets[0].frames);
+  if (sets[1].frames > 0) sets[0].name = "fitted";
   std::erase_if(sets, [](const AssessedSet& set) { return set.frames == 0; });
 
   const Comparison::Files train_files = of_train.gather(comm);
@@ -132,6 +150,8 @@ void report_on_model(const Context& context, const DataSets& data, const NepMode
   comm.on_root(
       [&] {
         print_result(error_table(sets, model.architecture.elements));
+        for (const AssessedSet& set : sets) print_result(set.worst.report(set.name, summary));
+        warn_of_gaps(sets);
         if (compares) outputs->write_comparison("train", train_files);
         if (compares && data.test.size.frames > 0) outputs->write_comparison("test", test_files);
         const std::vector<DimerCurve> curves = dimer_curves(evaluate, data.elements, reach_of(model));

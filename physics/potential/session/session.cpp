@@ -12,6 +12,7 @@
 #include "core/driver/detail/wall_clock.hpp"
 #include "core/error.hpp"
 #include "physics/potential/nep/model_file.hpp"
+#include "physics/potential/session/keys.hpp"
 #include "physics/potential/session/report.hpp"
 #include "physics/potential/session/start_model.hpp"
 
@@ -51,14 +52,17 @@ std::int64_t steps_between_tests(const DataSets& data, const TrainingPlan& plan)
   return std::max<std::int64_t>(std::llround(steps), 1);
 }
 
-void note_idle_settings(const Config& config, const DataSets& data, const NepModel& start, const TrainingPlan& plan) {
-  for (const char* key : {"optimizer.batch", "optimizer.learning_rate"}) {
-    if (plan.method != TrainingMethod::adam && config.has(key)) notice(fmt::format("{} applies to adam only", key));
-  }
+/// A model that starts at random would stay random for an element without data.
+void check_elements(const Config& config, const DataSets& data, const NepModel& start) {
+  std::vector<std::string_view> absent;
   for (const int element : start.architecture.elements) {
-    if (std::ranges::count(data.elements, element) != 0) continue;
-    notice(fmt::format("the training set has no {}, so the model learns nothing about it", element_symbol(element)));
+    if (std::ranges::count(data.elements, element) == 0) absent.push_back(element_symbol(element));
   }
+  if (absent.empty() || config.inherits()) return;
+  const std::string fact = fmt::format("the training set has no {}", fmt::join(absent, ", "));
+  if (start.parameters.empty())
+    config.reject("model.elements", fact + ", so nothing can be learnt there; leave that out");
+  notice(fact + "; the model keeps what it knows of that");
 }
 
 }  // namespace
@@ -84,10 +88,10 @@ void Session::adopt(const TrainingPlan& plan) {
   if (config.has("optimizer.steps")) plan_.steps = config.integer("optimizer.steps");
   test_every_ = config.has("output.test_every_steps") ? config.integer("output.test_every_steps")
                                                       : steps_between_tests(data_, plan);
-  if (context_.comm.rank() == 0) {
-    print_plan(data_, start_, plan_, context_.comm.size());
-    note_idle_settings(config, data_, start_, plan);
-  }
+  if (plan.method != TrainingMethod::adam) reject_keys_of_adam(config);
+  context_.comm.on_root([&] { check_elements(config, data_, start_); });
+  coverage_.emplace(context_.comm, start_, data_.fitted.frames);
+  if (context_.comm.rank() == 0) print_plan(data_, start_, plan_, context_.comm.size());
   context_.require_memory(plan.device_bytes + (on_gpu ? 0 : plan.host_bytes));
   if (on_gpu) millrace::detail::require_host_memory(context_.comm, plan.host_bytes, "the frames");
 }
@@ -113,21 +117,23 @@ void Session::observe(std::int64_t step, bool last, const TrainingScore& score,
                  .test = {missing, missing, missing},
                  .tested = tests || !has_test ? 1.0 : 0.0,
                  .best = best ? 1.0 : 0.0};
-  if (best) best_ = model();
-  if (tests) row.test = test_errors(best ? best_ : model());
+  if (best) best_ = coverage().restored(model());
+  if (tests) row.test = test_errors(best ? best_ : coverage().restored(model()));
   if (best) best_row_ = row;
   history_.add(row);
   if (step == 0) next_draft_ = wall_seconds() + seconds_between_drafts;
   context_.comm.on_root([&] { write_drafts_when_due(); });
 }
 
-void Session::rescore(const TrainingScore& score, const std::function<NepModel()>& model) {
+bool Session::rescore(const TrainingScore& score, const std::function<NepModel()>& model) {
   constexpr double rounding = 1e-3;  // Generous for single precision on other ranks.
   const HistoryRow& last = history_.rows().back();
-  if (std::abs(merit(score) - merit(last.score)) <= rounding * merit(score)) return;
-  best_ = model();
+  const auto differ = [](double now, double before) { return std::abs(now - before) > rounding * now; };
+  if (!differ(merit(score), merit(last.score))) return differ(score.loss, last.score.loss);
+  best_ = coverage().restored(model());
   best_row_ = last;
   best_row_.score = score;
+  return true;
 }
 
 void Session::write_drafts_when_due() {
@@ -187,6 +193,7 @@ void Session::load(std::span<const double> saved) {
   take(best_.parameters, start_.architecture.parameters());
   take(best_.scaler, start_.architecture.descriptors());
   take(best_.energy_offsets, start_.architecture.types());
+  best_ = coverage().restored(std::move(best_));
 }
 
 std::string Session::status() const {

@@ -9,6 +9,7 @@
 
 #include "core/driver/module.hpp"
 #include "core/driver/summary.hpp"
+#include "physics/potential/session/coverage.hpp"
 #include "physics/potential/session/data_sets.hpp"
 #include "physics/potential/session/evaluation.hpp"
 #include "physics/potential/session/history.hpp"
@@ -28,6 +29,8 @@ class Session {
 
   /// Prints the plan, and throws InputError unless there is memory for it.
   void adopt(const TrainingPlan& plan);
+  /// After adopt().
+  [[nodiscard]] const Coverage& coverage() const { return coverage_.value(); }
 
   /// Throws InputError if a new run would replace another's files.
   void begin() const;
@@ -40,8 +43,8 @@ class Session {
   /// In place of begin(). Throws InputError if the data have changed or another run's files are in the way.
   void load(std::span<const double> saved);
   /// After load(). If the restart has changed the loss, earlier scores no longer compare, so the best model is the
-  /// present one.
-  void rescore(const TrainingScore& score, const std::function<NepModel()>& model);
+  /// present one. Returns whether the loss has changed.
+  bool rescore(const TrainingScore& score, const std::function<NepModel()>& model);
 
   [[nodiscard]] std::string status() const;
 
@@ -61,6 +64,7 @@ class Session {
   DataSets data_;
   NepModel start_;
   std::optional<Outputs> outputs_;  // On rank 0.
+  std::optional<Coverage> coverage_;
   TrainingPlan plan_;
   std::int64_t test_every_ = 1;
 

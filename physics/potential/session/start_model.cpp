@@ -167,7 +167,13 @@ NepModel described_model(const Config& config, const std::vector<int>& data_elem
   NepModel model;
   if (config.has("model.initial")) {
     model = initial_model(config);
-    if (config.boolean("evaluate_only")) return model;
+    if (config.boolean("evaluate_only")) {
+      read_shape(config, model.architecture, true);
+      for (const char* key : {"model.zbl", "model.zbl_typewise", "model.zbl_file"}) {
+        config.reject_if_changed(key, "evaluate_only takes the model as it is");
+      }
+      return model;
+    }
   } else {
     model.architecture = default_architecture(config.has("model.elements") ? named_elements(config) : data_elements);
   }

@@ -46,10 +46,11 @@ class Training final : public IterativeModule {
         session_(context, evaluator_on<Real>(context.stream), evaluator_on<double>(context.stream)) {
     if (config_.boolean("evaluate_only")) return;
     const TrainingData data{session_.data().fitted.frames, session_.data().validation.frames};
-    const TrainerSettings settings = trainer_settings(config_, session_.start().architecture.types());
+    TrainerSettings settings = trainer_settings(config_, session_.start().architecture.types());
     const TrainingPlan plan = NepTrainer<Real>::plan(context.comm, session_.start(), data, settings);
     steps_ = config_.has("optimizer.steps") ? config_.integer("optimizer.steps") : plan.steps;
     session_.adopt(plan);
+    settings.held = session_.coverage().held();
     trainer_ = std::make_unique<NepTrainer<Real>>(context.stream, context.comm, session_.start(), data, settings);
 
     for (const TrainerField& field : trainer_->state()) add_to_checkpoints(state, field.name, field.values);
@@ -68,7 +69,7 @@ class Training final : public IterativeModule {
     if (!trainer_) return;
     session_.load(to_host(stream, saved_));
     trainer_->resume();
-    session_.rescore(trainer_->score(), [&] { return trainer_->model(); });
+    if (session_.rescore(trainer_->score(), [&] { return trainer_->model(); })) trainer_->reopen();
   }
 
   void step(Stream& /*stream*/, const Clock& /*clock*/) override {

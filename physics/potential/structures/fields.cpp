@@ -1,10 +1,14 @@
 #include "physics/potential/structures/fields.hpp"
 
-#include "core/config/detail/numbers.hpp"
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <string>
+
+#include "core/config/detail/numbers.hpp"
+#include "core/config/detail/words.hpp"
+#include "core/error.hpp"
 
 namespace millrace::potential::detail {
 namespace {
@@ -33,6 +37,16 @@ void split_fields(std::string_view line, std::vector<std::string_view>& fields) 
 
 bool same_word(std::string_view a, std::string_view b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](char x, char y) { return lower(x) == lower(y); });
+}
+
+bool mentions_word(std::string_view text, std::string_view word) {
+  return !std::ranges::search(text, word, {}, lower).empty();
+}
+
+bool truth_of(std::string_view word, std::string_view what) {
+  if (same_word(word, "T") || same_word(word, "true") || word == "1") return true;
+  if (same_word(word, "F") || same_word(word, "false") || word == "0") return false;
+  throw InputError(fmt::format("{} holds {}, which is neither T nor F", what, millrace::detail::cite(word)));
 }
 
 std::optional<double> finite_number(std::string_view field) {

@@ -16,6 +16,16 @@ using millrace::detail::Vector3;
 /// Row by row.
 using Tensor3 = std::array<double, 9>;
 
+/// Per-atom columns that are only passed from an input to an output, as text.
+struct OtherColumns {
+  struct Heading {
+    std::string name, kind;
+    std::size_t width = 0;
+  };
+  std::vector<Heading> headings;
+  std::vector<std::string> rows;  ///< For each atom its cells, each after a blank. Empty without headings.
+};
+
 /// One structure and its labels, in Å and eV.
 struct Frame {
   Cell cell;
@@ -28,6 +38,7 @@ struct Frame {
   double weight = 1;
   double energy_weight = 1;
   std::string other_keys;  ///< Such as config_type=bulk, as the file has them, each followed by a blank.
+  OtherColumns other_columns;
 
   /// Where it was read, for messages. Frames and lines count from 1; the line is that of the atom count.
   std::string file;

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
-#include <span>
 
 #include "core/config/detail/words.hpp"
 #include "core/error.hpp"
 #include "core/particles/detail/neighbor_search.hpp"
-#include "physics/potential/structures/elements.hpp"
 #include "physics/potential/structures/fields.hpp"
 #include "physics/potential/structures/motion.hpp"
+#include "physics/potential/structures/xyz_atoms.hpp"
 #include "physics/potential/structures/xyz_comment.hpp"
 #include "physics/potential/structures/xyz_reader.hpp"
 
@@ -20,83 +18,32 @@ namespace {
 using millrace::detail::cite;
 
 constexpr double kilobar_per_ev_per_cubic_angstrom = 1602.1766208;
-constexpr double femtoseconds_per_ase_time = 10.180505671;
 
-/// Where the properties that matter start on an atom's line.
-struct Columns {
-  std::size_t species = 0, position = 1;
-  std::optional<std::size_t> force{};
-  /// Unknown in plain XYZ, which may have further columns.
-  std::optional<std::size_t> total{};
-  std::optional<std::size_t> mass{}, velocity{}, momentum{};
-};
-
-class Properties {
- public:
-  explicit Properties(std::string_view text) {
-    std::vector<std::string_view> parts;
-    for (std::size_t start = 0; start < text.size();) {
-      const std::size_t end = std::min(text.find(':', start), text.size());
-      parts.push_back(millrace::detail::trim(text.substr(start, end - start)));
-      start = end + 1;
-    }
-    for (std::size_t i = 0; i < parts.size(); i += 3) {
-      const std::int64_t width = i + 2 < parts.size() ? whole_number(parts[i + 2]).value_or(0) : 0;
-      if (width < 1 || width > 1'000'000) {
-        throw InputError(fmt::format("Properties={} is not a series of name:kind:width", cite(text)));
-      }
-      all_.push_back({parts[i], total_, static_cast<std::size_t>(width)});
-      total_ += static_cast<std::size_t>(width);
-    }
+bool starts_with_numbers(std::string_view text, std::size_t count) {
+  constexpr std::string_view between = " \t=:,;\"'[](){}";
+  for (std::size_t found = 0; found < count; ++found) {
+    text.remove_prefix(std::min(text.find_first_not_of(between), text.size()));
+    const std::string_view word = text.substr(0, text.find_first_of(between));
+    if (!finite_number(word)) return false;
+    text.remove_prefix(word.size());
   }
-
-  [[nodiscard]] std::size_t total() const { return total_; }
-
-  /// The first column of the first of the names that is there.
-  [[nodiscard]] std::optional<std::size_t> find(std::initializer_list<std::string_view> names,
-                                                std::size_t width) const {
-    for (const std::string_view name : names) {
-      for (const Property& property : all_) {
-        if (!same_word(property.name, name)) continue;
-        if (property.width == width) return property.first;
-        throw InputError(fmt::format("the property {} has {} columns instead of {}", name, property.width, width));
-      }
-    }
-    return std::nullopt;
-  }
-
- private:
-  struct Property {
-    std::string_view name;
-    std::size_t first, width;
-  };
-  std::vector<Property> all_;
-  std::size_t total_ = 0;
-};
-
-Columns columns_of(const XyzComment& comment, const LabelKeys& keys, bool moving) {
-  const std::optional<std::string_view> text = comment.find("Properties");
-  if (!text) return {};
-  const Properties properties(*text);
-  const auto species = properties.find({"species", "symbols", "element", "Z", "numbers"}, 1);
-  const auto position = properties.find({"pos", "positions"}, 3);
-  if (!species || !position) throw InputError(fmt::format("Properties lacks {}", species ? "pos:R:3" : "species:S:1"));
-  if (moving) {
-    return {.species = *species,
-            .position = *position,
-            .total = properties.total(),
-            .mass = properties.find({"mass", "masses"}, 1),
-            .velocity = properties.find({"vel", "velo", "velocities"}, 3),
-            .momentum = properties.find({"momenta"}, 3)};
-  }
-  const auto force = keys.forces.empty() ? properties.find({"forces", "force"}, 3) : properties.find({keys.forces}, 3);
-  return {*species, *position, force, properties.total()};
+  return true;
 }
 
-bool truth_of(std::string_view word) {
-  if (same_word(word, "T") || same_word(word, "true") || word == "1") return true;
-  if (same_word(word, "F") || same_word(word, "false") || word == "0") return false;
-  throw InputError(fmt::format("pbc holds {}, which is neither T nor F", cite(word)));
+/// A frame without Lattice or pbc is a molecule, which one that gives its cell in another way is not meant to be.
+void refuse_unread_cell(std::string_view line) {
+  constexpr const char* advice = R"(write it as Lattice="ax ay az bx by bz cx cy cz" in Å, or add pbc="F F F")";
+  if (starts_with_numbers(line, 6)) throw InputError(fmt::format("the comment seems to be a cell; {}", advice));
+  for (std::size_t start = 0; start < line.size();) {
+    const std::size_t end = std::min(line.find_first_of(" \t=:\"'[({", start), line.size());
+    const std::string_view name = line.substr(start, end - start);
+    const auto mentions = [&](const char* word) { return mentions_word(name, word); };
+    if (std::ranges::any_of(std::array{"cell", "box", "latt", "latic", "abc", "vec"}, mentions) &&
+        starts_with_numbers(line.substr(end), 3)) {
+      throw InputError(fmt::format("{} seems to give a cell, but the frame has no Lattice; {}", cite(name), advice));
+    }
+    start = end + 1;
+  }
 }
 
 Cell cell_of(const XyzComment& comment) {
@@ -106,7 +53,7 @@ Cell cell_of(const XyzComment& comment) {
   cell.periodic.fill(!lattice.empty());
   const std::vector<std::string_view> pbc = comment.items("pbc");
   if (!pbc.empty() && pbc.size() != 3) throw InputError("pbc must be three letters in quotes, such as \"T T F\"");
-  for (std::size_t axis = 0; axis < pbc.size(); ++axis) cell.periodic[axis] = truth_of(pbc[axis]);
+  for (std::size_t axis = 0; axis < pbc.size(); ++axis) cell.periodic[axis] = truth_of(pbc[axis], "pbc");
   if (cell.is_regular()) return cell;
   throw InputError(lattice.empty() ? "pbc makes the frame periodic, but it has no Lattice"
                                    : "the periodic Lattice vectors are zero or not independent");
@@ -147,6 +94,25 @@ std::optional<Tensor3> virial_from_stress(const XyzComment& comment, const Label
   return virial;
 }
 
+void require_same_stress(const XyzComment& comment, const LabelKeys& keys, double volume, const Tensor3& virial) {
+  if (volume == 0 || comment.find("stress").value_or("").empty()) return;
+  const std::size_t count = comment.items("stress").size();
+  if (count != 9 && (count != 6 || keys.stress_order == "none")) return;
+  const Tensor3 other = virial_from_stress(comment, keys, volume).value_or(Tensor3{});
+  if (other == Tensor3{}) return;  // Some programs write zeros where they have no stress.
+  const auto magnitude = [](double x) { return std::abs(x); };
+  // For a stress that was printed with few digits.
+  const double tolerance = 0.02 * std::abs(std::ranges::max(virial, {}, magnitude)) + 2e-4 * volume;
+  for (int i = 0; i < 9; ++i) {
+    const int mirror = i % 3 * 3 + i / 3;
+    if (std::abs(virial[i] + virial[mirror] - other[i] - other[mirror]) / 2 <= tolerance) continue;
+    throw InputError(
+        fmt::format("virial and stress contradict each other: a component is {:.5g} eV by one and {:.5g} eV by the "
+                    "other; choose with data.virial_key=virial or data.stress_key=stress",
+                    virial[i], other[i]));
+  }
+}
+
 std::optional<Tensor3> virial_of(const XyzComment& comment, const LabelKeys& keys, double volume) {
   // A stress that the user named outranks a virial that merely has the usual name.
   const bool stress_only = keys.virial.empty() && !keys.stress.empty();
@@ -155,6 +121,7 @@ std::optional<Tensor3> virial_of(const XyzComment& comment, const LabelKeys& key
     if (!given.empty()) {
       Tensor3 virial{};
       std::copy(given.begin(), given.end(), virial.begin());
+      if (keys.cross_checks && keys.virial.empty()) require_same_stress(comment, keys, volume, virial);
       return virial;
     }
   }
@@ -183,47 +150,6 @@ std::string other_keys_of(const XyzComment& comment) {
     }
   }
   return text;
-}
-
-int element_of(std::string_view field) {
-  if (const std::optional<int> z = atomic_number(field)) return *z;
-  const std::int64_t z = whole_number(field).value_or(0);
-  if (z < 1 || z > last_element) throw InputError(fmt::format("unknown element {}", cite(field)));
-  return static_cast<int>(z);
-}
-
-void append_vector(const std::string_view* fields, std::string_view what, std::vector<double>& values) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const std::optional<double> value = finite_number(fields[axis]);
-    if (!value)
-      throw InputError(fmt::format("the {} holds {}, which is not a finite number", what, cite(fields[axis])));
-    values.push_back(*value);
-  }
-}
-
-void read_atom(const std::vector<std::string_view>& fields, const Columns& columns, Frame& frame) {
-  if (columns.total ? fields.size() != *columns.total : fields.size() < 4) {
-    throw InputError(fmt::format("the line has {} columns, but {} {}", fields.size(),
-                                 columns.total ? "Properties lists" : "an atom needs", columns.total.value_or(4)));
-  }
-  frame.elements.push_back(element_of(fields[columns.species]));
-  append_vector(&fields[columns.position], "position", frame.positions);
-  if (columns.force) append_vector(&fields[*columns.force], "force", frame.forces);
-}
-
-void read_motion(const std::vector<std::string_view>& fields, const Columns& columns, int element, Motion& motion) {
-  const double mass = columns.mass ? finite_number(fields[*columns.mass]).value_or(0) : standard_mass(element);
-  if (columns.mass && (mass < 1e-3 || mass > 1e30)) {
-    throw InputError(fmt::format("the mass is {}; it must be from 0.001 to 1e30 amu", cite(fields[*columns.mass])));
-  }
-  motion.masses.push_back(mass);
-  motion.masses_given = motion.masses_given || mass != standard_mass(element);
-  if (columns.velocity) {
-    append_vector(&fields[*columns.velocity], "velocity", motion.velocities);
-  } else if (columns.momentum) {
-    append_vector(&fields[*columns.momentum], "momentum", motion.velocities);
-    for (double& velocity : std::span(motion.velocities).last(3)) velocity /= mass * femtoseconds_per_ase_time;
-  }
 }
 
 void refuse_overlaps(const Frame& frame) {
@@ -262,20 +188,16 @@ Frame parse(const FrameText& text, const std::string& file, const LabelKeys& key
   std::string_view rest = text.lines;
   int atom = -1;  // The comment stands where that atom would.
   try {
-    const XyzComment comment(take_line(rest));
-    const Columns columns = columns_of(comment, keys, motion != nullptr);
+    const std::string_view line = take_line(rest);
+    const XyzComment comment(line);
+    XyzAtoms atoms(comment, keys, frame, motion);
     frame.cell = cell_of(comment);
+    if (keys.cross_checks && !comment.find("Lattice") && !comment.find("pbc")) refuse_unread_cell(line);
     if (motion == nullptr) read_labels(comment, keys, frame);
     frame.other_keys = other_keys_of(comment);
     frame.elements.reserve(text.atoms);
     frame.positions.reserve(3 * text.atoms);
-    frame.forces.reserve(columns.force ? 3 * text.atoms : 0);
-    std::vector<std::string_view> fields;
-    for (atom = 0; atom < text.atoms; ++atom) {
-      split_fields(take_line(rest), fields);
-      read_atom(fields, columns, frame);
-      if (motion != nullptr) read_motion(fields, columns, frame.elements.back(), *motion);
-    }
+    for (atom = 0; atom < text.atoms; ++atom) atoms.read(take_line(rest));
   } catch (const InputError& error) {
     frame.refuse(error.what(), atom);
   }
@@ -289,8 +211,8 @@ Frame parse_frame(const FrameText& text, const std::string& file, const LabelKey
   return parse(text, file, keys, nullptr);
 }
 
-Frame parse_moving_frame(const FrameText& text, const std::string& file, Motion& motion) {
-  return parse(text, file, {}, &motion);
+Frame parse_moving_frame(const FrameText& text, const std::string& file, bool cross_checks, Motion& motion) {
+  return parse(text, file, {.cross_checks = cross_checks}, &motion);
 }
 
 }  // namespace millrace::potential::detail

@@ -9,6 +9,7 @@
 #include "core/driver/detail/memory.hpp"
 #include "core/error.hpp"
 #include "physics/potential/structures/fields.hpp"
+#include "physics/potential/structures/xyz_comment.hpp"
 
 namespace millrace::potential::detail {
 
@@ -48,8 +49,15 @@ void describe_label_keys(Schema& schema) {
 
 LabelKeys label_keys(const Config& config) {
   const auto name = [&](std::string_view key) { return config.has(key) ? config.text(key) : std::string(); };
-  return {name("data.energy_key"), name("data.forces_key"), name("data.virial_key"), name("data.stress_key"),
-          config.text("data.stress_order")};
+  return {name("data.energy_key"), name("data.forces_key"),          name("data.virial_key"),
+          name("data.stress_key"), config.text("data.stress_order"), !config.inherits()};
+}
+
+bool has_model_labels(const Frame& frame) {
+  const XyzComment comment(frame.other_keys);
+  return std::ranges::any_of(comment.pairs(), [](const XyzComment::Pair& pair) {
+    return same_word(pair.key, "labels") && same_word(pair.value, "model");
+  });
 }
 
 std::optional<std::int64_t> XyzReader::next_atom_count() {
@@ -122,7 +130,9 @@ std::vector<Frame> read_frames(const std::filesystem::path& path, const LabelKey
   Growth growth;
   std::size_t bytes = 0;
   while (const std::optional<FrameText> text = reader.next()) {
-    const Frame& frame = frames.emplace_back(parse_frame(*text, path.string(), keys));
+    Frame& frame = frames.emplace_back(parse_frame(*text, path.string(), keys));
+    frame.other_columns.rows = std::vector<std::string>();
+    frame.forces.shrink_to_fit();
     bytes += sizeof(Frame) + frame.file.size() + frame.other_keys.size() + sizeof(int) * frame.elements.size() +
              sizeof(double) * (frame.positions.size() + frame.forces.size());
     if (!growth.has_room(static_cast<double>(bytes))) frame.refuse("the frames are too many for the free memory");

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/io/detail/line_reader.hpp"
@@ -26,7 +27,13 @@ struct LabelKeys {
   std::string energy{}, forces{}, virial{}, stress{};
   /// How to read a stress of six numbers: "ase", "vasp", or "none", which refuses it.
   std::string stress_order = "none";
+  /// Whether a frame that contradicts itself is refused. A restart keeps what its run took at the start.
+  bool cross_checks = true;
 };
+
+/// Marks a frame whose labels a model has made.
+inline constexpr std::string_view model_labels_mark = "labels=model ";
+bool has_model_labels(const Frame& frame);
 
 /// Declares data.energy_key, data.forces_key, data.virial_key, data.stress_key and data.stress_order.
 void describe_label_keys(Schema& schema);
@@ -59,7 +66,7 @@ Frame parse_frame(const FrameText& text, const std::string& file, const LabelKey
 /// Refuses a file if `keys` names a label that none of its frames has.
 void require_named_labels(const std::string& file, const LabelKeys& keys, bool energies, bool forces, bool virials);
 
-/// A whole file. Also makes that check.
+/// A whole file, without the cells of other columns. Also makes that check.
 std::vector<Frame> read_frames(const std::filesystem::path& path, const LabelKeys& keys = {});
 
 }  // namespace millrace::potential::detail

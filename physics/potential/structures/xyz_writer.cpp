@@ -27,7 +27,11 @@ void append_pair(std::string& text, const char* key, std::span<const double> val
   text.append(quote).append(" ");
 }
 
-void append_comment(std::string& text, const Frame& frame, const std::vector<XyzColumn>& columns) {
+}  // namespace
+
+void append_xyz_head(std::string& text, const Frame& frame, std::size_t atoms, std::span<const XyzColumn> columns,
+                     const OtherColumns& others) {
+  text += std::to_string(atoms) + '\n';
   if (frame.cell.vectors != Cell{}.vectors) {
     Tensor3 lattice{};
     for (int i = 0; i < 9; ++i) lattice[i] = frame.cell.vectors[i / 3][i % 3];
@@ -35,6 +39,9 @@ void append_comment(std::string& text, const Frame& frame, const std::vector<Xyz
   }
   text += "Properties=species:S:1";
   for (const XyzColumn& column : columns) text += ":" + column.name + ":R:" + std::to_string(column.width);
+  for (const OtherColumns::Heading& other : others.headings) {
+    text += ":" + other.name + ":" + other.kind + ":" + std::to_string(other.width);
+  }
   text += ' ';
   if (frame.energy) append_pair(text, "energy", {&*frame.energy, 1});
   if (frame.virial) append_pair(text, "virial", *frame.virial);
@@ -46,21 +53,27 @@ void append_comment(std::string& text, const Frame& frame, const std::vector<Xyz
   text += '\n';
 }
 
-}  // namespace
+void append_xyz_atom(std::string& text, int element, std::span<const double> values, std::string_view other_cells) {
+  text.append(element_symbol(element)).push_back(' ');
+  append_numbers(text, values);
+  text.append(other_cells).push_back('\n');
+}
 
 void append_xyz(std::string& text, const Frame& frame, std::span<const XyzColumn> columns) {
   std::vector<XyzColumn> all{{"pos", 3, frame.positions}};
   if (!frame.forces.empty()) all.push_back({"forces", 3, frame.forces});
   all.insert(all.end(), columns.begin(), columns.end());
-  text += std::to_string(frame.atoms()) + '\n';
-  append_comment(text, frame, all);
+  const OtherColumns none;
+  const OtherColumns& others = frame.other_columns.rows.empty() ? none : frame.other_columns;
+  append_xyz_head(text, frame, frame.elements.size(), all, others);
+  std::vector<double> values;
   for (std::size_t atom = 0; atom < frame.elements.size(); ++atom) {
-    text += element_symbol(frame.elements[atom]);
+    values.clear();
     for (const XyzColumn& column : all) {
-      text += ' ';
-      append_numbers(text, column.values.subspan(atom * column.width, column.width));
+      const std::span<const double> own = column.values.subspan(atom * column.width, column.width);
+      values.insert(values.end(), own.begin(), own.end());
     }
-    text += '\n';
+    append_xyz_atom(text, frame.elements[atom], values, others.rows.empty() ? std::string_view() : others.rows[atom]);
   }
 }
 

@@ -40,7 +40,7 @@ struct EndBatch {
   double* gradient;
 
   KOKKOS_FUNCTION void operator()(std::int64_t i) const {
-    if (i + 1 < count) gradient[i] += restraint.stiffness(parameters[i]) * parameters[i];
+    if (i + 1 < count) gradient[i] += restraint.stiffness(parameters, i) * parameters[i];
     if (i < count) return;
     const double labels = i == count ? counts.energy : i == count + 1 ? counts.force : counts.virial;
     if (labels > 0) mean_squares[i - count] += 0.05 * (gradient[i] / labels - mean_squares[i - count]);

@@ -33,7 +33,7 @@ struct AtomGroup {
   const Shape& shape;
   int group, lane, type;
   const Real* parameters;
-  Column<Real> state, moments, moment_slopes, descriptors, descriptor_slopes, activations;
+  GroupColumn<Real> state, moments, moment_slopes, descriptors, descriptor_slopes, activations;
 
   KOKKOS_FORCEINLINE_FUNCTION AtomGroup(const KernelData<Real>& kernel_data, int group_index, int first_lane)
       : data(kernel_data),
@@ -42,7 +42,7 @@ struct AtomGroup {
         lane(first_lane),
         type(data.block.type_of_group[group]),
         parameters(data.parameters + type * shape.per_type),
-        state(Column<Real>::of(data.states, group, shape.state_size, lane)),
+        state(GroupColumn<Real>::of(data.states, group, shape.state_size, lane)),
         moments(state + shape.state_moments),
         moment_slopes(state + shape.state_moment_slopes),
         descriptors(state + shape.state_descriptors),
@@ -52,7 +52,7 @@ struct AtomGroup {
   // For neighbours of type b.
   KOKKOS_FORCEINLINE_FUNCTION int first_slot(int b) const { return data.block.first_slot[group * shape.types + b]; }
   KOKKOS_FORCEINLINE_FUNCTION int angular_end(int b) const { return data.block.angular_end[group * shape.types + b]; }
-  KOKKOS_FORCEINLINE_FUNCTION Column<Real> sums(int b) const { return state + b * shape.sums_size; }
+  KOKKOS_FORCEINLINE_FUNCTION GroupColumn<Real> sums(int b) const { return state + b * shape.sums_size; }
   KOKKOS_FORCEINLINE_FUNCTION Weights<Real> c_radial(int b) const {
     return Weights<Real>::row_major(parameters + shape.c + b * shape.per_pair, shape.radial_n, shape.radial_k);
   }
@@ -76,7 +76,7 @@ struct AtomGroup {
   }
 
   KOKKOS_FORCEINLINE_FUNCTION PairGeometry<Real> geometry(int slot) const {
-    const auto vector = Column<Real>::of(data.block.vectors, slot, 3, lane);
+    const auto vector = GroupColumn<Real>::of(data.block.vectors, slot, 3, lane);
     PairGeometry<Real> pair;
     pair.distance =
         millrace::detail::sqrt_pack<Real>(vector[0] * vector[0] + vector[1] * vector[1] + vector[2] * vector[2]);
@@ -96,7 +96,7 @@ struct AtomGroup {
   }
 
   /// From slopes by the neurons' arguments to slopes by the unscaled descriptors.
-  KOKKOS_FORCEINLINE_FUNCTION void pull_back(Column<Real> by_arguments, Column<Real> by_descriptors) const {
+  KOKKOS_FORCEINLINE_FUNCTION void pull_back(GroupColumn<Real> by_arguments, GroupColumn<Real> by_descriptors) const {
     by_descriptors.clear(shape.descriptors);
     add_product(by_descriptors, w0(shape.descriptors), by_arguments);
     for (int d = 0; d < shape.descriptors; ++d) by_descriptors[d] *= data.scales[d];

@@ -24,7 +24,7 @@ struct Worker {
 
   KOKKOS_FUNCTION void operator()(int worker, int pack) const {
     const int lane = pack * pack_width<Real>;
-    const auto scratch = Column<Real>::of(data.scratch, worker, data.shape.scratch_size, lane);
+    const auto scratch = GroupColumn<Real>::of(data.scratch, worker, data.shape.scratch_size, lane);
     for (int index = worker; index < tasks; index += workers) task(data, index, lane, scratch);
   }
 };
@@ -32,12 +32,12 @@ struct Worker {
 template <class Real, class Task>
 void run_tasks(const char* label, Stream& stream, const KernelData<Real>& data, int tasks, const Task& task) {
   const int workers = std::min(tasks, worker_count());
-  parallel_for(label, stream, workers, Column<Real>::stride, Worker<Real, Task>{data, task, tasks, workers});
+  parallel_for(label, stream, workers, GroupColumn<Real>::stride, Worker<Real, Task>{data, task, tasks, workers});
 }
 
 template <class Real>
 struct ForwardTask {
-  KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int group, int lane, Column<Real> scratch) const {
+  KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int group, int lane, GroupColumn<Real> scratch) const {
     const AtomGroup<Real> atoms(data, group, lane);
     ForwardPass<Real>(atoms, scratch).run();
   }
@@ -46,7 +46,7 @@ struct ForwardTask {
 /// A neighbour moves against an axis.
 template <class Real>
 struct PairRecordTask {
-  KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int index, int lane, Column<Real> scratch) const {
+  KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int index, int lane, GroupColumn<Real> scratch) const {
     const int slot = index / data.axes, place = index % data.axes, size = data.shape.record_size;
     const AtomGroup<Real> atoms(data, data.block.group_of_slot[slot], lane);
     Motion<Real> motion;
@@ -67,7 +67,7 @@ template <class Real>
 struct AtomRecordTask {
   bool gradient;
 
-  KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int group, int lane, Column<Real> scratch) const {
+  KOKKOS_FUNCTION void operator()(const KernelData<Real>& data, int group, int lane, GroupColumn<Real> scratch) const {
     const AtomGroup<Real> atoms(data, group, lane);
     const int first_lane = group * group_width<Real> + lane, stride = data.kinds * data.shape.record_size;
     Motion<Real> motion;
@@ -206,7 +206,7 @@ struct SumGradient {
 
 template <class Real>
 struct RoundModel {
-  DeviceModel model;
+  StandardModelView model;
   const double* parameters;
   int count, means;
   Real* target;
@@ -320,7 +320,7 @@ const T* BlockKernels<Real>::upload(const std::vector<T>& values) {
 }
 
 template <class Real>
-void BlockKernels<Real>::load(const DeviceModel& model, const double* parameters) {
+void BlockKernels<Real>::load(const StandardModelView& model, const double* parameters) {
   const Shape& shape = data_.shape;
   data_.offsets = model.offsets;
   bias_ = parameters + shape.parameters - 1;

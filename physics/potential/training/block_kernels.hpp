@@ -16,7 +16,7 @@ struct JacobianRows {
 };
 
 /// The parts of a StandardModel, in device memory.
-struct DeviceModel {
+struct StandardModelView {
   double* parameters;
   double* means;
   double* scales;
@@ -37,7 +37,7 @@ class BlockKernels {
   static double bytes_needed(const Shape& shape, const BlockCounts& largest, bool with_jacobian);
 
   /// With other parameters than the model's own. They and the offsets must stay as they are while they are in use.
-  void load(const DeviceModel& model, const double* parameters);
+  void load(const StandardModelView& model, const double* parameters);
 
   /// Gives the errors of each frame, and makes this the block that the calls below refer to.
   void forward(const BlockView<Real>& block, FrameErrors* errors);

@@ -18,15 +18,15 @@ using millrace::detail::store_pack;
 
 /// One Pack's part of an array [item][element][lane of a group].
 template <class Real>
-struct Column {
+struct GroupColumn {
   static constexpr int stride = group_width<Real> / pack_width<Real>;
   Pack<Real>* data;
 
-  static KOKKOS_FORCEINLINE_FUNCTION Column of(Real* array, int item, int elements, int lane) {
+  static KOKKOS_FORCEINLINE_FUNCTION GroupColumn of(Real* array, int item, int elements, int lane) {
     return {reinterpret_cast<Pack<Real>*>(array + std::int64_t{item} * elements * group_width<Real> + lane)};
   }
   KOKKOS_FORCEINLINE_FUNCTION Pack<Real>& operator[](int element) const { return data[std::int64_t{element} * stride]; }
-  KOKKOS_FORCEINLINE_FUNCTION Column operator+(int elements) const { return {&(*this)[elements]}; }
+  KOKKOS_FORCEINLINE_FUNCTION GroupColumn operator+(int elements) const { return {&(*this)[elements]}; }
 
   KOKKOS_FORCEINLINE_FUNCTION void clear(int count) const {
     for (int i = 0; i < count; ++i) (*this)[i] = Pack<Real>{};
@@ -61,7 +61,7 @@ inline constexpr int chunk = 8;
 
 /// out += w in, for vectors.
 template <class Real>
-KOKKOS_INLINE_FUNCTION void add_product(Column<Real> out, Weights<Real> w, Column<Real> in) {
+KOKKOS_INLINE_FUNCTION void add_product(GroupColumn<Real> out, Weights<Real> w, GroupColumn<Real> in) {
   for (int first = 0; first < w.rows; first += chunk) {
     Pack<Real> sums[chunk] = {};
     const Real* rows[chunk];
@@ -78,15 +78,15 @@ KOKKOS_INLINE_FUNCTION void add_product(Column<Real> out, Weights<Real> w, Colum
 
 /// out += w in, for matrices whose rows have `width` elements, a multiple of the chunk.
 template <class Real>
-KOKKOS_INLINE_FUNCTION void add_product(Column<Real> out, Weights<Real> w, Column<Real> in, int width) {
+KOKKOS_INLINE_FUNCTION void add_product(GroupColumn<Real> out, Weights<Real> w, GroupColumn<Real> in, int width) {
   for (int first = 0; first < width; first += chunk) {
     for (int row = 0; row < w.rows; ++row) {
-      const Column<Real> target = out + (row * width + first);
+      const GroupColumn<Real> target = out + (row * width + first);
       Pack<Real> sums[chunk];
       for (int e = 0; e < chunk; ++e) sums[e] = target[e];
       for (int i = 0; i < w.columns; ++i) {
         const Real weight = w.data[row * w.row_stride + i * w.column_stride];
-        const Column<Real> source = in + (i * width + first);
+        const GroupColumn<Real> source = in + (i * width + first);
         for (int e = 0; e < chunk; ++e) sums[e] += weight * source[e];
       }
       for (int e = 0; e < chunk; ++e) target[e] = sums[e];
@@ -96,14 +96,14 @@ KOKKOS_INLINE_FUNCTION void add_product(Column<Real> out, Weights<Real> w, Colum
 
 /// out[i][j] += left[i] . right[j], for rows of `width` elements, a multiple of the chunk.
 template <class Real>
-KOKKOS_INLINE_FUNCTION void add_dots(Column<Real> out, Column<Real> left, int left_rows, Column<Real> right,
-                                     int right_rows, int width) {
+KOKKOS_INLINE_FUNCTION void add_dots(GroupColumn<Real> out, GroupColumn<Real> left, int left_rows,
+                                     GroupColumn<Real> right, int right_rows, int width) {
   for (int first = 0; first < width; first += chunk) {
     for (int i = 0; i < left_rows; ++i) {
       Pack<Real> held[chunk];
       for (int e = 0; e < chunk; ++e) held[e] = left[i * width + first + e];
       for (int j = 0; j < right_rows; ++j) {
-        const Column<Real> source = right + (j * width + first);
+        const GroupColumn<Real> source = right + (j * width + first);
         Pack<Real> sum = out[i * right_rows + j];
         for (int e = 0; e < chunk; ++e) sum += held[e] * source[e];
         out[i * right_rows + j] = sum;

@@ -8,11 +8,11 @@ namespace millrace::potential::detail {
 template <class Real>
 class ForwardPass {
  public:
-  KOKKOS_FORCEINLINE_FUNCTION ForwardPass(const AtomGroup<Real>& atoms, Column<Real> scratch)
+  KOKKOS_FORCEINLINE_FUNCTION ForwardPass(const AtomGroup<Real>& atoms, GroupColumn<Real> scratch)
       : atoms_(atoms),
         shape_(atoms.shape),
         scratch_(scratch),
-        outputs_(Column<Real>::of(atoms.data.outputs, atoms.group, output_size, atoms.lane)) {}
+        outputs_(GroupColumn<Real>::of(atoms.data.outputs, atoms.group, output_size, atoms.lane)) {}
 
   KOKKOS_INLINE_FUNCTION void run() const {
     outputs_.clear(output_size);
@@ -34,7 +34,7 @@ class ForwardPass {
   using P = Pack<Real>;
 
   KOKKOS_INLINE_FUNCTION void add_neighbors(int b) const {
-    const Column<Real> radial = atoms_.sums(b), angular = radial + shape_.radial_k;
+    const GroupColumn<Real> radial = atoms_.sums(b), angular = radial + shape_.radial_k;
     const int width = shape_.harmonics;
     radial.clear(shape_.sums_size);
     for (int slot = atoms_.first_slot(b); slot < atoms_.first_slot(b + 1); ++slot) {
@@ -48,7 +48,7 @@ class ForwardPass {
       for (int k = 0; k < shape_.angular_k; ++k, basis.advance()) {
         const P f = basis.value();
         for (int first = 0; first < width; first += chunk) {
-          const Column<Real> target = angular + (k * width + first);
+          const GroupColumn<Real> target = angular + (k * width + first);
           for (int e = 0; e < chunk; ++e) target[e] += f * y[first + e];
         }
       }
@@ -58,7 +58,7 @@ class ForwardPass {
   }
 
   KOKKOS_INLINE_FUNCTION void form_invariants(int n) const {
-    const Column<Real> a = atoms_.moments + n * shape_.harmonics, q = atoms_.descriptors;
+    const GroupColumn<Real> a = atoms_.moments + n * shape_.harmonics, q = atoms_.descriptors;
     for (int l = 1; l <= shape_.l_max; ++l) {
       P sum{};
       for (int i = l * l - 1; i < l * (l + 2); ++i) sum += a[i] * a[i];
@@ -76,7 +76,7 @@ class ForwardPass {
   KOKKOS_INLINE_FUNCTION void run_network() const {
     const KernelData<Real>& data = atoms_.data;
     const int count = shape_.descriptors;
-    const Column<Real> inputs = scratch_, slopes = scratch_ + (count + 1);
+    const GroupColumn<Real> inputs = scratch_, slopes = scratch_ + (count + 1);
     for (int d = 0; d < count; ++d) {
       inputs[d] = (atoms_.descriptors[d] - data.means[atoms_.type * count + d]) * data.scales[d];
     }
@@ -96,7 +96,8 @@ class ForwardPass {
   }
 
   KOKKOS_INLINE_FUNCTION void form_moment_slopes(int n) const {
-    const Column<Real> a = atoms_.moments + n * shape_.harmonics, slopes = atoms_.moment_slopes + n * shape_.harmonics;
+    const GroupColumn<Real> a = atoms_.moments + n * shape_.harmonics,
+                            slopes = atoms_.moment_slopes + n * shape_.harmonics;
     for (int l = 1; l <= shape_.l_max; ++l) {
       const P factor = Real(2) * atoms_.square_slope(n, l);
       for (int i = l * l - 1; i < l * (l + 2); ++i) slopes[i] = factor * a[i];
@@ -112,7 +113,7 @@ class ForwardPass {
 
   KOKKOS_INLINE_FUNCTION void revisit_neighbors(int b) const {
     // The slopes by the parameter-free sums.
-    const Column<Real> radial = scratch_, angular = radial + shape_.radial_k;
+    const GroupColumn<Real> radial = scratch_, angular = radial + shape_.radial_k;
     radial.clear(shape_.sums_size);
     add_product(radial, atoms_.c_radial(b).transposed(), atoms_.descriptor_slopes);
     add_product(angular, atoms_.c_angular(b).transposed(), atoms_.moment_slopes, shape_.harmonics);
@@ -122,7 +123,7 @@ class ForwardPass {
       auto basis = atoms_.radial_basis(b, pair);
       for (int k = 0; k < shape_.radial_k; ++k, basis.advance()) along += radial[k] * basis.slope();
       if (slot < atoms_.angular_end(b)) along += angular_slope(b, pair, angular, across);
-      const auto slope = Column<Real>::of(atoms_.data.pair_slopes, slot, 3, atoms_.lane);
+      const auto slope = GroupColumn<Real>::of(atoms_.data.pair_slopes, slot, 3, atoms_.lane);
       for (int x = 0; x < 3; ++x) slope[x] = along * pair.direction[x] + across[x] * pair.inverse_distance;
       for (int x = 0; x < 3; ++x) {
         outputs_[force_record + x] += slope[x];
@@ -133,7 +134,8 @@ class ForwardPass {
   }
 
   /// Returns the slope by the distance, and gives the gradient on the unit sphere.
-  KOKKOS_INLINE_FUNCTION P angular_slope(int b, const PairGeometry<Real>& pair, Column<Real> by_sums, P* across) const {
+  KOKKOS_INLINE_FUNCTION P angular_slope(int b, const PairGeometry<Real>& pair, GroupColumn<Real> by_sums,
+                                         P* across) const {
     const int width = shape_.harmonics;
     P f[most_basis_functions], f_slope[most_basis_functions], y[most_harmonics], by_y[most_harmonics];
     auto basis = atoms_.angular_basis(b, pair);
@@ -147,7 +149,7 @@ class ForwardPass {
     for (int first = 0; first < width; first += chunk) {
       P sums[chunk] = {}, slope_sums[chunk] = {};
       for (int k = 0; k < shape_.angular_k; ++k) {
-        const Column<Real> source = by_sums + (k * width + first);
+        const GroupColumn<Real> source = by_sums + (k * width + first);
         for (int e = 0; e < chunk; ++e) {
           sums[e] += f[k] * source[e];
           slope_sums[e] += f_slope[k] * source[e];
@@ -168,7 +170,7 @@ class ForwardPass {
 
   const AtomGroup<Real>& atoms_;
   const Shape& shape_;
-  Column<Real> scratch_, outputs_;
+  GroupColumn<Real> scratch_, outputs_;
 };
 
 }  // namespace millrace::potential::detail

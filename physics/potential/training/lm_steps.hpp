@@ -25,13 +25,12 @@ struct CompleteNormalSums {
   const double* parameters;
   const double* gradient;  ///< replaces J'r, or is null
   Restraint restraint;
-  bool new_matrix = true;
 
   KOKKOS_FUNCTION void operator()(std::int64_t i) const {
-    const double stiffness = i + 1 < sums.parameters ? restraint.stiffness(parameters[i]) : 0;
+    const double stiffness = i + 1 < sums.parameters ? restraint.stiffness(parameters, i) : 0;
     double& slope = sums.data[sums.parameters * sums.stride + i];
     slope = (gradient ? gradient[i] : slope) + stiffness * parameters[i];
-    if (new_matrix) sums.data[i * sums.stride + i] += stiffness;
+    sums.data[i * sums.stride + i] += stiffness;
   }
 };
 
@@ -49,11 +48,7 @@ class LmSteps {
         coefficients_(Buffer::device("millrace::training::coefficients", sizeof(Coefficients))),
         gradient_(zeros<double*>("millrace::training::gradient", count_ + gradient_extras)),
         equations_(stream, count_),
-        solver_(stream, count_, 0,
-                {.initial = knob("INITIAL", 0.1),
-                 .after_success = 1 / knob("FALL", 3),
-                 .smallest = 1e-12,
-                 .largest = 1e6}) {}
+        solver_(stream, count_, 0, {.initial = 0.1, .smallest = 1e-12, .largest = 1e6}) {}
 
   [[nodiscard]] double damping() const { return solver_.damping(); }
   void set_damping(double damping) { solver_.set_damping(damping); }
@@ -79,11 +74,6 @@ class LmSteps {
     const bool moved = solver_.step(sums, parameters_, objective_.smooth_value(loss), value_at).has_value();
     if (moved) {
       objective_.load(parameters_);
-      if (sample && number < knob("UNTIL", 1000)) {
-        int repeats = 0;
-        while (repeats < knob("REPEATS", 0) && step_again(sums)) ++repeats;
-        if (knob("SAY", 0)) std::fprintf(stderr, "repeats %d damping %g\n", repeats, damping());
-      }
     } else {
       objective_.evaluate(parameters_);
     }
@@ -91,41 +81,6 @@ class LmSteps {
   }
 
  private:
-  static double knob(const char* name, double fallback) {
-    return std::getenv(name) ? std::atof(std::getenv(name)) : fallback;
-  }
-
-  /// With a new gradient and the former J'J, which costs a seventh of an iteration. Returns false if it was no gain.
-  bool step_again(const millrace::detail::NormalSums& sums) {
-    const Evaluation now = objective_.evaluation();
-    const SmoothLoss loss = SmoothLoss::at(objective_.weights(), now.weighted);
-    const double scale = loss.value(now.weighted), before = objective_.smooth_value(loss);
-    auto* coefficients = coefficients_.as<Coefficients>();
-    parallel_for("millrace::training::prepare_sums", stream_, count_ + gradient_extras,
-                 PrepareNormalSums{loss.coefficients(now.weighted, now.counts, scale, now.shift), coefficients,
-                                   gradient_.data()});
-    objective_.train().visit([&](int, const BlockView<Real>& block, FrameErrors* errors) {
-      objective_.kernels().forward(block, errors);
-      objective_.kernels().add_gradient(coefficients, gradient_.data());
-    });
-    ranks_.all_reduce(stream_, std::span(gradient_.data(), gradient_.size()), ReduceOp::sum);
-    parallel_for("millrace::training::complete_sums", stream_, count_,
-                 CompleteNormalSums{sums, parameters_, gradient_.data(), objective_.restraint(scale), false});
-    const double kept = damping();
-    set_damping(kept * knob("RAISE", 3));
-    const bool proposed = solver_.propose(sums, parameters_, gradient_.data());
-    set_damping(kept);
-    if (!proposed) return false;
-    objective_.evaluate(gradient_.data());
-    if (objective_.smooth_value(loss) < before) {
-      stream_.copy_bytes(parameters_, gradient_.data(), count_ * sizeof(double));
-      objective_.load(parameters_);
-      return true;
-    }
-    objective_.evaluate(parameters_);
-    return false;
-  }
-
   millrace::detail::NormalSums accumulate(const Coefficients& values, int turn) {
     auto* coefficients = coefficients_.as<Coefficients>();
     parallel_for("millrace::training::prepare_sums", stream_, count_ + gradient_extras,

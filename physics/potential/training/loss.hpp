@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 
 #include "physics/potential/training/kernel_data.hpp"
 
@@ -69,8 +70,11 @@ struct Norms {
 /// The derivative of the norms by a parameter is the parameter times the stiffness.
 struct Restraint {
   double l1, l2;
+  const std::uint8_t* held;  ///< Not zero for a parameter that the norms must leave alone.
 
-  [[nodiscard]] KOKKOS_INLINE_FUNCTION double stiffness(double parameter) const {
+  [[nodiscard]] KOKKOS_INLINE_FUNCTION double stiffness(const double* parameters, std::int64_t i) const {
+    if (held[i] != 0) return 0;
+    const double parameter = parameters[i];
     return l1 / millrace::detail::sqrt_of(parameter * parameter + Norms::rounding * Norms::rounding) + l2;
   }
 };

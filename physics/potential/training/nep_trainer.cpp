@@ -62,7 +62,7 @@ class NepTrainer<Real>::Impl {
     return state.back().values;
   }
 
-  DeviceModel add_model(const Shape& shape) {
+  StandardModelView add_model(const Shape& shape) {
     return {add_field("parameters", shape.parameters).data(),
             add_field("means", shape.types * shape.descriptors).data(), add_field("scales", shape.descriptors).data(),
             add_field("offsets", shape.types).data()};
@@ -135,6 +135,11 @@ const std::vector<TrainerField>& NepTrainer<Real>::state() const {
 template <class Real>
 void NepTrainer<Real>::resume() {
   impl_->resume();
+}
+
+template <class Real>
+void NepTrainer<Real>::reopen() {
+  impl_->converged = false;
 }
 
 template class NepTrainer<float>;

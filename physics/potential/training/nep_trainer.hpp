@@ -50,6 +50,8 @@ class NepTrainer {
   [[nodiscard]] const std::vector<TrainerField>& state() const;
   /// To be called after a restart has overwritten state(). The run then continues bit for bit.
   void resume();
+  /// Forgets that it had converged, since the loss has changed.
+  void reopen();
 
  private:
   class Impl;

@@ -75,7 +75,8 @@ Compositions compositions(const Communicator& comm, const NepArchitecture& archi
 
 template <class Real>
 Objective<Real>::Objective(Stream& stream, const Communicator& comm, const NepModel& start, const TrainingData& data,
-                           const TrainerSettings& settings, const Arrangement& arrangement, const DeviceModel& model)
+                           const TrainerSettings& settings, const Arrangement& arrangement,
+                           const StandardModelView& model)
     : stream_(stream),
       comm_(comm),
       outline_(start),
@@ -84,7 +85,14 @@ Objective<Real>::Objective(Stream& stream, const Communicator& comm, const NepMo
       l1_(settings.loss.l1.value_or(std::sqrt(1e-6 * shape_.parameters / shape_.types))),
       l2_(settings.loss.l2.value_or(std::sqrt(1e-6 * shape_.parameters / shape_.types))),
       device_(model),
-      fetched_parameters_(Buffer::pinned("millrace::training::parameters", shape_.parameters * sizeof(double))) {
+      fetched_parameters_(Buffer::pinned("millrace::training::parameters", shape_.parameters * sizeof(double))),
+      held_(Buffer::device("millrace::training::held", shape_.parameters)) {
+  std::vector<std::uint8_t> held;
+  for (const int index : model_indices(start.architecture)) {
+    held.push_back(settings.held.empty() ? 0 : settings.held.at(index));
+  }
+  stream.copy_bytes(held_.data(), held.data(), held.size());
+  stream.fence();
   comm.fail_together([&] {
     double budget = arrangement.frame_budget;
     train_.emplace(stream, arrangement.train, start, settings.loss, budget);
@@ -252,7 +260,8 @@ double Objective<Real>::smooth_value(const SmoothLoss& loss) const {
 
 template <class Real>
 Restraint Objective<Real>::restraint(double scale) const {
-  return {scale * l1_ / shape_.parameters, scale * l2_ / shape_.parameters / std::max(norms_.root_mean_square, 1e-12)};
+  return {scale * l1_ / shape_.parameters, scale * l2_ / shape_.parameters / std::max(norms_.root_mean_square, 1e-12),
+          held_.as<std::uint8_t>()};
 }
 
 template <class Real>

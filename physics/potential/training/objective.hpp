@@ -17,7 +17,7 @@ class Objective {
   /// Collective. `model` points to device memory of the right sizes, which is filled with the starting model: that of
   /// `start` or a random one, with inputs standardised and offsets fitted on the training frames.
   Objective(Stream& stream, const Communicator& comm, const NepModel& start, const TrainingData& data,
-            const TrainerSettings& settings, const Arrangement& arrangement, const DeviceModel& model);
+            const TrainerSettings& settings, const Arrangement& arrangement, const StandardModelView& model);
 
   /// Of parameters in device memory, which the kernels then keep using. Collective, and waits.
   void evaluate(const double* parameters);
@@ -51,10 +51,10 @@ class Objective {
   Shape shape_;
   Terms weights_;
   double l1_, l2_;
-  DeviceModel device_;
+  StandardModelView device_;
   std::optional<FrameSet<Real>> train_, validation_;
   std::optional<BlockKernels<Real>> kernels_;
-  Buffer fetched_parameters_;
+  Buffer fetched_parameters_, held_;
   Evaluation evaluation_;
   Norms norms_;
 };

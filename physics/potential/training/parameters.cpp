@@ -9,29 +9,6 @@
 namespace millrace::potential::detail {
 namespace {
 
-/// For each of the trainer's parameters, its index in a NepModel.
-std::vector<int> model_indices(const NepArchitecture& architecture) {
-  const Shape shape(architecture);
-  std::vector<int> indices;
-  for (int a = 0; a < shape.types; ++a) {
-    for (int d = 0; d < shape.descriptors; ++d) {
-      for (int h = 0; h < shape.neurons; ++h) indices.push_back(architecture.w0(a) + h * shape.descriptors + d);
-    }
-    for (int h = 0; h < shape.neurons; ++h) indices.push_back(architecture.b0(a) + h);
-    for (int h = 0; h < shape.neurons; ++h) indices.push_back(architecture.w1(a) + h);
-    for (int b = 0; b < shape.types; ++b) {
-      for (int n = 0; n < shape.radial_n; ++n) {
-        for (int k = 0; k < shape.radial_k; ++k) indices.push_back(architecture.c_radial(n, k, a, b));
-      }
-      for (int n = 0; n < shape.angular_n; ++n) {
-        for (int k = 0; k < shape.angular_k; ++k) indices.push_back(architecture.c_angular(n, k, a, b));
-      }
-    }
-  }
-  indices.push_back(architecture.bias());
-  return indices;
-}
-
 /// Of the widest Pack.
 int whole_packs(int count) { return (count + 15) / 16 * 16; }
 
@@ -72,6 +49,28 @@ Shape::Shape(const NepArchitecture& architecture)
       record_size(whole_packs(record_direct + per_type - w1)),
       factors_size(whole_packs(descriptors + 1 + neurons)),
       scratch_size(record_size + sums_size + 2 * moments + 2 * descriptors) {}
+
+std::vector<int> model_indices(const NepArchitecture& architecture) {
+  const Shape shape(architecture);
+  std::vector<int> indices;
+  for (int a = 0; a < shape.types; ++a) {
+    for (int d = 0; d < shape.descriptors; ++d) {
+      for (int h = 0; h < shape.neurons; ++h) indices.push_back(architecture.w0(a) + h * shape.descriptors + d);
+    }
+    for (int h = 0; h < shape.neurons; ++h) indices.push_back(architecture.b0(a) + h);
+    for (int h = 0; h < shape.neurons; ++h) indices.push_back(architecture.w1(a) + h);
+    for (int b = 0; b < shape.types; ++b) {
+      for (int n = 0; n < shape.radial_n; ++n) {
+        for (int k = 0; k < shape.radial_k; ++k) indices.push_back(architecture.c_radial(n, k, a, b));
+      }
+      for (int n = 0; n < shape.angular_n; ++n) {
+        for (int k = 0; k < shape.angular_k; ++k) indices.push_back(architecture.c_angular(n, k, a, b));
+      }
+    }
+  }
+  indices.push_back(architecture.bias());
+  return indices;
+}
 
 StandardModel random_model(const NepArchitecture& architecture, std::uint64_t seed) {
   const Shape shape(architecture);

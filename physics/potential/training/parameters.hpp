@@ -15,6 +15,9 @@ struct StandardModel {
   std::vector<double> offsets;  ///< eV for each type
 };
 
+/// For each of the trainer's parameters, its index in a NepModel.
+std::vector<int> model_indices(const NepArchitecture& architecture);
+
 /// Random parameters that suit standardised inputs, with means of zero and scales of one for now.
 StandardModel random_model(const NepArchitecture& architecture, std::uint64_t seed);
 

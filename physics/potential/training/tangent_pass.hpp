@@ -21,7 +21,7 @@ template <class Real>
 class TangentPass {
  public:
   KOKKOS_FORCEINLINE_FUNCTION TangentPass(const AtomGroup<Real>& atoms, const Motion<Real>& motion,
-                                          Column<Real> scratch)
+                                          GroupColumn<Real> scratch)
       : atoms_(atoms),
         shape_(atoms.shape),
         motion_(motion),
@@ -99,7 +99,7 @@ class TangentPass {
     for (int k = 0; k < shape_.angular_k; ++k, basis.advance()) {
       const P f = basis.value(), f_change = basis.slope() * along;
       for (int first = 0; first < width; first += chunk) {
-        const Column<Real> target = sums_ + (shape_.radial_k + k * width + first);
+        const GroupColumn<Real> target = sums_ + (shape_.radial_k + k * width + first);
         for (int e = 0; e < chunk; ++e) target[e] = target[e] + f * y[first + e].change + f_change * y[first + e].value;
       }
     }
@@ -113,7 +113,7 @@ class TangentPass {
     auto basis = atoms_.angular_basis(b, pair);
     for (int k = 0; k < count; ++k, basis.advance()) f[k] = {basis.value(), basis.slope() * along};
     const Real* c = atoms_.c_angular(b).data;
-    const Column<Real> by_c =
+    const GroupColumn<Real> by_c =
         record_ + (shape_.record_direct + shape_.neurons + b * shape_.per_pair + shape_.c_angular);
     for (int n = 0; n < shape_.angular_n; ++n) {
       P g{}, g_change{};
@@ -124,8 +124,8 @@ class TangentPass {
       constexpr int chains = 4;
       P with_values[chains] = {}, with_changes[chains] = {};
       for (int first = 0; first < width; first += chains) {
-        const Column<Real> moments = moments_ + (n * width + first),
-                           slopes = atoms_.moment_slopes + (n * width + first);
+        const GroupColumn<Real> moments = moments_ + (n * width + first),
+                                slopes = atoms_.moment_slopes + (n * width + first);
         for (int e = 0; e < chains; ++e) {
           const Dual<Real> harmonic = y[first + e];
           const P slope = slopes[e];
@@ -141,9 +141,9 @@ class TangentPass {
   }
 
   /// The slope by c is a product of slopes and sums; this adds one of the two halves of its change.
-  KOKKOS_INLINE_FUNCTION void add_to_c(int b, Column<Real> by_descriptors, Column<Real> by_moments, Column<Real> sums,
-                                       bool has_angular) const {
-    const Column<Real> c = record_ + (shape_.record_direct + shape_.neurons + b * shape_.per_pair);
+  KOKKOS_INLINE_FUNCTION void add_to_c(int b, GroupColumn<Real> by_descriptors, GroupColumn<Real> by_moments,
+                                       GroupColumn<Real> sums, bool has_angular) const {
+    const GroupColumn<Real> c = record_ + (shape_.record_direct + shape_.neurons + b * shape_.per_pair);
     for (int n = 0; n < shape_.radial_n; ++n) {
       for (int k = 0; k < shape_.radial_k; ++k) c[n * shape_.radial_k + k] += by_descriptors[n] * sums[k];
     }
@@ -153,7 +153,7 @@ class TangentPass {
   }
 
   KOKKOS_INLINE_FUNCTION void change_invariants(int n) const {
-    const Column<Real> a = atoms_.moments + n * shape_.harmonics, da = moments_ + n * shape_.harmonics;
+    const GroupColumn<Real> a = atoms_.moments + n * shape_.harmonics, da = moments_ + n * shape_.harmonics;
     for (int l = 1; l <= shape_.l_max; ++l) {
       P sum{};
       for (int i = l * l - 1; i < l * (l + 2); ++i) sum += a[i] * da[i];
@@ -171,7 +171,7 @@ class TangentPass {
   }
 
   KOKKOS_INLINE_FUNCTION void change_network() const {
-    const Column<Real> arguments = record_ + shape_.record_arguments, by_w1 = record_ + shape_.record_direct;
+    const GroupColumn<Real> arguments = record_ + shape_.record_arguments, by_w1 = record_ + shape_.record_direct;
     for (int d = 0; d < shape_.descriptors; ++d) record_[d] = descriptors_[d] * atoms_.data.scales[d];
     add_product(arguments, atoms_.w0(shape_.descriptors).transposed(), record_);
     for (int h = 0; h < shape_.neurons; ++h) {
@@ -183,8 +183,8 @@ class TangentPass {
   }
 
   KOKKOS_INLINE_FUNCTION void change_moment_slopes(int n) const {
-    const Column<Real> a = atoms_.moments + n * shape_.harmonics, da = moments_ + n * shape_.harmonics;
-    const Column<Real> slopes = moment_slopes_ + n * shape_.harmonics;
+    const GroupColumn<Real> a = atoms_.moments + n * shape_.harmonics, da = moments_ + n * shape_.harmonics;
+    const GroupColumn<Real> slopes = moment_slopes_ + n * shape_.harmonics;
     for (int l = 1; l <= shape_.l_max; ++l) {
       const int q = atoms_.three_body(n, l), q1111 = shape_.q1111_first + n;
       P change = descriptor_slopes_[q];
@@ -210,7 +210,7 @@ class TangentPass {
   const Shape& shape_;
   const Motion<Real>& motion_;
   // All but the record are the changes of their namesakes in the state; the sums are those of one neighbour type.
-  Column<Real> record_, moments_, moment_slopes_, descriptors_, descriptor_slopes_, sums_;
+  GroupColumn<Real> record_, moments_, moment_slopes_, descriptors_, descriptor_slopes_, sums_;
 };
 
 }  // namespace millrace::potential::detail

@@ -39,6 +39,8 @@ struct TrainerSettings {
   std::int64_t batch = 0;    ///< Adam's frames for each update, over all ranks
   double learning_rate = 0;  ///< Adam's highest
   std::uint64_t seed = 0;
+  /// In a NepModel's order, 1 for the parameters on which no label depends and which are to stay. May be empty.
+  std::vector<std::uint8_t> held{};
   std::size_t device_bytes = 0;  ///< for the frames on one rank; what is larger streams from the host
   int block_atoms = 0;  ///< that the kernels of Levenberg-Marquardt take at a time; Adam takes eight times as many
 };

@@ -60,6 +60,8 @@ TEST(Integrator, StepsEnqueuedAheadOfARebuildFollowTheSameTrajectory) {
     method.thermostat = thermostat;
     compare();
   }
+  method.straining = Straining::adaptive;
+  compare();
   method.minimizes = true;
   method.straining = Straining::full;
   compare();

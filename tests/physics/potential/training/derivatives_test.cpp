@@ -43,7 +43,7 @@ class Derivatives : public testing::TestWithParam<int> {
     const TrainerSettings settings{.loss = uneven_weights(shape_.types), .seed = 5};
     const TrainingData data{frames_, {}};
     double* memory = model_.as<double>();
-    const DeviceModel device{memory, memory + count_, memory + 2 * count_, memory + 3 * count_};
+    const StandardModelView device{memory, memory + count_, memory + 2 * count_, memory + 3 * count_};
     const Communicator alone;
     objective_.emplace(stream_, alone, start_, data, settings, arrange<double>(alone, start_, data, settings), device);
     parameters_ = fetch(stream_, memory, count_);
@@ -102,7 +102,9 @@ class Derivatives : public testing::TestWithParam<int> {
 
 TEST_P(Derivatives, GradientOfTheLossMatchesFiniteDifferences) {
   const std::vector<double> slopes = gradient();
-  const Restraint restraint = objective_->restraint(1);
+  const std::vector<std::uint8_t> none_held(count_);
+  Restraint restraint = objective_->restraint(1);
+  restraint.held = none_held.data();  // On the host.
   EXPECT_GT(std::ranges::max(slopes), 1e-2);
   for (std::size_t p = 0; p < count_; ++p) {
     if (!is_checked(p)) continue;
@@ -110,7 +112,7 @@ TEST_P(Derivatives, GradientOfTheLossMatchesFiniteDifferences) {
     const double above = objective_->smooth_value(loss_);
     move(p, -step);
     const double expected = (above - objective_->smooth_value(loss_)) / (2 * step);
-    const double restrained = p + 1 < count_ ? restraint.stiffness(parameters_[p]) * parameters_[p] : 0;
+    const double restrained = p + 1 < count_ ? restraint.stiffness(parameters_.data(), p) * parameters_[p] : 0;
     ASSERT_NEAR(slopes[p] + restrained, expected, tolerance * (1 + std::abs(expected))) << "parameter " << p;
   }
 }

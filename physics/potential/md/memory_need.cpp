@@ -1,0 +1,116 @@
+#include "physics/potential/md/memory_need.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/comm/communicator.hpp"
+#include "core/config/config.hpp"
+#include "core/driver/detail/memory.hpp"
+#include "core/error.hpp"
+#include "core/exec/runtime.hpp"
+#include "core/exec/stream.hpp"
+#include "core/particles/detail/cell_basis.hpp"
+#include "core/particles/detail/neighbor_search.hpp"
+#include "physics/potential/md/keys.hpp"
+#include "physics/potential/nep/reach.hpp"
+
+namespace millrace::potential::detail::md {
+namespace {
+
+// Bytes for each atom. A device array that has had to grow has a quarter to spare.
+constexpr double spare = 1.25;
+constexpr double state = 104, record = 120, vectors = 24;
+/// Particles on the host, without and with forces.
+constexpr double gathered = 96, sample = gathered + vectors;
+/// The fields of a checkpoint, which rank 0 always has.
+constexpr double saved = 108;
+/// Threads' stacks, HDF5's caches, pieces of text and the like, for each process.
+constexpr double overhead_bytes = 40e6;
+
+/// Atoms and ghosts for each atom of a rank.
+double sites_per_atom(double own_atoms, const Crowding& crowding, double radius, int ranks) {
+  const double of_cell = millrace::detail::basis_of(crowding.cell).images_within(radius);
+  if (ranks == 1) return of_cell;
+  const double density = 3 * crowding.neighbors / (4 * std::numbers::pi * std::pow(crowding.radius, 3));
+  // A ghost has a place on the rank that sends it too.
+  return std::max(of_cell, 2 * std::pow(1 + 2 * radius * std::cbrt(density / own_atoms), 3) - 1);
+}
+
+/// For each atom of a rank.
+double engine_bytes(const Config& config, double own_atoms, const Crowding& crowding, int ranks) {
+  constexpr double site = 32, ghost = 16, binned_site = site + 16;
+  const double force_sum = (config.text("precision") == "double" ? 2 : 1) * vectors;
+  const double sums = force_sum * (on_gpu || thread_count() == 1 ? 1 : 2);
+  const double sites = sites_per_atom(own_atoms, crowding, crowding.radius, ranks);
+  // Heat brings an atom a fifth more neighbours, and the lists add an eighth.
+  const double list = sizeof(int) * (1.2 * 1.125 * crowding.neighbors + 3);
+  const double forces = vectors * (config.paths("model").size() > 1 ? 2 : 1);
+  double bytes =
+      state + record + vectors + site + forces + list + sites * (site + sums + binned_site) + (sites - 1) * ghost;
+  if (config.has("output.rdf")) {
+    const double radius = config.real("analysis.rdf_radius") + config.real("neighbors.skin");
+    bytes += sites_per_atom(own_atoms, crowding, radius, ranks) * (site + ghost + binned_site);
+  }
+  return spare * bytes;
+}
+
+/// For each atom of the run: the most that rank 0 holds at once of what it has gathered.
+double root_bytes(const Config& config, bool gathers, int ranks) {
+  const bool has_frames = config.has("output.trajectory") || config.has("output.uncertain");
+  // The writer has one frame and up to three converted vectors while the next is gathered.
+  double bytes = has_frames ? 2 * sample + 3 * vectors : gathers ? sample + 2 * vectors : 0;
+  if (config.has("output.msd")) bytes += 2 * vectors;
+  if (config.paths("model").size() > 1) bytes += 5 * vectors;
+  // At the start, and with each new stage, it packs all atoms and sends them off.
+  return saved + std::max(bytes + (record + vectors) / ranks * (ranks > 1 ? 1 : 0), gathered + record);
+}
+
+}  // namespace
+
+Crowding crowding_of(const Config& config, const Frame& frame, std::span<const NepModel> models) {
+  Crowding crowding{.cell = frame.cell};
+  for (int axis = 0; axis < 3; ++axis) {
+    for (double& x : crowding.cell.vectors[axis]) x *= static_cast<double>(config.integers("replicate")[axis]);
+  }
+  for (const NepModel& model : models) {
+    std::vector<int> types = model.architecture.types_of(frame);
+    std::ranges::sort(types);
+    types.erase(std::unique(types.begin(), types.end()), types.end());
+    const std::vector<Reach> reaches = reaches_of(model);
+    for (const int a : types) {
+      for (const int b : types) {
+        crowding.radius = std::max(crowding.radius, std::sqrt(reaches[a * model.architecture.types() + b].far));
+      }
+    }
+  }
+  crowding.radius += config.real("neighbors.skin");
+  try {
+    const millrace::detail::NeighborSearch search(frame.cell, frame.positions, crowding.radius);
+    std::vector<int> found;
+    for (int atom = 0; atom < frame.atoms(); atom += frame.atoms() / 1000 + 1) {
+      search.find(atom, found);
+      crowding.neighbors = std::max(crowding.neighbors, static_cast<double>(found.size()));
+    }
+  } catch (const InputError& error) {
+    frame.refuse(error.what());
+  }
+  return crowding;
+}
+
+void require_memory(const Context& context, double atoms, const Crowding& crowding) {
+  const Config& config = context.config;
+  const int ranks = context.comm.size();
+  const bool gathers = std::ranges::any_of(output_keys, [&](const char* key) { return config.has(key); }) ||
+                       config.has("checkpoint.file") || config.tables("stages").size() > 1;
+  const double own = atoms / ranks, on_root = context.comm.rank() == 0 ? atoms : 0;
+  // Rank 0's device keeps the room in which it dealt out all atoms.
+  const double device =
+      own * engine_bytes(config, own, crowding, ranks) + std::max(on_root - own, 0.0) * (state + record);
+  const double download = gathers ? own * spare * (record + vectors) : 0;
+  const double host = overhead_bytes + download + on_root * root_bytes(config, gathers, ranks);
+  millrace::detail::require_host_memory(context.comm, host + (on_gpu ? 0 : device), "the structure");
+  if (on_gpu) context.require_memory(device);
+}
+
+}  // namespace millrace::potential::detail::md
