@@ -7,7 +7,7 @@ void millrace::fuzz::parse(std::string_view bytes) {
   using namespace potential::detail;
   const std::string file = file_in_memory(bytes);
   accepts([&] {
-    Motion motion;
+    Kinematics motion;
     parse_moving_frame(XyzReader(file).next().value(), file, true, motion);
   });
   for (const Frame& frame : read_frames(file, {.stress_order = "ase"})) {

@@ -56,7 +56,7 @@ enum Word : std::uint8_t { impulse = 0, time_watched = 3, time_to_yield = 4 };
 inline constexpr double viscosity = 1e4 / gigapascals;
 /// The shape's rate is that for at least this modulus, since a soft liquid would lose its shape in one false alarm.
 inline constexpr double least_modulus = 100 / gigapascals;
-inline constexpr double rate = 1.5, duration = 4;  ///< In units of the barostat's relaxation time.
+inline constexpr double rate = 2, duration = 4;  ///< In units of the barostat's relaxation time.
 }  // namespace shape
 
 MILLRACE_ALSO_IN_KERNELS inline double volume_of(const double* cell) {

@@ -62,8 +62,7 @@ double root_bytes(const Config& config, bool gathers, int ranks) {
   double bytes = has_frames ? 2 * sample + 3 * vectors : gathers ? sample + 2 * vectors : 0;
   if (config.has("output.msd")) bytes += 2 * vectors;
   if (config.paths("model").size() > 1) bytes += 5 * vectors;
-  // At the start, and with each new stage, it packs all atoms and sends them off.
-  return saved + std::max(bytes + (record + vectors) / ranks * (ranks > 1 ? 1 : 0), gathered + record);
+  return bytes + (gathers && ranks > 1 ? (record + vectors) / ranks : 0);
 }
 
 }  // namespace
@@ -108,8 +107,11 @@ void require_memory(const Context& context, double atoms, const Crowding& crowdi
   const double device =
       own * engine_bytes(config, own, crowding, ranks) + std::max(on_root - own, 0.0) * (state + record);
   const double download = gathers ? own * spare * (record + vectors) : 0;
-  const double host = overhead_bytes + download + on_root * root_bytes(config, gathers, ranks);
-  millrace::detail::require_host_memory(context.comm, host + (on_gpu ? 0 : device), "the structure");
+  const double running = download + on_root * root_bytes(config, gathers, ranks) + (on_gpu ? 0 : device);
+  // Before there are lists, at the start and with each new stage, rank 0 packs all atoms and sends them off.
+  const double dealing = on_root * (gathered + record + (on_gpu ? 0 : state + record));
+  const double host = overhead_bytes + on_root * saved + std::max(running, dealing);
+  millrace::detail::require_host_memory(context.comm, host, "the structure");
   if (on_gpu) context.require_memory(device);
 }
 

@@ -19,7 +19,7 @@ namespace {
 /// fs. Bonds to hydrogen vibrate in 9 fs.
 constexpr double step_for_hydrogen = 0.5;
 
-bool has_hydrogen(const Motion& motion) { return std::ranges::min(motion.masses) < 2.5; }
+bool has_hydrogen(const Kinematics& motion) { return std::ranges::min(motion.masses) < 2.5; }
 
 bool uses_default_step(const Config& config) {
   return !config.given("time.dt") && std::ranges::any_of(read_stages(config), [&](const Stage& stage) {
@@ -60,41 +60,52 @@ FrameText chosen_frame(const Config& config, bool tells) {
   return std::move(latest.front());
 }
 
-/// Of the atoms that are free to move, about their centre of mass: m v² in eV.
+/// Of the atoms that are free to move, relative to a common velocity: m v² in eV.
 struct Agitation {
   std::vector<double> of_atom;
   Vector3 along{};
 };
 
-Agitation agitation_of(const Motion& motion) {
-  Vector3 momentum{};
-  for (std::size_t i = 0; i < motion.velocities.size(); ++i)
-    momentum[i % 3] += motion.masses[i / 3] * motion.velocities[i];
+Vector3 mean_velocity(const Kinematics& motion) {
   const double mass = std::accumulate(motion.masses.begin(), motion.masses.end(), 0.0);
+  Vector3 mean{};
+  for (std::size_t i = 0; i < motion.velocities.size(); ++i)
+    mean[i % 3] += motion.masses[i / 3] / mass * motion.velocities[i];
+  return mean;
+}
+
+Agitation agitation_of(const Kinematics& motion, const Vector3& common) {
   Agitation agitation;
   for (std::size_t atom = 0; atom < motion.masses.size(); ++atom) {
     double sum = 0;
+    bool is_free = false;
     for (std::size_t k = 0; k < 3; ++k) {
       if (!motion.fixed.empty() && motion.fixed[3 * atom + k] != 0) continue;
-      const double speed = motion.velocities[3 * atom + k] - momentum[k] / mass;
+      is_free = true;
+      const double speed = motion.velocities[3 * atom + k] - common[k];
       sum += kinetic_unit * motion.masses[atom] * speed * speed;
       agitation.along[k] += kinetic_unit * motion.masses[atom] * speed * speed;
     }
-    if (sum > 0) agitation.of_atom.push_back(sum);
+    if (is_free) agitation.of_atom.push_back(sum);
   }
   return agitation;
 }
 
-/// Goes by the median atom, which a projectile or a knocked-on atom leaves cold.
-void require_velocity_unit(const Frame& frame, Agitation agitation, const Stage& first) {
+/// That of the median atom, which a projectile or a knocked-on atom leaves cold.
+double temperature_of(Agitation agitation) {
   constexpr double median_of_maxwell = 2.366;  // Of m v² / kT.
   std::vector<double>& values = agitation.of_atom;
-  if (values.empty()) return;
+  if (values.empty()) return 0;
   const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
   std::ranges::nth_element(values, middle);
-  const double temperature = *middle / (median_of_maxwell * boltzmann);
+  return *middle / (median_of_maxwell * boltzmann);
+}
+
+void require_velocity_unit(const Frame& frame, const Kinematics& motion, const Stage& first) {
+  const double temperature =
+      std::min(temperature_of(agitation_of(motion, {})), temperature_of(agitation_of(motion, mean_velocity(motion))));
   // A few atoms may well be a collision.
-  const double limit = std::max(values.size() < 4 ? 1e7 : 15'000, 4 * first.method.first_temperature);
+  const double limit = std::max(frame.atoms() < 4 ? 1e7 : 15'000, 4 * first.method.first_temperature);
   if (temperature <= limit) return;
   const char* const unit = temperature < 5e5    ? "ASE's unit (divide by 10.18, or give momenta)"
                            : temperature < 3e7  ? "nm/ps (divide by 100)"
@@ -131,7 +142,7 @@ void set_defaults_from_structure(Config& config, const Communicator& comm) {
     return comm.all_reduce(answer ? 1 : 0, ReduceOp::max) == 1;
   };
   const auto is_light = [&] {
-    Motion motion;
+    Kinematics motion;
     parse_moving_frame(chosen_frame(config, false), config.path("structure").string(), false, motion);
     return has_hydrogen(motion);
   };
@@ -141,7 +152,7 @@ void set_defaults_from_structure(Config& config, const Communicator& comm) {
   if (uses_default_step(config) && root_finds(is_light)) config.set_default("time.dt", step_for_hydrogen);
 }
 
-Frame read_structure(const Config& config, Motion& motion) {
+Frame read_structure(const Config& config, Kinematics& motion) {
   const Stage first = read_stages(config).front();
   motion.wants_velocities = !config.has("initial_temperature") && (!first.method.minimizes || first.length.steps == 0);
   const bool is_new = !config.inherits();
@@ -160,9 +171,10 @@ Frame read_structure(const Config& config, Motion& motion) {
     config.reject_if_changed("copy_velocities", "no velocities of the structure are replicated");
   }
   if (motion.velocities.empty()) return frame;
-  const Agitation agitation = agitation_of(motion);
-  if (config.boolean("check_units")) require_velocity_unit(frame, agitation, first);
-  if (replicates && !config.boolean("copy_velocities")) require_thermal_motion(config, agitation);
+  if (config.boolean("check_units")) require_velocity_unit(frame, motion, first);
+  if (replicates && !config.boolean("copy_velocities")) {
+    require_thermal_motion(config, agitation_of(motion, mean_velocity(motion)));
+  }
   return frame;
 }
 

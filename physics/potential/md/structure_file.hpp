@@ -10,6 +10,6 @@ namespace millrace::potential::detail::md {
 void set_defaults_from_structure(Config& config, const Communicator& comm);
 
 /// The frame that the keys choose. Throws InputError if a new run cannot start from it.
-Frame read_structure(const Config& config, Motion& motion);
+Frame read_structure(const Config& config, Kinematics& motion);
 
 }  // namespace millrace::potential::detail::md

@@ -53,7 +53,7 @@ double replicated_atoms(const Config& config, const Frame& frame) {
 }
 
 /// Copy follows copy, with the last cell vector running fastest.
-Particles replicate(const Frame& frame, const Motion& motion, const std::vector<int>& elements,
+Particles replicate(const Frame& frame, const Kinematics& motion, const std::vector<int>& elements,
                     const std::vector<std::int64_t>& copies) {
   Particles particles;
   const std::int64_t count = copies[0] * copies[1] * copies[2];
@@ -94,7 +94,7 @@ void read_models(const Config& config, const Frame& frame, System& system) {
   }
 }
 
-void take_columns(Frame& frame, Motion& motion, System& system) {
+void take_columns(Frame& frame, Kinematics& motion, System& system) {
   System::Facts& facts = system.facts;
   facts.has_velocities = !motion.velocities.empty();
   facts.all_inputs_hash = facts.inputs_hash;
@@ -127,7 +127,7 @@ System read_system(const Context& context, Particles& particles) {
   System system;
   System::Facts& facts = system.facts;
   Frame frame;
-  Motion motion;
+  Kinematics motion;
   Crowding crowding;
   const auto read = [&] {
     frame = read_structure(config, motion);

@@ -20,6 +20,7 @@ using millrace::detail::CellBasis;
 /// From one frame to a similar one, per atom. By the trapezoid rule, the energy is the sum of the two works.
 struct Change {
   double energy = 0, force_work = 0, virial_work = 0;
+  double size = 0;  ///< Å; about how far an atom moves against its neighbours.
 };
 
 std::optional<Change> change_between(const Frame& from, const Frame& to) {
@@ -32,6 +33,7 @@ std::optional<Change> change_between(const Frame& from, const Frame& to) {
   for (int i = 0; i < 9; ++i) {
     const double strain = deformation.matrix[i / 3][i % 3] - (i % 4 == 0 ? 1 : 0);
     if (std::abs(strain) > largest_strain) return std::nullopt;
+    change.size += 2 * strain * strain;
     if (from.virial && to.virial) change.virial_work -= strain * ((*from.virial)[i] + (*to.virial)[i]) / 2;
   }
   for (std::size_t i = 0; i < from.positions.size(); i += 3) {
@@ -42,35 +44,47 @@ std::optional<Change> change_between(const Frame& from, const Frame& to) {
       for (int k = 0; k < 3; ++k) move[k] += fraction * (before.vectors[axis][k] + after.vectors[axis][k]) / 2;
     }
     if (millrace::detail::dot(move, move) > longest_move * longest_move) return std::nullopt;
+    change.size += millrace::detail::dot(move, move) / from.atoms();
     for (int k = 0; k < 3; ++k) change.force_work -= move[k] * (from.forces[i + k] + to.forces[i + k]) / 2;
   }
   const double atoms = from.atoms();
-  return Change{change.energy / atoms, change.force_work / atoms, change.virial_work / atoms};
+  return Change{change.energy / atoms, change.force_work / atoms, change.virial_work / atoms, std::sqrt(change.size)};
 }
 
 /// The factors on the two works that give the energies best. One that the changes do not settle is absent.
-std::array<std::optional<double>, 2> fit_factors(const std::vector<Change>& changes) {
-  constexpr double fewest_changes = 8, least_explained = 0.7, standard_errors = 6;
+/// Each change is divided by a power of its size.
+std::array<std::optional<double>, 2> fit_factors(const std::vector<Change>& changes, int power) {
+  constexpr double fewest_changes = 15, least_explained = 0.7, standard_errors = 6;
   double ff = 1e-30, vv = 1e-30, fv = 0, fe = 0, ve = 0, ee = 0;
   for (const Change& change : changes) {
-    ff += change.force_work * change.force_work;
-    vv += change.virial_work * change.virial_work;
-    fv += change.force_work * change.virial_work;
-    fe += change.force_work * change.energy;
-    ve += change.virial_work * change.energy;
-    ee += change.energy * change.energy;
+    const double scale = std::pow(change.size + 0.05, -power);
+    const double f = scale * change.force_work, v = scale * change.virial_work, e = scale * change.energy;
+    ff += f * f;
+    vv += v * v;
+    fv += f * v;
+    fe += f * e;
+    ve += v * e;
+    ee += e * e;
   }
   const double determinant = ff * vv - fv * fv, count = static_cast<double>(changes.size());
   if (count < fewest_changes || !(determinant > 1e-6 * ff * vv)) return {};
   const double of_force = (fe * vv - ve * fv) / determinant, of_virial = (ve * ff - fe * fv) / determinant;
   const double unexplained = std::max(ee - of_force * fe - of_virial * ve, 0.0);
   if (!(unexplained < (1 - least_explained) * ee)) return {};
-  // The rule's own error is not random, so a work counts only if it explains a fair part of the energies.
-  const double least_square = std::max(standard_errors * standard_errors * unexplained / (count - 2), 0.02 * ee);
-  const auto if_settled = [&](double factor, double other_square) {
-    return factor * factor * determinant / other_square > least_square ? std::optional(factor) : std::nullopt;
+  // The rule's own error is not random, so a work must also explain a fair part beside it.
+  const double least_square = unexplained * std::max(standard_errors * standard_errors / count, 0.5);
+  const auto if_settled = [&](double factor, double other_square, double Change::*work) -> std::optional<double> {
+    if (factor * factor * determinant / other_square <= least_square) return std::nullopt;
+    // Most changes must prefer it to 1, or a few extreme frames would decide.
+    double votes = 0, voters = 0;
+    for (const Change& change : changes) {
+      const double error = change.energy - of_force * change.force_work - of_virial * change.virial_work;
+      voters += change.*work != 0 ? 1 : 0;
+      votes += std::abs(error) < std::abs(error + (factor - 1) * change.*work) ? 1 : 0;
+    }
+    return votes > 0.6 * voters ? std::optional(factor) : std::nullopt;
   };
-  return {if_settled(of_force, vv), if_settled(of_virial, ff)};
+  return {if_settled(of_force, vv, &Change::force_work), if_settled(of_virial, ff, &Change::virial_work)};
 }
 
 struct Cause {
@@ -96,7 +110,7 @@ constexpr std::array virial_causes{
     Cause{-1 / 91.816, "the stress is a pressure in Ry/Bohr3"}};
 
 void refuse_ratio(const Frame& frame, const char* what, double ratio, std::span<const Cause> causes) {
-  if (ratio > 1 / 3.0 && ratio < 3) return;
+  if (ratio > 1 / 3.0 && ratio < 5) return;
   const auto is_near = [&](double other) { return ratio / other > 1 / 1.4 && ratio / other < 1.4; };
   std::vector<const char*> likely;
   for (const Cause& cause : causes) {
@@ -113,13 +127,25 @@ void refuse_ratio(const Frame& frame, const char* what, double ratio, std::span<
 }  // namespace
 
 void require_consistent_units(const std::vector<Frame>& frames) {
-  std::vector<Change> changes;
-  for (std::size_t i = 1; i < frames.size(); ++i) {
-    if (const std::optional<Change> change = change_between(frames[i - 1], frames[i])) changes.push_back(*change);
+  constexpr std::size_t partners = 6;
+  constexpr double steep_contact = 0.55;
+  std::vector<const Frame*> smooth;  // The rule fails on the steep wall between close atoms.
+  for (const Frame& frame : frames) {
+    const std::vector<double> contacts = closest_contacts(frame, steep_contact);
+    if (!contacts.empty() && std::ranges::min(contacts) >= steep_contact) smooth.push_back(&frame);
   }
-  const auto [of_force, of_virial] = fit_factors(changes);
-  if (of_force) refuse_ratio(frames.front(), "forces", 1 / *of_force, force_causes);
-  if (of_virial) refuse_ratio(frames.front(), "virials", 1 / *of_virial, virial_causes);
+  std::vector<Change> changes;
+  for (std::size_t i = 0; i < smooth.size(); ++i) {
+    for (std::size_t j = i - std::min(i, partners); j < i; ++j) {
+      if (const std::optional<Change> change = change_between(*smooth[j], *smooth[i])) changes.push_back(*change);
+    }
+  }
+  // The rule's error grows as the cube of a change, but small changes may hold strain alone.
+  for (const int power : {3, 0}) {
+    const auto [of_force, of_virial] = fit_factors(changes, power);
+    if (of_force) refuse_ratio(frames.front(), "forces", 1 / *of_force, force_causes);
+    if (of_virial) refuse_ratio(frames.front(), "virials", 1 / *of_virial, virial_causes);
+  }
 }
 
 void require_ordinary_forces(const std::vector<Frame>& frames) {

@@ -9,7 +9,7 @@
 namespace millrace::potential::detail {
 
 /// What dynamics needs besides a Frame.
-struct Motion {
+struct Kinematics {
   std::vector<double> masses;       ///< amu; the standard ones unless the file has its own.
   std::vector<double> velocities;   ///< Å/fs, like the positions; or empty.
   std::vector<std::uint8_t> fixed;  ///< Like the positions, 1 where an atom must not move; or empty.
@@ -21,6 +21,6 @@ struct Motion {
 double standard_mass(int atomic_number);
 
 /// Like parse_frame, but it reads masses, velocities and fixed atoms in place of the labels.
-Frame parse_moving_frame(const FrameText& text, const std::string& file, bool cross_checks, Motion& motion);
+Frame parse_moving_frame(const FrameText& text, const std::string& file, bool cross_checks, Kinematics& motion);
 
 }  // namespace millrace::potential::detail

@@ -45,7 +45,7 @@ void append(std::vector<double>& values, const Vector3& vector) {
 
 }  // namespace
 
-XyzAtoms::XyzAtoms(const XyzComment& comment, const LabelKeys& keys, Frame& frame, Motion* motion)
+XyzAtoms::XyzAtoms(const XyzComment& comment, const LabelKeys& keys, Frame& frame, Kinematics* motion)
     : frame_(frame), motion_(motion), cross_checks_(keys.cross_checks) {
   const std::optional<std::string_view> text = comment.find("Properties");
   XyzProperties properties(text.value_or("species:S:1:pos:R:3"));

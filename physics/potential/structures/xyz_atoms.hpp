@@ -15,7 +15,7 @@ namespace millrace::potential::detail {
 class XyzAtoms {
  public:
   /// With `motion`, that is read in place of the forces. All arguments must outlive it.
-  XyzAtoms(const XyzComment& comment, const LabelKeys& keys, Frame& frame, Motion* motion);
+  XyzAtoms(const XyzComment& comment, const LabelKeys& keys, Frame& frame, Kinematics* motion);
 
   void read(std::string_view line);
 
@@ -32,7 +32,7 @@ class XyzAtoms {
   void read_motion(int element);
 
   Frame& frame_;
-  Motion* motion_;
+  Kinematics* motion_;
   bool cross_checks_;
   std::optional<std::size_t> total_;  // Unknown in plain XYZ, which may have further columns.
   Sources species_, positions_, forces_, masses_, velocities_, masks_, others_;

@@ -180,7 +180,7 @@ std::string_view take_line(std::string_view& rest) {
 }
 
 /// With `motion`, that is read in place of the labels.
-Frame parse(const FrameText& text, const std::string& file, const LabelKeys& keys, Motion* motion) {
+Frame parse(const FrameText& text, const std::string& file, const LabelKeys& keys, Kinematics* motion) {
   Frame frame;
   frame.file = file;
   frame.number = text.number;
@@ -211,7 +211,7 @@ Frame parse_frame(const FrameText& text, const std::string& file, const LabelKey
   return parse(text, file, keys, nullptr);
 }
 
-Frame parse_moving_frame(const FrameText& text, const std::string& file, bool cross_checks, Motion& motion) {
+Frame parse_moving_frame(const FrameText& text, const std::string& file, bool cross_checks, Kinematics& motion) {
   return parse(text, file, {.cross_checks = cross_checks}, &motion);
 }
 
