@@ -231,7 +231,7 @@ def test_a_run_that_passes_the_memory_check_fits(apps, files):
     models = f'model=["{MODEL}","{changed_model(apps.folder / "other.txt", 1.02)}"]'
     case = (*CRYSTAL, models, "replicate=[24,24,24]", "time.steps=2", "output.every_steps=1", *files.split())
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    for megabytes in range(300, 1000, 10):
+    for megabytes in range(200, 1000, 10):
 
         def limit(size=megabytes << 20):
             resource.setrlimit(resource.RLIMIT_AS, (size, size))
@@ -240,4 +240,4 @@ def test_a_run_that_passes_the_memory_check_fits(apps, files):
         if done.returncode != 2:
             break
         assert "of memory" in done.stderr and not list(apps.folder.glob("t.*"))
-    assert done.returncode == 0 and megabytes > 300, done.stderr
+    assert done.returncode == 0 and megabytes > 200, done.stderr

@@ -168,6 +168,14 @@ def test_a_step_that_is_too_long_from_the_start_is_not_blamed_on_the_structure(a
     assert len(frames(apps.folder / "t.xyz")) == 1
 
 
+def test_the_last_frame_before_a_runaway_is_that_of_its_step(apps):
+    case = (*CRYSTAL, *PAIR, "time.dt=40", "limits.closest=0")
+    md(apps, *case, status=1)
+    last = frames(apps.folder / "t.xyz")[-1].info["step"]
+    md(apps, *case, f"time.steps={last}", "output.trajectory=good.xyz")
+    assert last > 0 and (apps.folder / "t.xyz").read_text() == (apps.folder / "good.xyz").read_text()
+
+
 @pytest.mark.parametrize(
     ("settings", "ranks", "cause"),
     [

@@ -75,7 +75,8 @@ double nearest_image(Vector3 apart, const Cell& reduced, const millrace::detail:
 
 Fault most_unruly(const Particles& particles, double fastest_allowed) {
   Fault fault{Fault::Kind::runaway, 0, -1, infinity, -1};
-  for (std::int64_t atom = 0; atom < particles.count(); ++atom) {
+  const std::int64_t atoms = std::ssize(particles.positions) / 3;
+  for (std::int64_t atom = 0; atom < atoms; ++atom) {
     const Vector3 position = vector_of(particles.positions, atom), velocity = vector_of(particles.velocities, atom);
     const double speed = length_of(velocity);
     if (!std::isfinite(position[0] + position[1] + position[2] + velocity[0] + velocity[1] + velocity[2])) {
@@ -92,7 +93,7 @@ Fault most_unruly(const Particles& particles, double fastest_allowed) {
   }
   const Cell reduced = particles.cell.reduced();
   const millrace::detail::CellBasis basis = millrace::detail::basis_of(reduced);
-  for (std::int64_t other = 0; other < particles.count(); ++other) {
+  for (std::int64_t other = 0; other < atoms; ++other) {
     const Vector3 apart = millrace::detail::add_scaled(vector_of(particles.positions, other), -1,
                                                        vector_of(particles.positions, fault.atom));
     const double distance = nearest_image(apart, reduced, basis);
@@ -119,7 +120,11 @@ Fault explain_failure(Domain& domain, const ForceView& forces, double closest_al
 }
 
 Fault explain_unruly(const Domain& domain, double fastest_allowed) {
-  const Particles particles = domain.gather();
+  // Array by array, since gathering the particles would replace a frame that is still on its way.
+  Particles particles;
+  particles.cell = domain.cell();
+  particles.positions = domain.gather(domain.view().position, 3);
+  particles.velocities = domain.gather(domain.view().velocity, 3);
   Fault fault{};
   if (domain.communicator().rank() == 0) fault = most_unruly(particles, fastest_allowed);
   domain.communicator().broadcast(std::as_writable_bytes(std::span(&fault, 1)));
