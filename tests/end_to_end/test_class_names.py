@@ -21,7 +21,8 @@ def classes_in(text):
 
 
 def test_templates_are_seen_and_their_specialisations_are_not():
-    text = "namespace a {\ntemplate <class T>\nstruct One {\ntemplate <>\nstruct One<int> {\nclass Two : public One<int> {"
+    text = "namespace a {\ntemplate <class T>\nstruct One {\n"
+    text += "template <>\nstruct One<int> {\nclass Two : public One<int> {"
     assert list(classes_in(text)) == ["a::One", "a::Two"]
 
 

@@ -48,7 +48,9 @@ def test_md_keeps_the_energy_through_rebuilds(apps, shared):
 @pytest.mark.parametrize("method", ["ensemble=nve", "ensemble=nvt thermostat.kind=langevin", "ensemble=minimize"])
 def test_md_holds_fixed_atoms_as_the_processor_does(apps, openmp, method):
     structure = diamond(apps.folder / "in.xyz", ":move_mask:I:1", lambda atom: int(atom > 0))
-    (apps.folder / "in.xyz").write_text((apps.folder / "in.xyz").read_text().replace("Si 0.0 0.0 0.0", "Si 0.2 0.2 0.2"))
+    (apps.folder / "in.xyz").write_text(
+        (apps.folder / "in.xyz").read_text().replace("Si 0.0 0.0 0.0", "Si 0.2 0.2 0.2")
+    )
     keys = ["nnp", "md", f"model={MODEL}", structure, *method.split(), "precision=double", "time.steps=8"]
     apps.run(*keys, "output.structure=cuda.xyz")
     openmp.run(*keys, "output.structure=openmp.xyz")

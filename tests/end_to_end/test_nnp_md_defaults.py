@@ -137,6 +137,12 @@ def test_the_default_barostat_keeps_a_liquid_in_shape(apps):
     assert changes[0] < 1e-12 and changes[1] > 0.05
 
 
+def test_a_minimisation_that_ends_nowhere_fails(apps):
+    case = (SILICON, pinned(apps), "ensemble=minimize", "minimize.force_tolerance=0", "output.structure=o.xyz")
+    assert "no minimum" in md(apps, *case, status=1).stderr
+    assert frames(apps.folder / "o.xyz")[0].info["step"] == 10000
+
+
 def test_a_run_goes_on_from_the_end_of_a_trajectory(apps):
     ended = summary_of(apps, *CRYSTAL, "time.steps=20", "output.trajectory=t.xyz", "precision=double")
     again = summary_of(apps, SILICON, "structure=t.xyz", "time.steps=0", "precision=double")
@@ -179,7 +185,9 @@ def test_fractions_and_unread_cells_are_refused(apps):
 
 
 def test_what_is_unusual_but_right_runs(apps):
-    both = diamond(apps.folder / "a.xyz", ":vel:R:3:momenta:R:3", lambda i: words([*THERMAL[i], *285.9195 * THERMAL[i]]))
+    both = diamond(
+        apps.folder / "a.xyz", ":vel:R:3:momenta:R:3", lambda i: words([*THERMAL[i], *285.9195 * THERMAL[i]])
+    )
     knocked = diamond(apps.folder / "b.xyz", ":vel:R:3", lambda i: words(THERMAL[i] + 0.5 * (i == 0)))
     for keys in ([both], [knocked], [diamond(apps.folder / "c.xyz", unit=1.8), "check_units=false"]):
         assert summary_of(apps, SILICON, *keys, "time.steps=0")["atoms"] == 8

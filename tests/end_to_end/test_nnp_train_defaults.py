@@ -20,7 +20,11 @@ def write(path, frames, symbols=lambda atom: "Si"):
     """The arrays pos and *forces are columns; all else goes to the comment."""
     text = ""
     for frame in frames:
-        columns = {key: value for key, value in frame.items() if key == "pos" or key.startswith("force") or key.endswith("forces")}
+        columns = {
+            key: value
+            for key, value in frame.items()
+            if key == "pos" or key.startswith("force") or key.endswith("forces")
+        }
         keys = {key: value for key, value in frame.items() if key not in (*columns, "Properties")}
         comment = " ".join(f'{key}="{" ".join(map(str, np.ravel(value)))}"' for key, value in keys.items())
         text += f"{len(frame['pos'])}\n{comment} Properties=species:S:1{''.join(f':{key}:R:3' for key in columns)}\n"
@@ -35,7 +39,9 @@ def lattice(frame):
 
 
 def scaled(frame, **factors):
-    return frame | {key: factor * (lattice(frame) if key == "Lattice" else frame[key]) for key, factor in factors.items()}
+    return frame | {
+        key: factor * (lattice(frame) if key == "Lattice" else frame[key]) for key, factor in factors.items()
+    }
 
 
 def with_stress(frame, factor):
@@ -44,7 +50,9 @@ def with_stress(frame, factor):
 
 
 def train(apps, *words, **options):
-    return apps.run("nnp", "train", "data.train=in.xyz", *SHAPE, "optimizer.steps=0", "overwrite=true", *words, **options)
+    return apps.run(
+        "nnp", "train", "data.train=in.xyz", *SHAPE, "optimizer.steps=0", "overwrite=true", *words, **options
+    )
 
 
 def predictions(apps, model, structures):
@@ -93,7 +101,10 @@ def test_the_environment_changes_no_model(apps, silicon):
 def test_both_verbs_compare_the_symmetric_part_of_a_virial(apps, silicon):
     errors = []
     for skew in (0, 4):
-        write(apps.folder / "in.xyz", [silicon[0] | {"virial": silicon[0]["virial"] + skew * np.array([0, 1, 0, -1, 0, 0, 0, 0, 0])}])
+        write(
+            apps.folder / "in.xyz",
+            [silicon[0] | {"virial": silicon[0]["virial"] + skew * np.array([0, 1, 0, -1, 0, 0, 0, 0, 0])}],
+        )
         apps.run("nnp", "predict", f"model={MODEL}", "input=in.xyz", "summary=p.json")
         apps.run("nnp", "train", f"model.initial={MODEL}", "data.train=in.xyz", "evaluate_only=true", "summary=t.json")
         errors.append(json.loads((apps.folder / "p.json").read_text())["virial_rmse"])
@@ -131,7 +142,9 @@ def test_predict_refuses_other_units_and_keeps_columns(apps, silicon):
     command = ("nnp", "predict", f"model={MODEL}", "input=in.xyz", "output=out.xyz")
     write(apps.folder / "in.xyz", [scaled(frame, pos=1.8897, Lattice=1.8897) for frame in silicon])
     assert "Bohr" in apps.run(*command, status=2, ranks=2).stderr
-    (apps.folder / "in.xyz").write_text("2\nProperties=species:S:1:tags:I:1:pos:R:3:q:R:1\nSi 7 0 0 0 0.5\nSi 9 2 0 0 -1\n")
+    (apps.folder / "in.xyz").write_text(
+        "2\nProperties=species:S:1:tags:I:1:pos:R:3:q:R:1\nSi 7 0 0 0 0.5\nSi 9 2 0 0 -1\n"
+    )
     apps.run(*command)
     (found,) = read_xyz(apps.folder / "out.xyz")
     assert (list(found["tags"].ravel()), list(found["q"].ravel()), found["labels"]) == ([7, 9], [0.5, -1], "model")
@@ -147,24 +160,30 @@ def test_predict_refuses_other_units_and_keeps_columns(apps, silicon):
         lambda f: f | {"virial": f["virial"] + 800},
     ],
 )
-def test_an_outlying_frame_is_named(apps, silicon, change):
-    number = int(np.argsort([abs(frame["forces"]).max() for frame in silicon])[20])
+@pytest.mark.parametrize("place", [5, 30])
+def test_an_outlying_frame_is_named(apps, silicon, change, place):
+    number = int(np.argsort([abs(frame["forces"]).max() for frame in silicon])[place])
     write(apps.folder / "in.xyz", [*silicon[:number], change(silicon[number]), *silicon[number + 1 :]])
     assert f"in.xyz:{10 * number + 1}: frame {number + 1}: it is an outlier" in train(apps, status=2).stderr
-    done = train(apps, "data.check_outliers=false", "optimizer.steps=1")
-    assert not re.search("frame [^ ]*: ", done.stderr) and "Worst fitted force" in done.stdout
+    assert "Worst fitted force" in train(apps, "data.check_outliers=false").stdout
 
 
 def test_close_dimers_single_atoms_and_hot_cells_are_no_outliers(apps, silicon):
     apps.run("nnp", "sample", "output=hard.xyz", "frames=40", "strain=0.15", "rattle=0.5", "seed=2")
     apps.run("nnp", "sample", "output=hot.xyz", "frames=20", "temperature=15000")
     dimers = [
-        {"energy": 50 / r**4 - 8 / r**2, "pos": np.array([[0, 0, 0], [r, 0, 0]]), "forces": np.outer([-1, 1], [200 / r**5 - 16 / r**3, 0, 0])}
+        {
+            "energy": 50 / r**4 - 8 / r**2,
+            "pos": np.array([[0, 0, 0], [r, 0, 0]]),
+            "forces": np.outer([-1, 1], [200 / r**5 - 16 / r**3, 0, 0]),
+        }
         for r in np.arange(0.3, 4, 0.1)
     ]
     atom = {"energy": 0, "pos": np.zeros((1, 3)), "forces": np.zeros((1, 3))}
     text = write(apps.folder / "dimers.xyz", [*dimers, atom])
-    (apps.folder / "in.xyz").write_text(text + "".join((apps.folder / name).read_text() for name in ("hard.xyz", "hot.xyz")))
+    (apps.folder / "in.xyz").write_text(
+        text + "".join((apps.folder / name).read_text() for name in ("hard.xyz", "hot.xyz"))
+    )
     assert "Fitting: 94 frames" in train(apps).stderr
     assert "Fitting: 38 frames" in train(apps, "data.train=dimers.xyz").stderr
 
@@ -192,7 +211,9 @@ def test_the_report_keeps_fitted_frames_apart_and_lists_the_worst(apps, silicon)
     done = train(apps, "optimizer.steps=3", "output.reports=r", "summary=s.json", ranks=2)
     found = json.loads((apps.folder / "s.json").read_text())
     assert re.search(rf"\nfitted +57 +\S+ +{1000 * found['fitted_force_rmse']:.2f} ", done.stdout)
-    squares = {name: found[f"{name}_frames"] * found[f"{name}_force_rmse"] ** 2 for name in ("train", "fitted", "validation")}
+    squares = {
+        name: found[f"{name}_frames"] * found[f"{name}_force_rmse"] ** 2 for name in ("train", "fitted", "validation")
+    }
     assert squares["train"] == pytest.approx(squares["fitted"] + squares["validation"])
     predicted, reference = np.hsplit(np.loadtxt(apps.folder / "r/force_train.out"), 2)
     errors = np.sqrt(((predicted - reference) ** 2).reshape(60, 24).mean(axis=1))

@@ -174,7 +174,7 @@ void Files::add_frame(OutputFile which, std::shared_ptr<const Sample> sample) {
     dynamic_cast<TextFile&>(file).append([&](const TextSink& sink) {
       if (which == trajectory_file) return write_xyz_frame(sink, system_, *sample, style_);
       const std::string keys = fmt::format("force_spread={:.6e} ", sample->thermo.force_spread);
-      write_xyz_frame(sink, system_, *sample, {.velocities = false}, keys);
+      write_xyz_frame(sink, system_, *sample, {.velocities = false, .masses = style_.masses}, keys);
     });
   });
 }

@@ -139,6 +139,7 @@ class Simulation : public millrace::detail::RecordingModule {
       millrace::detail::print_result(text);
     }
     observer_.finish(summary);
+    if (!stopped) require_minimum();
   }
 
  private:
@@ -176,6 +177,15 @@ class Simulation : public millrace::detail::RecordingModule {
     if (!is_root()) return;
     print_message(place.converged ? concat("The minimisation converged in ", steps, " steps\n")
                                   : concat("warning: the minimisation has not converged in ", steps, " steps\n"));
+  }
+
+  /// A run that ends in a minimisation of no given length is asked for the minimum itself.
+  void require_minimum() const {
+    const Stage& stage = dynamics_.stage();
+    const Config& config = context_.config;
+    if (!stage.method.minimizes || dynamics_.place().converged || read_length(config, "time").is_set()) return;
+    if (!stage.name.empty() && config.has("stages." + stage.name + ".time.steps")) return;
+    throw RunError("the last state is no minimum; allow more time.steps, a larger tolerance or precision=double");
   }
 
   void next_stage() {

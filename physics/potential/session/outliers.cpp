@@ -24,6 +24,7 @@ struct Profile {
   double rms_force = 0, largest_force = 0;
   int strongest_atom = 0;  ///< It and the largest force are of the atoms without a close contact.
   double energy = 0;       ///< Per atom, less what the composition explains.
+  double repulsion = 0;    ///< The most energy per atom that close contacts can add.
   double virial = 0;       ///< The largest component per atom.
 };
 
@@ -37,8 +38,14 @@ Profile profile_of(const Frame& frame, const std::map<int, std::size_t>& types) 
   Profile profile{.frame = &frame, .volume = frame.cell.volume() / frame.atoms()};
   profile.fractions.resize(types.size());
   for (const int element : frame.elements) profile.fractions[types.at(element)] += 1.0 / frame.atoms();
-  const std::vector<double> contacts = closest_contacts(frame, longest_contact);
+  std::vector<double> contacts = closest_contacts(frame, longest_contact);
   if (contacts.empty()) return profile;
+  const bool is_dimer = frame.atoms() == 2 && (profile.volume == 0 || profile.volume > 100);
+  for (double& contact : contacts) {
+    if (is_dimer) contact *= 0.75;  // A scan is meant to climb the wall, however steep.
+    // Several times the screened repulsion of the heaviest nuclei.
+    profile.repulsion += 1e4 * std::pow(std::max(close_contact - contact, 0.0), 2) / frame.atoms();
+  }
   profile.contact = std::ranges::min(contacts);
   for (int atom = 0; atom < std::ssize(frame.forces) / 3; ++atom) {
     const double force = std::hypot(frame.forces[3 * atom], frame.forces[3 * atom + 1], frame.forces[3 * atom + 2]);
@@ -131,7 +138,7 @@ void find_energies(std::vector<Profile> profiles, std::vector<Outlier>& found) {
   // In eV/atom: what sets similar frames apart at most, and more than any cohesive energy.
   constexpr double among_alike = 1, among_all = 12;
   constexpr std::size_t fewest_peers = 4, most_compared = 2000;
-  std::erase_if(profiles, [](const Profile& p) { return !p.frame->energy || p.contact < close_contact; });
+  std::erase_if(profiles, [](const Profile& p) { return !p.frame->energy || p.contact < 0.5; });
   if (profiles.size() <= fewest_peers) return;
   subtract_compositions(profiles);
   for (const Profile& profile : profiles) {
@@ -143,7 +150,8 @@ void find_energies(std::vector<Profile> profiles, std::vector<Outlier>& found) {
     const bool has_peers = peers.size() >= fewest_peers;
     const double distance = profile.energy - (has_peers ? quantile(peers, 0.5) : 0);
     const double spread = quantile(peers, 0.85) - quantile(peers, 0.15);
-    const double limit = has_peers ? std::clamp(4 * spread, among_alike, among_all) : among_all;
+    const double limit = (has_peers ? std::clamp(4 * spread, among_alike, among_all) : among_all) +
+                         (distance > 0 ? profile.repulsion : 0);
     if (std::abs(distance) <= limit) continue;
     found.push_back({profile.frame, std::abs(distance) / limit,
                      fmt::format("its energy is {:.3g} eV/atom {} that of {} frames", std::abs(distance),
