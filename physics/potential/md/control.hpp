@@ -120,7 +120,7 @@ MILLRACE_ALSO_IN_KERNELS inline void relax_shape(const Method& method, const Tot
   for (int k = 0; k < 3; ++k) excess[k] = method.strained_axes[k] ? excess[k] - mean[k] : 0;
   if (words[shape::time_to_yield] > 0) {
     words[shape::time_to_yield] -= method.dt;
-    const double modulus = method.bulk_modulus > shape::least_modulus ? method.bulk_modulus : shape::least_modulus;
+    const double modulus = std::fmax(method.bulk_modulus, shape::least_modulus);
     for (int k = 0; k < 3; ++k) change[k] += shape::rate * method.dt / (modulus * method.barostat_tau) * excess[k];
     return;
   }
@@ -131,7 +131,7 @@ MILLRACE_ALSO_IN_KERNELS inline void relax_shape(const Method& method, const Tot
   }
   words[shape::time_watched] += method.dt;
   const double present = (totals.motion[0] + totals.motion[1] + totals.motion[2]) / (3 * method.atoms);
-  const double hottest = present > thermal_energy ? present : thermal_energy;
+  const double hottest = std::fmax(present, thermal_energy);
   if (square * volume <= 8 * hottest * shape::viscosity * words[shape::time_watched]) return;
   for (int k = 0; k <= shape::time_watched; ++k) words[k] = 0;
   words[shape::time_to_yield] = shape::duration * method.barostat_tau;
