@@ -141,8 +141,16 @@ void ResultFile::commit() {
 }
 
 void ResultFile::write(std::string_view text, bool finished) {
-  if (replaces_ && !finished) return draft(text);
-  append(text);
+  write([&](const Sink& sink) { sink(text); }, finished);
+}
+
+void ResultFile::write(const std::function<void(const Sink&)>& pieces, bool finished) {
+  if (replaces_ && !finished) {
+    detail::TextOutput draft(draft_path());
+    pieces([&](std::string_view piece) { draft.append(piece); });
+    return draft.commit();
+  }
+  pieces([this](std::string_view piece) { append(piece); });
   commit();
   if (continued_in_jobs_) detail::remove_file(draft_path());
 }

@@ -64,6 +64,9 @@ class ResultFile {
   void commit();
   /// Both at once. A run that is not `finished` leaves an earlier result where it is.
   void write(std::string_view text, bool finished = true);
+  /// Likewise for a text that is handed over piece by piece.
+  using Sink = std::function<void(std::string_view)>;
+  void write(const std::function<void(const Sink&)>& pieces, bool finished = true);
   /// The state of a run that goes on, as NAME.partial.
   void draft(std::string_view text) const;
 

@@ -179,10 +179,11 @@ void Files::add_frame(OutputFile which, std::shared_ptr<const Sample> sample) {
   await(frame_);
   frame_ = submit(which, [this, which, sample = std::move(sample)](GrowingFile& file) {
     if (auto* const h5md = dynamic_cast<H5mdFile*>(&file)) return h5md->append(*sample);
-    auto& text = dynamic_cast<TextFile&>(file);
-    if (which == trajectory_file) return text.append(xyz_frame(system_, *sample, style_));
-    const std::string keys = fmt::format("force_spread={:.6e} labels=model ", sample->thermo.force_spread);
-    text.append(xyz_frame(system_, *sample, {.velocities = false}, keys));
+    dynamic_cast<TextFile&>(file).append([&](const TextSink& sink) {
+      if (which == trajectory_file) return write_xyz_frame(sink, system_, *sample, style_);
+      const std::string keys = fmt::format("force_spread={:.6e} ", sample->thermo.force_spread);
+      write_xyz_frame(sink, system_, *sample, {.velocities = false, .masses = style_.masses}, keys);
+    });
   });
 }
 
@@ -214,8 +215,8 @@ void Files::close(bool finished) {
   }
 }
 
-void Files::write_whole(OutputFile which, const std::string& text, bool finished) {
-  files_.at(which).result.write(text, finished);
+void Files::write_whole(OutputFile which, const TextPieces& pieces, bool finished) {
+  files_.at(which).result.write(pieces, finished);
 }
 
 std::string Files::abandon() {

@@ -46,7 +46,7 @@ class Files {
 
   /// For a run that has ended or stopped: waits. Only a `finished` one replaces earlier results. Throws RunError.
   void close(bool finished);
-  void write_whole(OutputFile which, const std::string& text, bool finished);
+  void write_whole(OutputFile which, const TextPieces& pieces, bool finished);
   /// For a run that has failed. Waits, and returns lines that say what has been kept.
   std::string abandon();
 

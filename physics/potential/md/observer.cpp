@@ -177,7 +177,8 @@ void Observer::sample_displacement(const Sample& sample) {
   if (is_origin) tally_.origin_time = sample.thermo.time;
   if (!files_) return;
   const Memory memory = dynamics_.memory();
-  if (is_origin) std::ranges::copy(material_positions(sample.particles, memory.stretch), saved_.origin().begin());
+  if (is_origin)
+    std::ranges::copy(material_positions(system_, sample.particles, memory.stretch), saved_.origin().begin());
   files_->add_row(msd_file, displacement_row(system_, sample, memory.stretch, saved_.origin(), tally_.origin_time));
 }
 
@@ -191,7 +192,8 @@ void Observer::write_last_state(bool finished) {
   const Sample sample{dynamics_.thermo(), dynamics_.field().domain().gather(),
                       gather_forces(dynamics_.field().forces())};
   const FrameStyle style{.velocities = !dynamics_.stage().method.minimizes, .masses = true};
-  context_.comm.on_root([&] { files_->write_whole(structure_file, xyz_frame(system_, sample, style), finished); },
+  const auto pieces = [&](const TextSink& sink) { write_xyz_frame(sink, system_, sample, style); };
+  context_.comm.on_root([&] { files_->write_whole(structure_file, pieces, finished); },
                         "rank 0 to write the last state");
 }
 
@@ -207,10 +209,10 @@ void Observer::finish(bool finished, Summary& summary) {
   const auto write = [&] {
     const bool has_distribution = wants(rdf_file) && tally_.distribution_samples > 0;
     if (has_distribution) {
-      files_->write_whole(rdf_file,
-                          distribution_table(system_, saved_.weighted_pairs(), tally_.distribution_samples,
-                                             config.real("analysis.rdf_radius")),
-                          finished);
+      const std::string table = distribution_table(system_, saved_.weighted_pairs(), tally_.distribution_samples,
+                                                   config.real("analysis.rdf_radius"));
+      files_->write_whole(
+          rdf_file, [&](const TextSink& sink) { sink(table); }, finished);
     }
     files_->close(finished);
     if ((wants(rdf_file) && !has_distribution) || (wants(msd_file) && tally_.origin_time < 0)) {
