@@ -1,6 +1,7 @@
 #include "core/config/detail/values.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

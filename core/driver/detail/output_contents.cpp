@@ -1,6 +1,7 @@
 #include "core/driver/detail/output_contents.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

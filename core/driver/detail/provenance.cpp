@@ -1,6 +1,7 @@
 #include "core/driver/detail/provenance.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <zlib.h>
 
 #include <algorithm>

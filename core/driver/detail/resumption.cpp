@@ -1,6 +1,7 @@
 #include "core/driver/detail/resumption.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

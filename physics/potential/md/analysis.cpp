@@ -1,6 +1,7 @@
 #include "physics/potential/md/analysis.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

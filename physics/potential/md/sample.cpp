@@ -1,6 +1,7 @@
 #include "physics/potential/md/sample.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

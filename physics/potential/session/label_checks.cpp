@@ -1,6 +1,7 @@
 #include "physics/potential/session/label_checks.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "physics/potential/session/report.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
