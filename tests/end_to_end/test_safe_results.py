@@ -8,7 +8,7 @@ import signal
 import h5py
 import pytest
 from heat_runs import FOREVER, checkpoint_step, finish, heat, start_heat, steps, wait_until
-from md_runs import DIAMOND, MODEL, md, table
+from md_runs import DIAMOND, MODEL, md, summary_of, table
 from run_families import FAMILIES, Atmosphere, files_in
 
 ATMOS = ("atmos", "run", *Atmosphere.physics)
@@ -99,6 +99,61 @@ def test_a_branch_leaves_the_control_whole(apps, family, source):
     after = files_in(a)
     family.resume(control, 14)
     assert all(files_in(a)[path] == data for path, data in after.items() if path not in before)
+
+
+def test_a_branch_that_is_done_again_aims_at_the_same_files(apps, family):
+    a = apps.folder / "a"
+    before = files_in(a)
+    branch = (a / family.checkpoint("run"), 8, f"{family.main_key}={a / family.main('warm')}")
+    family.resume(*branch)
+    names = files_in(a).keys()
+    assert f"{family.main('warm')} belongs to" in family.resume(*branch, status=2).stderr
+    family.resume(*branch, "overwrite=true")
+    assert files_in(a).items() > before.items()
+    assert {path for path in files_in(a) if path.suffix != ".previous"} == {p for p in names if p.suffix != ".previous"}
+
+
+def test_a_branch_does_not_cut_what_an_earlier_one_left_behind(apps):
+    apps.run(*ATMOS, "time.steps=2", "output.file=spin.nc", "statistics.series=series.nc", "statistics.every=1200")
+    branch = ("atmos", "run", "--restart", "spin.checkpoint.h5", "output.file=warm.nc")
+    apps.run(*branch, "time.steps=8")
+    for name in ("warm.nc", "warm.checkpoint.h5"):
+        (apps.folder / name).unlink()
+    before = files_in(apps.folder)
+    assert "warm.series.nc" in apps.run(*branch, "time.steps=4", status=2).stderr
+    assert files_in(apps.folder) == before
+
+
+def test_the_means_of_an_experiment_hold_none_of_the_controls_samples(apps):
+    apps.run(*ATMOS, "time.steps=4", "output.file=spin.nc", "statistics.file=means.nc", "statistics.every=1200")
+    change = ("forcing.t_max=330", "restart.allow_changes=true")
+    apps.run("atmos", "run", "--restart", "spin.checkpoint.h5", "output.file=warm.nc", *change, "time.steps=6")
+    with h5py.File(apps.folder / "warm.means.nc") as file:
+        assert file["time_bnds"][:].tolist() == [[4 * 1200, 6 * 1200]]
+
+    keys = (f"model={MODEL}", f"structure={DIAMOND}", "ensemble=nvt", "temperature=300", "analysis.every_steps=1")
+    md(apps, *keys, "time.steps=4", "output.thermo=cold.csv", "output.rdf=rdf.csv")
+    change = ("temperature=3000", "restart.allow_changes=true", "output.thermo=hot.csv")
+    assert summary_of(apps, "--restart", "cold.csv.checkpoint.h5", *change, "time.steps=6")["rdf_samples"] == 2
+
+
+def test_a_file_that_has_missed_records_is_not_continued(apps):
+    heat(apps, "time.steps=4", "output.every_steps=2", "output.file=one.nc", "checkpoint.file=c.h5")
+    heat(apps, "--restart", "c.h5", "time.steps=10", "output.file=two.nc")
+    heat(apps, "--restart", "c.h5", "time.steps=12", "output.file=one.nc", status=2)
+
+
+def test_a_replacing_run_that_is_killed_early_is_not_taken_for_the_old_one(apps):
+    heat(apps, "time.steps=4", "output.file=out.nc")
+    before = files_in(apps.folder)
+    again = ("kappa=0.5", "output.file=out.nc", "overwrite=true")
+    process = start_heat(apps, *again, FOREVER)
+    wait_until((apps.folder / "out.nc.partial").exists, process)
+    process.kill()
+    process.communicate()
+    assert files_in(apps.folder).items() > before.items()
+    assert "at step 0 of 6" in heat(apps, *again, "time.steps=6", *AUTO).stderr
+    assert steps(apps.folder / "out.nc") == [0, 6]
 
 
 @pytest.mark.parametrize("later", [4, 10])

@@ -75,8 +75,8 @@ Archive::~Archive() {
   if (store_) store_->abandon();
 }
 
-void Archive::restore(const CheckpointReader* checkpoint, const IsOptional& is_optional) {
-  checkpoints_.snapshot.restore(call_.comm, checkpoint, compute_, is_optional);
+void Archive::restore(const CheckpointReader* checkpoint, const IsOptional& is_optional, bool skips_optional) {
+  checkpoints_.snapshot.restore(call_.comm, checkpoint, compute_, is_optional, skips_optional);
 }
 
 void Archive::open(std::int64_t first_step) {

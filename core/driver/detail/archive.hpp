@@ -24,7 +24,7 @@ class Archive {
   ~Archive();
 
   /// Only rank 0 passes the checkpoint.
-  void restore(const CheckpointReader* checkpoint, const IsOptional& is_optional = {});
+  void restore(const CheckpointReader* checkpoint, const IsOptional& is_optional = {}, bool skips_optional = false);
   /// Opens the output files and writes the constant fields of new ones, which must have been filled.
   void open(std::int64_t first_step);
 

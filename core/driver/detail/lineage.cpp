@@ -111,6 +111,7 @@ class Tracer {
     compare_inputs();
     list_dropped();
     lineage_.main_result = named_.main().path;
+    lineage_.results = named_.results();
     lineage_.has_moved = named_.has_moved();
     lineage_.keeps_its_results = std::ranges::all_of(
         results_of(job_.config), [&](const NamedFile& one) { return names(results_of(named_.config()), one.path); });
@@ -202,13 +203,14 @@ class Tracer {
   [[nodiscard]] bool branches() const {
     const NamedFile before = named_.main();
     const fs::path now = file_setting(job_.config, before.role);
-    if (!is_present(before.path) || now.empty() || same_file(now, before.path)) return false;
-    return changes_settings_ || !same_file(checkpoint_of_job(), file_);
+    if (before.path.empty() || now.empty() || same_file(now, before.path)) return false;
+    const bool renamed = !is_present(before.path) && is_present(now);
+    return changes_settings_ || (!renamed && !same_file(checkpoint_of_job(), file_));
   }
 
   void keep_files_of_others() {
     const std::vector<NamedFile> own = named_.results();
-    const bool branch = branches();
+    const bool branch = lineage_.branches = branches();
     if (branch) {
       for (const NamedFile& one : own) {
         if (one.role != "checkpoint.file" || !asked(one.role)) keep(named_, one.path);
@@ -241,7 +243,7 @@ class Tracer {
   /// What a branch inherits and may not write goes beside its main result, and is named after it.
   bool divert_results() {
     const fs::path main = main_result(job_).path;
-    if (main.empty() || lineage_.keeper_of(main) != nullptr) return false;
+    if (main.empty() || (!lineage_.branches && lineage_.keeper_of(main) != nullptr)) return false;
     const std::string former_stem = named_.main().path.stem().string() + ".";
     for (const NamedFile& one : results_of(job_.config)) {
       if (asked(one.role) || call_.restarts_automatically() || lineage_.keeper_of(one.path) == nullptr) continue;

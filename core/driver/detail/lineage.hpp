@@ -34,6 +34,8 @@ struct Lineage {
   /// If the checkpoint is the NAME.previous of a finished run, that run's last step.
   std::int64_t finished_at = 0;
   std::filesystem::path main_result;  ///< The checkpoint's, where it is now.
+  std::vector<NamedFile> results;     ///< Likewise.
+  bool branches = false;
   bool has_moved = false;
   bool keeps_its_results = false;  ///< The job's are the very files that the checkpoint names.
 

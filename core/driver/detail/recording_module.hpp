@@ -20,6 +20,7 @@ struct Recorder {
   bool restarts_automatically = false;
   ResultFile::Continuation continuation = ResultFile::Continuation::in_place;
   bool has_moved = false;  ///< The checkpoint is in another folder than it was written in.
+  bool changes_settings = false;
 };
 
 /// An IterativeModule that has a clock of its own, and appends to files of its own formats while it runs.

@@ -137,8 +137,10 @@ void require_no_changes(const std::vector<Config::Change>& changes, const Invoca
     list += fmt::format("{}{} from {} to {}", list.empty() ? "" : ", ", change.key, change.stored, change.requested);
   }
   if (!call.config.boolean("restart.allow_changes")) {
-    throw InputError(fmt::format("{}: this restart would change {}; set restart.allow_changes=true if that is meant",
-                                 file.string(), list));
+    throw InputError(
+        fmt::format("{}: this restart would change {}; set restart.allow_changes=true if that is meant, "
+                    "or leave out --restart for a new run",
+                    file.string(), list));
   }
   if (call.is_root()) notice("this restart changes " + list);
 }

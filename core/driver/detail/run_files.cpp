@@ -98,6 +98,7 @@ class Planner {
 
   void respect_other_runs(const Resumption& resumption) {
     std::vector<NamedFile> results = results_of(call_.config);
+    results.insert(results.begin(), main_result(call_));
     results.push_back({"checkpoint.file", files_.checkpoint.path()});
     files_.on_copies =
         resumption.lineage.finished_at > 0 && resumption.damaged.empty() && call_.config.boolean("overwrite");
@@ -130,12 +131,27 @@ class Planner {
       notice(fmt::format("starting {} with step {}", output.result.path().string(), schedule_.first_step));
   }
 
+  /// A file that the checkpoint does not name may have been renamed, or may be of another job from the same start.
+  [[nodiscard]] bool fits(const OutputTarget& output, const std::vector<std::int64_t>& steps,
+                          const Schedule& past) const {
+    const Lineage& lineage = resumption_->lineage;
+    const auto is_this = [&](const NamedFile& file) { return same_file(file.path, output.result.path()); };
+    if (steps.empty() || std::ranges::any_of(lineage.results, is_this)) return true;
+    if (steps.back() > past.first_step) return !lineage.branches;
+    if (output.file.means) return !lineage.branches;
+    for (std::int64_t step = steps.back() + 1; step < past.first_step; ++step) {
+      if (output.file.cadence.due(step, past.timeline)) return false;
+    }
+    return true;
+  }
+
   bool continues(OutputTarget& output, const fs::path& file) const {
     const std::optional<OutputFacts> facts = inspect_output(file);
     if (!facts || facts->run_id != files_.run_id) return false;
     const std::int64_t step = schedule_.first_step;
     Schedule past = schedule_;
     past.timeline = resumption_->position.timeline;
+    if (!fits(output, facts->steps, past)) return false;
     const bool lacks_step = std::ranges::count(facts->steps, step) == 0;
     if (output.file.means) {
       output.plan.first_record = lacks_step && step >= past.timeline.step_reaching(output.file.first_sample);
@@ -180,7 +196,8 @@ class Planner {
     const bool left_over =
         !files_.plan.final_checkpoint || (!call_.config.has("checkpoint.file") && run_of(checkpoint.path()).finished);
     left_over ? checkpoint.begin_keeping_earlier() : checkpoint.begin({}, obstacle_);
-    files_.plan.first_checkpoint = appends && checkpoint.replaces();
+    // Until it has a checkpoint, --restart auto would take the run for the one that it replaces.
+    files_.plan.first_checkpoint = checkpoint.replaces() && files_.plan.final_checkpoint;
   }
 
   struct RunOfCheckpoint {

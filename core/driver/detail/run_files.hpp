@@ -47,7 +47,7 @@ bool is_unfinished_checkpoint(const std::filesystem::path& file);
 /// What the files that are there mean for this job. Equal on all ranks.
 struct StoragePlan {
   bool first_checkpointed = false;  ///< The checkpoint file holds the job's first state already.
-  bool first_checkpoint = false;    ///< It holds a later state, whose records are dropped, and must be replaced.
+  bool first_checkpoint = false;    ///< It holds a later state or another run's, so the first state needs one.
   bool final_checkpoint = true;     ///< Otherwise only if there has been one before.
   bool done = false;                ///< Nothing is left to compute or write.
 };

@@ -108,8 +108,8 @@ void print_outcome(const Invocation& call, const Run& run, const Outcome& outcom
   if (!outcome.stopped_by.empty()) {
     if (run.files.replaces()) text += "The earlier run's files stay until this one is finished.\n";
     const bool named = call.restart && !call.restarts_automatically();
-    text +=
-        concat("To continue, repeat the command with --restart ", named ? shown(run.files.checkpoint) : "auto", "\n");
+    text += concat("To continue, repeat the command with --restart ", named ? shown(run.files.checkpoint) : "auto",
+                   named && !same_file(*call.restart, shown(run.files.checkpoint)) ? " in place of the other\n" : "\n");
   }
   print_result(text);
 }
@@ -164,9 +164,14 @@ std::vector<OutputContents> contents_of(const Invocation& call, const RunFiles& 
 
 void restore(Run& run, Module& module, Stream& stream, Archive& archive) {
   auto* const composing = dynamic_cast<OutputModule*>(&module);
+  // The means in a new file must not mix this run's samples with those of other settings.
+  const auto starts_means = [](const OutputTarget& output) { return output.file.means && !output.plan.appends; };
+  const bool samples_afresh = run.resumption->changes_settings && std::ranges::any_of(run.files.outputs, starts_means);
   try {
-    archive.restore(run.resumption->reader ? &*run.resumption->reader : nullptr,
-                    [&](const std::string& field) { return composing != nullptr && composing->is_optional(field); });
+    archive.restore(
+        run.resumption->reader ? &*run.resumption->reader : nullptr,
+        [&](const std::string& field) { return composing != nullptr && composing->is_optional(field); },
+        samples_afresh);
   } catch (const InputError& error) {
     if (composing == nullptr) throw;
     throw InputError(concat(error.what(), "; ", composing->restart_advice()));
@@ -181,7 +186,8 @@ void fill_state(const Invocation& call, Run& run, Module& module, Stream& stream
   if (auto* const recording = dynamic_cast<RecordingModule*>(&module)) {
     recording->attach({archive.writer(), run.files.checkpoint.path(), hash_in(run.files.run_id),
                        call.restarts_automatically(), run.files.continuation(),
-                       run.resumption && run.resumption->lineage.has_moved});
+                       run.resumption && run.resumption->lineage.has_moved,
+                       run.resumption && run.resumption->changes_settings});
   }
   if (run.resumption) {
     restore(run, module, stream, archive);

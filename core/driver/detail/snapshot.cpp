@@ -111,9 +111,12 @@ void Snapshot::capture(Stream& compute, Stream& copy) {
 }
 
 void Snapshot::restore(const Communicator& comm, const CheckpointReader* checkpoint, Stream& compute,
-                       const IsOptional& is_optional) {
+                       const IsOptional& is_optional, bool skips_optional) {
   for (const Entry& entry : entries_) {
-    if (is_optional && is_optional(entry.field->info.name) && lacks(comm, checkpoint, *entry.field)) continue;
+    if (is_optional && is_optional(entry.field->info.name) &&
+        (skips_optional || lacks(comm, checkpoint, *entry.field))) {
+      continue;
+    }
     read_parts(comm, checkpoint, entry);
     const StoredField& field = *entry.field;
     if (!field.is_packed()) {

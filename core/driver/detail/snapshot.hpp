@@ -44,7 +44,7 @@ class Snapshot {
 
   /// Collective. Fills the fields from a checkpoint, which only rank 0 passes, and waits.
   void restore(const Communicator& comm, const CheckpointReader* checkpoint, Stream& compute,
-               const IsOptional& is_optional);
+               const IsOptional& is_optional, bool skips_optional = false);
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Of all ranks together.

@@ -44,6 +44,13 @@ void Observer::plan(const millrace::detail::Recorder& recorder, const RunRecord*
     files_ = std::make_unique<Files>(context_.config, system_, recorder, record != nullptr ? &record->files : nullptr,
                                      record != nullptr ? static_cast<std::int64_t>(record->step) : 0);
   });
+  if (!recorder.changes_settings) return;
+  // An analysis in a new file must not mix this run's samples with those of other settings.
+  std::array<bool, 2> continued{};
+  if (files_) continued = {files_->continues(rdf_file), files_->continues(msd_file)};
+  context_.comm.broadcast(std::as_writable_bytes(std::span(continued)));
+  if (!continued[0]) tally_.distribution_samples = 0;
+  if (!continued[1]) tally_.origin_time = -1;
 }
 
 void Observer::open() {
