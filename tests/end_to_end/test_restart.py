@@ -51,7 +51,7 @@ def test_going_back_replaces_the_checkpoint_whose_records_were_dropped(apps):
     heat(apps, *RUN, "time.steps=25")
     heat(apps, "--restart", CHECKPOINT, "time.steps=40", "wall_limit=1e-9", status=3)
     change = ("time.dt=1", "restart.allow_changes=true")
-    heat(apps, "--restart", f"{CHECKPOINT}.previous", *change, "output.every_steps=40", status=1)
+    heat(apps, "--restart", f"{CHECKPOINT}.previous", *change, "time.steps=40", "output.every_steps=40", status=1)
     assert steps(apps.folder / "out.nc")[-1] == checkpoint_step(apps.folder / CHECKPOINT) == 25
 
 
