@@ -52,6 +52,8 @@ def test_the_atmospheres_records_leave_during_the_next_steps(apps):
     steps = named(work, "kernel", "Stage")
     records = copies(work[: work.index(steps[-1])], "to pinned")
     assert_hidden(records[-12:], steps, least=12)  # Four fields in each record after the first.
+    for record in records:
+        assert not record.overlaps(named(work[: work.index(record)], "kernel")[-1])  # That kernel may fill it.
 
 
 @pytest.mark.parametrize("mesh", [[2, 1], [1, 2]])
