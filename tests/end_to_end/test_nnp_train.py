@@ -116,6 +116,8 @@ def test_nep_in_gives_gpumds_files(apps, data, tmp_path):
     apps.run("plot", "loss", "deck/loss.out", "-o", "loss.svg")
 
     trained = np.loadtxt(folder / "force_train.out")
+    elsewhere = ("data.train=deck/train.xyz", "evaluate_only=true", "output.reports=deck")
+    apps.run("nnp", "train", *elsewhere, f"model.initial={shutil.copy(folder / 'nep.txt', tmp_path)}", status=2)
     (folder / "force_train.out").write_text("stale")
     (folder / "nep.in").write_text(DECK + "prediction 1\n")
     apps.run("nnp", "train", "nep.in", cwd=folder)

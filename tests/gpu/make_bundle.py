@@ -11,6 +11,7 @@ import os
 import re
 import shlex
 import shutil
+import struct
 import subprocess
 import sys
 import tarfile
@@ -33,7 +34,7 @@ TEST_WHEELS = ["netCDF4==1.7.2", "certifi", "cftime"]
 DINOSAUR_WHEELS = ["dinosaur==1.4.0", "dask", "flexcache", "flexparser", "pint", "platformdirs", "tree-math"]
 
 # The executables repeat the same libraries, which only a dictionary that reaches across them finds.
-XZ_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 256 << 20}]
+XZ_FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 256 << 20}]
 
 RUN_SCRIPT = """#!/bin/sh
 exec python3 -B "$(dirname "$0")/source/tests/gpu/run_on_host.py" "$@"
@@ -64,6 +65,19 @@ def needed_libraries(binaries: Iterable[Path]) -> set[Path]:
     return {
         path for path in map(Path, found) if not (HOST_LIBRARIES.match(path.name) or MPI_LIBRARIES.match(path.name))
     }
+
+
+def blank_locales(library: Path) -> None:
+    """Of ICU's data only the converters are used, and the rest would take a seventh of the bundle."""
+    data = bytearray(library.read_bytes())
+    header = data.index(b"CmnD") - 12
+    contents = header + struct.unpack_from("<H", data, header)[0]
+    (count,) = struct.unpack_from("<I", data, contents)
+    items = [struct.unpack_from("<2I", data, contents + 4 + 8 * item) for item in range(count)]
+    for (name, start), (_, end) in zip(items, items[1:]):
+        if not data[contents + name : data.index(0, contents + name)].endswith((b".cnv", b"cnvalias.icu")):
+            data[contents + start : contents + end] = bytes(end - start)
+    library.write_bytes(data)
 
 
 def unit_tests(build: Path) -> list[dict[str, Any]]:
@@ -118,13 +132,15 @@ def fill(bundle: Path, build: Path, options: argparse.Namespace) -> None:
     tests = unit_tests(build)
     apps = [file for file in (build / "bin").iterdir() if file.is_file()]
     tools = [Path(path) for path in [shutil.which("ncdump")] if path]
-    executables = list((build / "tests/bin").iterdir())
+    executables = [file for file in (build / "tests/bin").iterdir() if not file.name.startswith("mutated_")]
     on_processors = [SOURCE / f"build/openmp/bin/millrace-{name}" for name in ("atmos", "nnp", "bench")]
     copy_stripped(apps, bundle / "bin")
     copy_stripped(on_processors, bundle / "openmp")
     copy_stripped(tools, bundle / "tools")
     copy_stripped(executables, bundle / "tests/bin")
     copy_stripped(needed_libraries(filter(is_binary, [*apps, *on_processors, *tools, *executables])), bundle / "lib")
+    for library in bundle.glob("lib/libicudata.so*"):
+        blank_locales(library)
     shutil.copytree(build / "share", bundle / "share", ignore=shutil.ignore_patterns("__pycache__"))
     copy_source(bundle / "source")
     copy_reference_data(bundle / "shared")

@@ -23,10 +23,9 @@ namespace fs = std::filesystem;
 Resumption open_checkpoint(const fs::path& file, const std::string& app) {
   CheckpointReader reader(file, app);
   reader.verify();
-  return {.file = file,
-          .run_id = reader.header().run_id,
-          .position = position_in(reader, file),
-          .reader = std::move(reader)};
+  Resumption found{file, reader.header().run_id, position_in(reader, file)};
+  found.reader = std::move(reader);
+  return found;
 }
 
 Resumption open_named(const fs::path& file, const std::string& app) {

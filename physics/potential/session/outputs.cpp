@@ -43,7 +43,9 @@ bool shares_a_row(const fs::path& file, const std::string& rows) {
 Outputs::Outputs(const Config& config, bool has_test_set)
     : folder_(file_setting(config, "output.reports")),
       has_test_set_(has_test_set),
-      overwrite_(config.boolean("overwrite")) {
+      overwrite_(config.boolean("overwrite")),
+      predicts_in_place_(config.boolean("evaluate_only") &&
+                         file_setting(config, "model.initial").parent_path() == folder_) {
   const auto claimed = [&](const char* key, const fs::path& path) {
     return ResultFile::check(config, key, path).claim();
   };
@@ -69,7 +71,7 @@ void Outputs::begin() {
   model_.begin();
   loss_record_.begin_keeping_earlier();
   dimer_curves_.begin_keeping_earlier();
-  for (auto& [name, report] : reports_) report.begin();
+  for (auto& [name, report] : reports_) predicts_in_place_ ? report.begin_keeping_earlier() : report.begin();
 }
 
 /// The results come after the last checkpoint, so they are known by what they hold.

@@ -42,6 +42,7 @@ class Outputs {
   ResultFile model_, loss_record_, dimer_curves_;
   std::map<std::string, ResultFile> reports_;
   bool has_test_set_, overwrite_;
+  bool predicts_in_place_;  // As GPUMD does, in the folder where the model was trained.
 };
 
 }  // namespace millrace::potential::detail
