@@ -153,7 +153,8 @@ def test_the_files_of_version_1_are_continued_and_drawn(apps):
     shutil.copytree(SAMPLES, apps.folder, dirs_exist_ok=True)
     for kind in ("thermo", "rdf", "msd"):
         apps.run("plot", kind, f"{kind}.csv", "-o", "picture.svg")
-    found = summary_of(apps, *case, "--restart", "t.h5md.checkpoint.h5", "time.steps=8", "restart.allow_changes=true")
+    shutil.copy(DIAMOND, apps.folder)
+    found = summary_of(apps, "--restart", "t.h5md.checkpoint.h5", "time.steps=8")
     assert (found["first_step"], found["rdf_samples"]) == (4, 5)
     assert found["final_total_energy"] == pytest.approx(expected["final_total_energy"], abs=1e-9)
     with h5py.File(apps.folder / "t.h5md") as file:

@@ -45,6 +45,14 @@ def test_a_checkpoint_of_version_1_restarts_and_continues_its_output(apps, sampl
     assert_close(apps.folder / "wave.nc", sample)
 
 
+def test_a_moved_chain_of_version_1_goes_on_by_its_command(apps, sample):
+    command = ("atmos", "run", *CASE, "output.file=wave.nc", "--restart", "auto")
+    assert "at step 4 of 6" in apps.run(*command, "time.steps=6").stderr
+    assert "at step 6 of 8" in apps.run(*command, "time.steps=8").stderr
+    assert_close(apps.folder / "wave.nc", sample)
+    assert "fixer.mass = false" in xr.load_dataset(apps.folder / "wave.nc").millrace_settings
+
+
 def test_a_run_of_version_1_goes_on_without_the_mass_fixer(apps, sample):
     apps.run("atmos", "run", "--restart", "wave.checkpoint.h5", "time.steps=8")
     assert "fixer.mass = false" in xr.load_dataset(apps.folder / "wave.nc").millrace_settings

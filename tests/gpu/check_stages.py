@@ -136,7 +136,7 @@ def sanitizer(verdict: Verdict) -> None:
         for name, command in runs.items()
     ]
     checks.append(Check("synccheck: atmosphere", [*under_sanitizer("synccheck"), *runs["atmosphere"]]))
-    files = sized(sorted({test["file"] for test in manifest()["tests"] if test["kernels"]}), ["exec_test"])
+    files = sized(sorted({test["file"] for test in manifest()["tests"]}), ["exec_test"])
     checks += [
         Check(f"memcheck: {file}", [*under_sanitizer("memcheck"), BUNDLE / "tests/bin" / file]) for file in files
     ]

@@ -81,8 +81,8 @@ def blank_locales(library: Path) -> None:
 
 
 def unit_tests(build: Path) -> list[dict[str, Any]]:
-    """What ctest would run, so that a new test is in the bundle without being listed here."""
-    listing = json.loads(output_of("ctest", "--test-dir", build, "--show-only=json-v1", "--label-regex", "^unit$"))
+    """Those with kernels, as ctest lists them, so that a new test joins the bundle by itself."""
+    listing = json.loads(output_of("ctest", "--test-dir", build, "--show-only=json-v1", "--label-regex", "^kokkos$"))
     tests = []
     for test in listing["tests"]:
         if "command" not in test:
@@ -93,7 +93,6 @@ def unit_tests(build: Path) -> list[dict[str, Any]]:
                 "name": test["name"],
                 "file": Path(test["command"][-1]).name,
                 "ranks": properties.get("PROCESSORS", 1) if "ranks" in properties["LABELS"] else 0,
-                "kernels": "kokkos" in properties["LABELS"],
                 "simulated": "cuda" in properties["LABELS"],
                 "environment": dict(entry.split("=", 1) for entry in properties.get("ENVIRONMENT", [])),
             }
@@ -132,7 +131,7 @@ def fill(bundle: Path, build: Path, options: argparse.Namespace) -> None:
     tests = unit_tests(build)
     apps = [file for file in (build / "bin").iterdir() if file.is_file()]
     tools = [Path(path) for path in [shutil.which("ncdump")] if path]
-    executables = [file for file in (build / "tests/bin").iterdir() if not file.name.startswith("mutated_")]
+    executables = [build / "tests/bin" / name for name in sorted({"failing_job", *(test["file"] for test in tests)})]
     on_processors = [SOURCE / f"build/openmp/bin/millrace-{name}" for name in ("atmos", "nnp", "bench")]
     copy_stripped(apps, bundle / "bin")
     copy_stripped(on_processors, bundle / "openmp")

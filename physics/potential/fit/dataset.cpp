@@ -109,10 +109,13 @@ Dataset divided(Table& table, const std::vector<const Column*>& inputs, const Co
       continue;
     }
     std::string().swap(column.text);
+    std::vector<Column*> places;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i] == &column) data.inputs[i] = uses > 1 || &column == target ? column : std::move(column);
+      if (inputs[i] == &column) places.push_back(&data.inputs[i]);
     }
-    if (&column == target) data.target = std::move(column);
+    if (&column == target) places.push_back(&data.target);
+    for (; places.size() > 1; places.pop_back()) *places.back() = column;
+    *places.front() = std::move(column);
   }
   return data;
 }
