@@ -40,7 +40,8 @@ bool same_word(std::string_view a, std::string_view b) {
 }
 
 bool mentions_word(std::string_view text, std::string_view word) {
-  return !std::ranges::search(text, word, {}, lower).empty();
+  const auto same = [](char in_text, char in_word) { return lower(in_text) == in_word; };
+  return std::search(text.begin(), text.end(), word.begin(), word.end(), same) != text.end();
 }
 
 bool truth_of(std::string_view word, std::string_view what) {

@@ -94,7 +94,8 @@ FatBinary unpack_fat_binary(const void* wrapper) {
     die("a fat binary lacks PTX or machine code; compile with -arch=sm_90 or the like, and without -rdc");
   }
   FatBinary binary;
-  binary.ptx = contents(newest[Entry::ptx]).c_str();
+  binary.ptx = contents(newest[Entry::ptx]);
+  binary.ptx.resize(std::min(binary.ptx.size(), binary.ptx.find('\0')));  // It is padded.
   binary.architecture = static_cast<int>(read<Entry>(newest[Entry::ptx]).architecture);
   read_resources(contents(newest[Entry::cubin]), binary);
   return binary;

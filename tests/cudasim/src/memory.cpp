@@ -1,12 +1,12 @@
 #include "memory.hpp"
 
 #include <execinfo.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <bitset>
+#include <csignal>
 
 namespace cudasim {
 namespace {

@@ -167,7 +167,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int r
   std::vector<int> devices(size);
   for (int peer = 0; peer < size; ++peer) box->receive(peer, "ncclCommInitRank", &devices[peer], sizeof(int));
   if (std::ranges::count(devices, device.pciBusID) > 1) return note("NCCL: two ranks share a device"), ncclInvalidUsage;
-  std::ofstream(text(box->folder, "/member-", rank));
+  const std::ofstream member(text(box->folder, "/member-", rank));
   box->connected = true;
   *comm = new ncclComm{box, current_device()};
   return ncclSuccess;
