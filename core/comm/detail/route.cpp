@@ -1,5 +1,7 @@
 #include "core/comm/detail/route.hpp"
 
+#include <cstdio>
+
 #include "core/comm/detail/host.hpp"
 #include "core/comm/detail/nccl.hpp"
 #include "core/error.hpp"
@@ -10,6 +12,11 @@ namespace millrace::detail {
 Route choose_route(Route wanted, const RouteFacts& facts) {
   if (wanted == Route::nccl && !facts.nccl_is_usable) {
     throw InputError("NCCL was asked for, but it needs a CUDA build with NCCL and a GPU of its own for each rank");
+  }
+  if (wanted == Route::direct && !facts.device_is_host && !facts.mpi_is_cuda_aware) {
+    [[maybe_unused]] static const int once = std::fputs(
+        "warning: this MPI does not say that it is CUDA-aware; if the run crashes, take parallel.route=direct out\n",
+        stderr);
   }
   if (wanted != Route::automatic) return wanted;
   if (facts.device_is_host || facts.mpi_is_cuda_aware) return Route::direct;

@@ -1,11 +1,9 @@
 #include "core/comm/detail/settings.hpp"
 
-#include <cstdio>
 #include <map>
 #include <string>
 
 #include "core/build_config.hpp"
-#include "core/comm/detail/route.hpp"
 #include "core/comm/detail/waiting.hpp"
 #include "core/config/config.hpp"
 #include "core/config/schema.hpp"
@@ -90,14 +88,6 @@ void configure_comm(const Config& config) {
   if (route == "direct") settings.route = Route::direct;
   if (route == "nccl") settings.route = Route::nccl;
   if (route == "staged") settings.route = Route::staged;
-  const Communicator world = Communicator::world();
-  if (MILLRACE_BACKEND_CUDA && settings.route == Route::direct && world.size() > 1 && world.rank() == 0 &&
-      !mpi_is_cuda_aware()) {
-    static_cast<void>(
-        std::fputs("warning: this MPI does not say that it is CUDA-aware; if the run crashes, take "
-                   "parallel.route=direct out\n",
-                   stderr));
-  }
   settings.chunk_bytes = static_cast<std::size_t>(config.integer("parallel.chunk_bytes"));
   settings.check = config.boolean("parallel.check");
   configure_collectives(config, settings);
