@@ -107,7 +107,7 @@ def test_a_branch_that_is_done_again_aims_at_the_same_files(apps, family):
     branch = (a / family.checkpoint("run"), 8, f"{family.main_key}={a / family.main('warm')}")
     family.resume(*branch)
     names = files_in(a).keys()
-    assert f"{family.main('warm')} belongs to" in family.resume(*branch, status=2).stderr
+    assert f"{family.main('warm')} exists and belongs to" in family.resume(*branch, status=2).stderr
     family.resume(*branch, "overwrite=true")
     assert files_in(a).items() > before.items()
     assert {path for path in files_in(a) if path.suffix != ".previous"} == {p for p in names if p.suffix != ".previous"}

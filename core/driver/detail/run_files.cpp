@@ -107,10 +107,11 @@ class Planner {
       if (kept == nullptr || !is_present(file.path)) continue;
       files_.on_copies = true;
       if (call_.config.boolean("overwrite")) return;
-      throw InputError(fmt::format(
-          "{} belongs to another run, that of {}, which is at step {}; continue it from there, choose another {} for a "
-          "branch, or set overwrite=true to replace it",
-          file.path.string(), kept->checkpoint.string(), kept->step, file.role));
+      throw InputError(
+          fmt::format("{} exists and belongs to another run, that of {}, which is at step {}; continue it from there, "
+                      "choose another {} for a "
+                      "branch, or set overwrite=true to replace it",
+                      file.path.string(), kept->checkpoint.string(), kept->step, file.role));
     }
   }
 
