@@ -12,6 +12,7 @@
 #include "core/error.hpp"
 #include "core/io/detail/posix_file.hpp"
 #include "core/io/detail/text_output.hpp"
+#include "core/io/detail/transactional_file.hpp"
 
 namespace millrace {
 namespace {
@@ -77,7 +78,7 @@ bool ResultFile::resume(const Test& is_own, Continuation how) {
     detail::remove_file(copy);
     throw InputError(fmt::format("cannot copy {} to {}: {}", path_.string(), copy.string(), error.message()));
   };
-  const fs::path copy = path_.string() + ".draft";
+  const fs::path copy = detail::draft_file_of(path_);
   replaces_ = false;
   if (how != Continuation::on_a_copy && passes(path_)) {
     // Writing in place would also change a folder that was copied with hard links.

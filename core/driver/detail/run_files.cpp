@@ -10,6 +10,7 @@
 #include "core/driver/detail/keys.hpp"
 #include "core/driver/detail/targets.hpp"
 #include "core/error.hpp"
+#include "core/io/detail/posix_file.hpp"
 #include "core/io/detail/record_file.hpp"
 
 namespace millrace::detail {
@@ -21,8 +22,6 @@ std::string new_run_id(const std::string& hash) {
   std::random_device random;
   return fmt::format("{}-{:08x}{:08x}", hash, random(), random());
 }
-
-fs::path beside(const fs::path& file, const char* suffix) { return file.string() + suffix; }
 
 bool asks_for_checkpoints(const Invocation& call) {
   return call.restart || std::ranges::any_of(call.config.settings(), [](const Config::Setting& setting) {
@@ -176,7 +175,7 @@ class Planner {
       // Left in place, a damaged one would push out the sound one as the next is written.
       if (!resumption_->damaged.empty()) {
         checkpoint.resume(follows);
-        return move_file(resumption_->damaged, beside(resumption_->damaged, ".damaged"));
+        return move_file(resumption_->damaged, with_suffix(resumption_->damaged, ".damaged"));
       }
       const auto is_own = [&](const fs::path& file) {
         return follows(file) || (run_of(file).id == files_.run_id && !is_unfinished_checkpoint(file));
@@ -282,7 +281,7 @@ fs::path checkpoint_path(const Invocation& call, const std::string& hash, const 
   if (output.empty()) return folder / fmt::format("{}-{}.checkpoint.h5", call.app, hash);
   // Other endings may be all that tells two runs apart, as in run.1 and run.2.
   if (output.extension() == ".nc") output.replace_extension();
-  return resolved(beside(output, ".checkpoint.h5"));
+  return resolved(with_suffix(output, ".checkpoint.h5"));
 }
 
 RunFiles plan_files(const Invocation& call, const std::string& hash, const Schedule& schedule,

@@ -9,12 +9,6 @@ constexpr std::string_view no_break_space = "\xC2\xA0";
 constexpr std::string_view zero_width_space = "\xE2\x80\x8B";
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
-bool skip(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
-
 /// Takes a quoted text whose opening quote is gone. False if it is not closed.
 bool take_quoted(std::string_view& rest, std::string& cell) {
   for (std::size_t quote = rest.find('"'); quote != std::string_view::npos; quote = rest.find('"')) {
@@ -27,6 +21,12 @@ bool take_quoted(std::string_view& rest, std::string& cell) {
 }
 
 }  // namespace
+
+bool skip(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
 
 std::string_view without_padding(std::string_view text) {
   for (std::size_t before = 0; before != text.size();) {

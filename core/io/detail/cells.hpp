@@ -6,6 +6,9 @@
 
 namespace millrace::detail {
 
+/// Takes `prefix` off the text, if it begins with it.
+bool skip(std::string_view& text, std::string_view prefix);
+
 /// The separator that stands for any run of blanks and tabs.
 inline constexpr char blanks_separate = ' ';
 /// For a table of one column.

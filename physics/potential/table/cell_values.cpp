@@ -12,17 +12,13 @@ namespace {
 
 using millrace::detail::without_padding;
 
+using millrace::detail::skip;
+
 constexpr std::string_view no_break_space = "\xC2\xA0";
 constexpr std::string_view narrow_space = "\xE2\x80\xAF";
 constexpr std::string_view thin_space = "\xE2\x80\x89";
 constexpr std::string_view minus_sign = "\xE2\x88\x92";
 constexpr std::string_view apostrophe = "\xE2\x80\x99";
-
-bool skip(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
 
 std::size_t take_digits(std::string_view& text, std::string& plain) {
   const std::size_t count = std::min(text.find_first_not_of("0123456789"), text.size());
@@ -59,7 +55,7 @@ std::optional<double> parse_number(std::string_view cell, char decimal_mark) {
   std::string plain;
   skip(cell, "'");
   if (skip(cell, "-") || skip(cell, minus_sign)) {
-    plain = "-";
+    plain += '-';
   } else {
     skip(cell, "+");
   }
