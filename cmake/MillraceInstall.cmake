@@ -60,6 +60,7 @@ macro(millrace_install_package)
   install(PROGRAMS "${cmake_folder}/route_to_nvcc" DESTINATION ${package_folder})
   install(FILES "${PROJECT_BINARY_DIR}/generated/core/build_config.hpp"
     DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/millrace/core)
+  install(FILES "${PROJECT_BINARY_DIR}/share/millrace/d3.json" DESTINATION ${CMAKE_INSTALL_DATADIR}/millrace OPTIONAL)
   install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/millrace)
   install(FILES README.md LICENSE CITATION.cff DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/millrace)
   install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/millrace)

@@ -24,6 +24,7 @@ target_link_libraries(millrace_core PUBLIC millrace::host Kokkos::kokkos Kokkos:
 # Public, because the width of a SIMD pack follows from the processor and must be the same in every file.
 target_compile_options(millrace_core PUBLIC ${MILLRACE_CPU_FLAGS} -ffp-contract=fast)
 target_compile_definitions(millrace_core PUBLIC $<BUILD_INTERFACE:${MILLRACE_TARGET_ID}>)
+target_link_libraries(millrace_host PRIVATE LAPACK::LAPACK)
 target_link_libraries(millrace_core PRIVATE LAPACK::LAPACK fmt::fmt)
 if(MILLRACE_BACKEND_CUDA)
   target_link_libraries(millrace_core PUBLIC CUDA::cudart CUDA::cublas CUDA::cufft CUDA::cusolver)
@@ -51,6 +52,7 @@ millrace_add_sources(millrace_host io array_file background_writer cells checkpo
   posix_file record_file transactional_file netcdf_check detail/conventions detail/h5md_convention
   detail/netcdf_convention)
 millrace_add_sources(millrace_host io/table cell_values header records table)
+millrace_add_sources(millrace_host linalg eigenvalues)
 millrace_add_sources(millrace_host particles cell host_particles neighbor_search particle_fields id_order)
 millrace_add_sources(millrace_host profile report roofs)
 millrace_add_sources(millrace_host results checkpoint_readers funnel named_files output_file result_file schedule

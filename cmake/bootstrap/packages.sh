@@ -3,14 +3,14 @@
 
 readonly build_packages=(g++ cmake make ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libnetcdf-dev
   libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev zlib1g-dev liblzma-dev libopenblas-dev libprotozero-dev
-  libicu-dev libjpeg-dev libpng-dev patch)
+  libicu-dev libjpeg-dev libpng-dev patch python3-venv)
 readonly openmp_packages=(libfftw3-dev gfortran)
 readonly simulator_packages=(libfftw3-dev libzstd1)
 readonly plot_packages=(python3 python3-numpy python3-matplotlib python3-netcdf4)
 readonly test_packages=(libgtest-dev libgmock-dev python3-pytest python3-xarray python3-h5py python3-onnx python3-pil
   python3-ase python3-mpi4py python3-dev pybind11-dev netcdf-bin)
 # Their tests skip on a release that lacks them.
-readonly optional_packages=(python3-mdanalysis cdo)
+readonly optional_packages=(python3-mdanalysis python3-phonopy cdo)
 readonly debian_tools=(dpkg-dev file)
 readonly lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
 

@@ -109,8 +109,7 @@ void Config::open_table_of(std::string_view key, std::string_view origin, Source
     if (tables_.size() == internal::max_tables) {
       throw InputError(fmt::format("{}: there can be at most {} named tables", origin, internal::max_tables));
     }
-    for (KeySpec& made : internal::keys_of_table(schema_, table))
-      store_default(schema_.keys_.emplace_back(std::move(made)));
+    for (KeySpec& made : internal::keys_of_table(schema_, table)) store_default(schema_.add(std::move(made)));
     tables_.push_back(table);
   }
   const auto place = std::ranges::find(tables_, table);

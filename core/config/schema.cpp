@@ -188,8 +188,13 @@ Key Schema::key(std::string_view name) {
 }
 
 const KeySpec* Schema::find(std::string_view name) const {
-  const auto found = std::ranges::find(keys_, name, &KeySpec::name);
-  return found == keys_.end() ? nullptr : &*found;
+  const auto found = index_of_.find(name);
+  return found == index_of_.end() ? nullptr : &keys_[found->second];
+}
+
+KeySpec& Schema::add(KeySpec key) {
+  index_of_.emplace(key.name, keys_.size());
+  return keys_.emplace_back(std::move(key));
 }
 
 void Schema::offer(const Schema& other) {
@@ -198,7 +203,7 @@ void Schema::offer(const Schema& other) {
     key.default_note = internal::describe_default(key);
     key.fallback.reset();
     key.offered = true;
-    keys_.push_back(std::move(key));
+    add(std::move(key));
   }
 }
 
@@ -223,13 +228,13 @@ Key Schema::declare(std::string name, KeyType type, std::optional<Value> fallbac
       throw std::logic_error(concat("key ", name, " clashes with key ", other.name));
     }
   }
-  KeySpec& key = keys_.emplace_back();
+  KeySpec key;
   key.pattern = plain != name;
   key.name = std::move(name);
   key.type = type;
   key.fallback = std::move(fallback);
   key.doc = std::move(doc);
-  return Key(key);
+  return Key(add(std::move(key)));
 }
 
 }  // namespace millrace

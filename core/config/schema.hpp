@@ -7,6 +7,7 @@
 #include <deque>
 #include <filesystem>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -233,7 +234,10 @@ class Schema {
 
   Key declare(std::string name, internal::KeyType type, std::optional<internal::Value> fallback, std::string doc);
 
+  internal::KeySpec& add(internal::KeySpec key);
+
   const Config* reading_ = nullptr;
+  std::map<std::string, std::size_t, std::less<>> index_of_;
   std::string table_name_;              // What NAME stands for while reading.
   std::deque<internal::KeySpec> keys_;  // A deque, so that a Key stays valid while more are declared.
 };

@@ -197,7 +197,8 @@ std::string decode_text(std::string_view bytes, std::string_view source, const s
 std::string prepare_toml(std::string_view text, std::string_view source) { return Preparer(text, source).run(); }
 
 std::vector<TomlEntry> read_toml(std::string_view bytes, std::string_view source) {
-  const toml::table document = parse(decode_text(bytes, source), source);
+  const std::string text = decode_text(bytes, source);
+  const toml::table document = parse(text, source);
   std::vector<TomlEntry> entries;
   std::vector<std::pair<std::string, const toml::table*>> pending{{"", &document}};
   while (!pending.empty()) {
@@ -219,6 +220,16 @@ std::vector<TomlEntry> read_toml(std::string_view bytes, std::string_view source
     }
   }
   std::ranges::stable_sort(entries, {}, &TomlEntry::line);
+  std::vector<std::size_t> original_lines{0};
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t mark = line.rfind(original_line_mark);
+    const std::string number = mark == std::string::npos ? "" : line.substr(mark + original_line_mark.size());
+    original_lines.push_back(number_in<std::size_t>(number).value_or(original_lines.size()));
+  }
+  for (TomlEntry& entry : entries) {
+    if (entry.line < original_lines.size()) entry.line = original_lines[entry.line];
+  }
   return entries;
 }
 

@@ -38,6 +38,9 @@ struct TomlEntry {
   bool empty_table = false;  ///< Then the key ends in a dot, and there are no words.
 };
 
+/// With a number, it ends a line that was translated from that line of a file in another format.
+inline constexpr std::string_view original_line_mark = "  # from line ";
+
 /// The entries of a document in the order of their lines. Throws InputError, naming `source` and the line.
 std::vector<TomlEntry> read_toml(std::string_view bytes, std::string_view source);
 

@@ -77,7 +77,8 @@ struct Verb {
   std::function<void(const Context&, Summary&)> execute{};
   /// Set by module_verb() in place of `execute`: the module in single and in double precision.
   std::vector<internal::ModuleType> module{};
-  /// Gives the TOML for a case file of any format, with each key on the line that set it. Runs on rank 0.
+  /// Gives the TOML for a case file of any format, with each key on the line that set it, or followed by
+  /// `  # from line N`. Runs on rank 0.
   std::function<std::string(const std::string& contents, const std::filesystem::path& file)> translate_case{};
   std::string default_precision = "single";
 };

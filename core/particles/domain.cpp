@@ -162,7 +162,7 @@ struct Domain::Impl {
     slabs = decomposition.divide(stream, comm, basis_of(outline.reference_cell), store.arrays().reference,
                                  store.arrays().count, radius);
     groups = store.arrange(slabs, radius, shape.types, bins);
-    halo.build(stream, comm, store.arrays(), slabs, radius, shape.sum_width, shape.spreads_sums);
+    halo.build(stream, comm, store.arrays(), slabs, radius, shape.sum_width, shape.shared_width);
     comm.fail_together([&] { list.build(stream, halo.view(), shape.types, radius, bins); });
   }
 

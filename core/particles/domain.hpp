@@ -35,8 +35,8 @@ struct DomainShape {
   int extras = 0;
   double cutoff = 0;
   double skin = 0;
-  int sum_width = 0;          ///< Of HaloView::sums.
-  bool spreads_sums = false;  ///< They go from owners to ghosts, by Halo::spread, in place of the other way.
+  int sum_width = 0;     ///< Of HaloView::sums.
+  int shared_width = 0;  ///< Of HaloView::shared.
 };
 
 /// What kernels tell the host. Any of the three reasons also sets `paused`.

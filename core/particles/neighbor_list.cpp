@@ -108,8 +108,8 @@ int search(Stream& stream, const HaloView& halo, const BinView& bins, int types,
 }  // namespace
 
 void Halo::build(Stream& stream, const Communicator& comm, const ParticleArrays& particles, const Slabs& slabs,
-                 double radius, int sum_width, bool spreads_sums) {
-  sum_width_ = sum_width;
+                 double radius, int sum_width, int shared_width) {
+  shared_width_ = shared_width;
   require_few_images(slabs.basis, radius);
   stream.fence();
   const int ranks = comm.size(), me = comm.rank();
@@ -131,6 +131,7 @@ void Halo::build(Stream& stream, const Communicator& comm, const ParticleArrays&
            .slot_count = static_cast<int>(slots),
            .sites = sites_.reserve(slots),
            .sums = sums_.reserve(slots * sum_width),
+           .shared = shared_.reserve(slots * shared_width),
            .ghost_begin = ghost_begin_.data(),
            .ghosts = ghosts_.reserve((local - particles.count) + (slots - sites))};
   std::vector<std::int64_t> first_slots(ranks);
@@ -138,15 +139,19 @@ void Halo::build(Stream& stream, const Communicator& comm, const ParticleArrays&
   first_slots[me] = particles.count;
   make_ghosts(stream, particles, slabs, radius, counters_.upload(stream, first_slots), view_, ghosts_.data());
   fill(stream, view_.sums, slots * sum_width, 0.0);
+  fill(stream, view_.shared, slots * shared_width, 0.0);
   // The old exchanges last until the new ones stand, which keeps NCCL's connection open.
   if (ranks > 1) {
     sending_ = Exchange(comm, messages_of(outgoing, view_.sites, sites, 1),
                         messages_of(incoming, view_.sites, local, 1), "ghosts");
   }
   if (ranks > 1 && sum_width > 0) {
-    const auto received = messages_of(incoming, view_.sums, local, sum_width);
-    const auto sent = messages_of(outgoing, view_.sums, sites, sum_width);
-    summing_ = Exchange(comm, spreads_sums ? sent : received, spreads_sums ? received : sent, "sums of ghosts");
+    summing_ = Exchange(comm, messages_of(incoming, view_.sums, local, sum_width),
+                        messages_of(outgoing, view_.sums, sites, sum_width), "sums of ghosts");
+  }
+  if (ranks > 1 && shared_width > 0) {
+    sharing_ = Exchange(comm, messages_of(outgoing, view_.shared, sites, shared_width),
+                        messages_of(incoming, view_.shared, local, shared_width), "values of ghosts");
   }
   start_sending(stream);
   finish_sending(stream);
@@ -178,19 +183,19 @@ void Halo::finish_returning(Stream& stream) {
 
 void Halo::spread(Stream& stream, const double* values, int width) {
   const HaloView view = view_;
-  const std::int64_t count = sum_width_;
+  const std::int64_t count = shared_width_;
   parallel_for(
       "millrace::particles::spread", stream, view.owned, KOKKOS_LAMBDA(std::int64_t i) {
         for (int k = 0; k < count; ++k) {
-          const double value = view.sums[i * count + k] = values[i * width + k];
+          const double value = view.shared[i * count + k] = values[i * width + k];
           for (int ghost = view.ghost_begin[i]; ghost < view.ghost_begin[i + 1]; ++ghost) {
-            view.sums[view.ghosts[ghost].slot * count + k] = value;
+            view.shared[view.ghosts[ghost].slot * count + k] = value;
           }
         }
       });
-  if (!summing_) return;
-  summing_->start(stream);
-  summing_->finish(stream);
+  if (!sharing_) return;
+  sharing_->start(stream);
+  sharing_->finish(stream);
 }
 
 void VerletList::build(Stream& stream, const HaloView& halo, int types, double radius, Bins& bins) {

@@ -19,6 +19,7 @@ struct HaloView {
   int owned, local, site_count, slot_count;  ///< The end of each of the four parts.
   Site* sites;
   double* sums;            ///< [slot][width]: what neighbours contribute to each. Zero after a build.
+  double* shared;          ///< [slot][width]: what Halo::spread has copied from each particle to its ghosts.
   const int* ghost_begin;  ///< For each owned particle, and the end.
   const Ghost* ghosts;
 
@@ -42,7 +43,7 @@ class Halo {
  public:
   /// Leaves all sites at their reference positions. Collective, and waits; throws a RunError if there are too many.
   void build(Stream& stream, const Communicator& comm, const ParticleArrays& particles, const Slabs& slabs,
-             double radius, int sum_width, bool spreads_sums = false);
+             double radius, int sum_width, int shared_width = 0);
   [[nodiscard]] const HaloView& view() const { return view_; }
 
   /// Enqueues HaloView::place for all particles.
@@ -53,19 +54,20 @@ class Halo {
   /// The sums of the ghosts received replace those of the ghosts that their owners sent.
   void start_returning(Stream& stream);
   void finish_returning(Stream& stream);
-  /// In place of that: the sums of each particle, and of all its ghosts, become the first of its `width` values.
+  /// The shared numbers of each particle, and of all its ghosts, become the first of its `width` values.
   void spread(Stream& stream, const double* values, int width);
 
  private:
   HaloView view_{};
   DeviceArray<Site> sites_{"millrace::particles::sites"};
   DeviceArray<double> sums_{"millrace::particles::site_sums"};
+  DeviceArray<double> shared_{"millrace::particles::shared"};
   DeviceArray<int> ghost_begin_{"millrace::particles::ghost_begin"};
   DeviceArray<Ghost> ghosts_{"millrace::particles::ghosts"};
   DeviceArray<std::int64_t> counters_{"millrace::particles::ghost_counts"};
   // After the arrays that they use. None on one rank.
-  std::optional<Exchange> sending_, summing_;
-  int sum_width_ = 0;
+  std::optional<Exchange> sending_, summing_, sharing_;
+  int shared_width_ = 0;
 };
 
 /// For each owned particle, all the other sites within a radius, by rising type.

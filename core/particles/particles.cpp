@@ -74,7 +74,7 @@ struct Particles::Impl {
     columns.push_back(fields.add<double>(std::move(info), column.width));
     if (column.optional) std::ranges::fill(columns.back(), 0.0);
     shape.extras += column.width;
-    if (column.shared) shape.sum_width += column.width;
+    if (column.shared) shape.shared_width += column.width;
   }
 
   [[nodiscard]] int offset_of(std::string_view name, bool shared) const {
@@ -152,7 +152,7 @@ struct Particles::Impl {
 
   Context context;
   ParticleSetup setup;
-  internal::DomainShape shape{.types = setup.types, .cutoff = setup.cutoff, .skin = setup.skin, .spreads_sums = true};
+  internal::DomainShape shape{.types = setup.types, .cutoff = setup.cutoff, .skin = setup.skin};
   internal::ParticleFields fields;
   std::span<int> types;
   std::span<double> masses;
@@ -196,7 +196,7 @@ ParticleColumn Particles::column(std::string_view name) const {
 SharedColumn Particles::shared(std::string_view name) const {
   if (!impl_->has_shared)
     throw std::logic_error("call Particles::share after each update, before you ask for a shared column");
-  return {domain().halo().view().sums + impl_->offset_of(name, true), impl_->shape.sum_width};
+  return {domain().halo().view().shared + impl_->offset_of(name, true), impl_->shape.shared_width};
 }
 
 const ParticleSetup& Particles::setup() const { return impl_->setup; }

@@ -50,6 +50,18 @@ KOKKOS_FORCEINLINE_FUNCTION std::int64_t count_up(std::int64_t* counter) {
   return static_cast<std::int64_t>(Kokkos::atomic_fetch_add(reinterpret_cast<Word*>(counter), Word{1}));
 }
 
+/// The particles that one of so many partial sums takes, whatever the number of threads. Neighbouring GPU threads take
+/// neighbouring particles, and a processor takes a run of them.
+struct SlotOfParticles {
+  std::int64_t index, end, stride;
+
+  KOKKOS_FORCEINLINE_FUNCTION SlotOfParticles(std::int64_t slot, std::int64_t slots, std::int64_t count)
+      : index(on_gpu ? slot : count * slot / slots),
+        end(on_gpu ? count : count * (slot + 1) / slots),
+        stride(on_gpu ? slots : 1) {}
+  KOKKOS_FORCEINLINE_FUNCTION void next() { index += stride; }
+};
+
 /// Waits.
 template <class T>
 T fetch(Stream& stream, const T* source) {

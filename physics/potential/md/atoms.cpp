@@ -1,6 +1,9 @@
 #include "physics/potential/md/atoms.hpp"
 
+#include <algorithm>
 #include <cmath>
+
+#include "physics/potential/md/noise.hpp"
 
 namespace millrace::potential::detail::md {
 namespace {
@@ -22,15 +25,11 @@ void stop_rotation(const Communicator& comm, HostParticles& particles) {
     const double mass = particles.masses[atom];
     for (int k = 0; k < 3; ++k) {
       for (int i = 0; i < 3; ++i) terms[3 * k + i] -= mass * r[k] * r[i];
-      terms[4 * k] += (1 + 1e-8) * mass * dot(r, r);  // The excess keeps a linear molecule's tensor invertible.
+      terms[4 * k] += mass * dot(r, r);
       terms[9 + k] += mass * turning[k];
     }
   });
-  const std::array inertia{of_atom(sums, 0), of_atom(sums, 1), of_atom(sums, 2)};
-  const Vector3 momentum = of_atom(sums, 3);
-  const double determinant = dot(inertia[0], cross(inertia[1], inertia[2]));
-  Vector3 spin{};
-  for (int k = 0; k < 3; ++k) spin[k] = dot(cross(inertia[(k + 1) % 3], inertia[(k + 2) % 3]), momentum) / determinant;
+  const Vector3 spin = spin_of({of_atom(sums, 0), of_atom(sums, 1), of_atom(sums, 2)}, of_atom(sums, 3));
   for (std::int64_t atom = 0; atom < particles.count(); ++atom) {
     const Vector3 turning = cross(spin, arm(atom));
     for (int k = 0; k < 3; ++k) particles.velocities[3 * atom + k] -= turning[k];
@@ -68,6 +67,26 @@ void draw(const Communicator& comm, HostParticles& particles, double twice_kinet
 }
 
 }  // namespace
+
+void deform(HostParticles& particles, const std::array<Vector3, 3>& matrix) {
+  const auto image = [&](const Vector3& x) { return Vector3{dot(matrix[0], x), dot(matrix[1], x), dot(matrix[2], x)}; };
+  for (Vector3& vector : particles.cell.vectors) vector = image(vector);
+  for (std::int64_t atom = 0; atom < particles.count(); ++atom) {
+    std::ranges::copy(image(of_atom(particles.positions, atom)), &particles.positions[3 * atom]);
+  }
+  particles.reference_positions.clear();
+}
+
+Vector3 spin_of(std::array<Vector3, 3> inertia, const Vector3& momentum) {
+  const double excess = 0.5e-8 * (inertia[0][0] + inertia[1][1] + inertia[2][2]);
+  for (int k = 0; k < 3; ++k) inertia[k][k] += excess;  // It keeps a linear molecule's tensor invertible.
+  const double determinant = dot(inertia[0], cross(inertia[1], inertia[2]));
+  Vector3 spin{};
+  for (int k = 0; k < 3 && determinant > 0; ++k) {
+    spin[k] = dot(cross(inertia[(k + 1) % 3], inertia[(k + 2) % 3]), momentum) / determinant;
+  }
+  return spin;
+}
 
 std::vector<double> unwrapped_positions(const HostParticles& particles) {
   std::vector<double> positions = particles.positions;

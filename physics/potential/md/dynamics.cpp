@@ -4,7 +4,9 @@
 #include <iomanip>
 #include <utility>
 
+#include "core/error.hpp"
 #include "core/text.hpp"
+#include "physics/potential/md/step_plan.hpp"
 #include "physics/potential/structures/elements.hpp"
 
 namespace millrace::potential::detail::md {
@@ -16,86 +18,152 @@ Memory stretch_only(const Memory& memory) {
   return kept;
 }
 
+/// Returns false if the cell would be turned inside out.
+bool change_box(HostParticles& particles, const std::array<double, 6>& change, Memory& memory) {
+  std::array<Vector3, 3> matrix{{{0, change[5], change[4]}, {change[5], 0, change[3]}, {change[4], change[3], 0}}};
+  for (int k = 0; k < 3; ++k) {
+    matrix[k][k] = 1 + change[k] / std::abs(particles.cell.vectors[k][k]);
+    memory.stretch[k] *= matrix[k][k];
+    if (!(matrix[k][k] > 0)) return false;
+  }
+  deform(particles, matrix);
+  return true;
+}
+
 }  // namespace
 
-Method Dynamics::method() const {
-  Method method = stage().method;
-  std::ranges::copy(system_.facts.first_cell.periodic, std::begin(method.strained_axes));
-  method.atoms = static_cast<double>(system_.facts.atoms);
-  method.freedoms = system_.freedoms(method.thermostat);
-  method.first_step = place_.stage_first_step;
-  method.last_step = course_.end_of_ramp(place_);
-  return method;
+void Dynamics::take_place(const Place& place) {
+  place_ = place;
+  roles_ = system_.roles_in(stage());
+  method_ = system_.method_of(stage(), roles_);
+  method_.first_step = place_.stage_first_step;
+  method_.last_step = course_.end_of_ramp(place_);
 }
 
 ForceSettings Dynamics::force_settings() const {
   const LimitKeys& limits = settings_.limits;
   const bool has_zbl = system_.models.front().zbl.form != Zbl::Form::none;
   ForceSettings chosen{settings_.double_precision, limits.skin, limits.closest.value_or(has_zbl ? 0.1 : 0.5)};
-  if (!stage().method.minimizes) chosen.fastest_allowed = limits.longest_move / stage().method.dt;
+  if (method_.passes_time()) chosen.fastest_allowed = limits.longest_move / method_.dt;
+  const ForceNeeds& needs = needs_.at(place_.stage);
+  chosen.per_atom = needs.per_atom || (settings_.output.wants(heat_file) && !method_.minimizes);
+  chosen.averages = needs.averages;
+  chosen.drive = needs.drive;
+  chosen.dispersion = system_.dispersion ? &*system_.dispersion : nullptr;
   return chosen;
 }
 
-/// `before` is the method of the stage that has just ended, if any.
-void Dynamics::set_velocities(HostParticles& particles, const Method* before) const {
-  const Method now = method();
-  if (now.minimizes) return particles.velocities.clear();
-  const std::optional<double> told = place_.time() == 0 ? settings_.start.initial_temperature : std::nullopt;
+bool Dynamics::has_motion_before(std::int64_t stage) const {
+  bool moving = system_.facts.has_velocities;
+  for (const Stage& earlier : std::span(course_.stages()).first(stage)) {
+    moving = moving || earlier.initial_temperature || (earlier.method.passes_time() && !earlier.is_empty());
+    if (earlier.method.minimizes && !earlier.is_empty() && !settings_.start.keep_velocities) moving = false;
+  }
+  return moving;
+}
+
+void Dynamics::set_velocities(HostParticles& particles, std::optional<double> told, bool has_motion) {
   const Communicator& comm = context_.comm;
-  const auto everywhere = [&](bool here) { return comm.all_reduce(here ? 1 : 0, ReduceOp::min) != 0; };
-  if (told || everywhere(particles.velocities.empty()) || (before != nullptr && before->minimizes)) {
-    draw_velocities(comm, particles, told.value_or(now.first_temperature), now, place_.step, system_.fixed_atoms());
+  const FixedAtoms fixed = roles_.fixed();
+  const auto draw = [&](double temperature) {
+    draw_velocities(comm, particles, temperature, method_, place_.step, fixed);
+  };
+  if (!told && place_.time() == 0 && !method_.minimizes) told = settings_.start.initial_temperature;
+  if (!has_motion) particles.velocities.assign(particles.positions.size(), 0);
+  if (told || (!has_motion && method_.passes_time())) draw(told.value_or(method_.first_temperature));
+  stop_fixed_atoms(particles, fixed);
+  if (method_.minimizes) parked_ = std::exchange(particles.velocities, {});
+  if (!method_.passes_time()) return;
+
+  bool had_langevin = false;
+  for (const Stage& earlier : std::span(course_.stages()).first(place_.stage)) {
+    if (earlier.method.passes_time() && !earlier.is_empty())
+      had_langevin = earlier.method.thermostat == Thermostat::langevin;
   }
-  const bool had_langevin = before != nullptr && before->thermostat == Thermostat::langevin;
-  if (now.thermostat == Thermostat::rescaling || (had_langevin && now.thermostat == Thermostat::none)) {
-    stop_drift(comm, particles, system_.fixed_atoms());
-  }
-  // Rescaling atoms at rest would blow up the round-off of their forces.
+  const bool scales = method_.thermostat != Thermostat::none && method_.thermostat != Thermostat::langevin;
+  if (scales || (had_langevin && method_.thermostat == Thermostat::none)) stop_drift(comm, particles, fixed);
+  // Scaling atoms at rest would blow up the round-off of their forces.
   const bool at_rest = std::ranges::all_of(particles.velocities, [](double v) { return std::abs(v) < 1e-12; });
-  if (now.thermostat == Thermostat::rescaling && everywhere(at_rest)) {
-    draw_velocities(comm, particles, std::max(now.first_temperature, std::min(now.last_temperature, 1.0)), now,
-                    place_.step, system_.fixed_atoms());
+  if (scales && comm.all_reduce(at_rest ? 1 : 0, ReduceOp::min) != 0) {
+    draw(std::max(method_.first_temperature, std::min(method_.last_temperature, 1.0)));
   }
 }
 
-Dynamics::Failure Dynamics::load(const HostParticles& particles, const Memory& memory) {
+Dynamics::Failure Dynamics::load(const HostParticles& particles, const Memory& memory, const Reservoirs& reservoirs) {
   earlier_rebuilds_ = rebuilds();
   integrator_.reset();
   field_.reset();  // First, so that there is never more than one in memory.
   field_ = std::make_unique<ForceField>(context_.stream, context_.comm, system_.models, system_.elements, particles,
                                         force_settings());
-  integrator_ = std::make_unique<Integrator>(context_.stream, context_.comm, *field_, system_.fixed_atoms());
+  integrator_ = std::make_unique<Integrator>(context_.stream, context_.comm, *field_, roles_);
   if (const std::optional<Fault> fault = field().evaluate()) return describe(*fault, place_.step);
-  integrator_->start(method(), place_.step, memory);
+  integrator_->start(method_, place_.step, memory, reservoirs);
   return std::nullopt;
 }
 
-Dynamics::Failure Dynamics::start(HostParticles particles) {
-  place_ = course_.start();
-  set_velocities(particles, nullptr);
-  return load(particles, {});
+Dynamics::Failure Dynamics::enter(HostParticles particles, std::int64_t first, Memory memory) {
+  std::optional<double> told;
+  for (const Stage& passed : std::span(course_.stages()).subspan(first, place_.stage + 1 - first)) {
+    if (passed.initial_temperature) told = passed.initial_temperature;
+    for (const std::array<double, 6>& change : passed.box_changes) {
+      if (!change_box(particles, change, memory)) return describe_step(place_.step) + "change_box leaves no cell";
+    }
+  }
+  if (settings_.start.keep_velocities && system_.facts.has_velocities) told.reset();
+  set_velocities(particles, told, has_motion_before(first));
+  return load(particles, memory, {});
 }
 
-Dynamics::Failure Dynamics::resume(HostParticles particles, const Place& place, const Memory& memory) {
-  place_ = place;
-  place_.timeline = place.timeline.with_dt_from(place.step, stage().method.dt);
+Dynamics::Failure Dynamics::start(HostParticles particles) {
+  take_place(course_.start());
+  return enter(std::move(particles), 0, {});
+}
+
+Dynamics::Failure Dynamics::resume(HostParticles particles, const Place& place, const Memory& memory,
+                                   const Reservoirs& reservoirs) {
+  Place now = place;
+  now.timeline = place.timeline.with_dt_from(place.step, course_.stage_at(place).method.dt);
+  take_place(now);
   // With another ensemble than the checkpoint's, FIRE's velocities are no thermal motion, nor the other way round.
-  const Method before{.minimizes = place.timeline.dt == 0};
-  const bool switches = before.minimizes != stage().method.minimizes;
-  if (switches) set_velocities(particles, &before);
-  stop_fixed_atoms(particles, system_.fixed_atoms());
-  Failure failure = load(particles, switches ? stretch_only(memory) : memory);
+  const bool switches = method_.passes_time() != (place.timeline.dt > 0);
+  if (switches) set_velocities(particles, {}, !method_.passes_time());
+  stop_fixed_atoms(particles, roles_.fixed());
+  // The cell's words may be those of another barostat.
+  const bool anew = switches || (context_.start->changes_settings && !method_.minimizes);
+  Failure failure = load(particles, anew ? stretch_only(memory) : memory, reservoirs);
   place_.converged = !failure && has_converged();
   return failure;
 }
 
 Dynamics::Failure Dynamics::enter_next_stage() {
-  const Method before = stage().method;
+  const std::int64_t first = place_.stage + 1;
   HostParticles particles = field().domain().gather();
-  const Memory kept = stretch_only(memory());
-  place_ = course_.next_stage(place_);
-  set_velocities(particles, &before);
-  return load(particles, kept);
+  if (method_.minimizes) particles.velocities = std::exchange(parked_, {});
+  const Memory kept = stretch_only(control().memory);
+  take_place(course_.next_stage(place_));
+  return enter(std::move(particles), first, kept);
+}
+
+Evaluation Dynamics::evaluate_aside(HostParticles particles, bool relaxed) const {
+  constexpr int most_steps = 1000;
+  ForceSettings chosen = force_settings();
+  chosen.double_precision = true;
+  chosen.drive = {};
+  particles.velocities.clear();
+  particles.reference_positions.clear();
+  ForceField field(context_.stream, context_.comm, system_.models, system_.elements, particles, chosen);
+  if (const std::optional<Fault> fault = field.evaluate()) throw RunError(describe(*fault, place_.step));
+  Integrator integrator(context_.stream, context_.comm, field, roles_);
+  integrator.start({.minimizes = true, .force_tolerance = 1e-5, .atoms = method_.atoms}, 0, {});
+  Totals totals = integrator.totals();
+  for (int step = 0; relaxed && totals.motion[Totals::unrelaxed] > 0 && step < most_steps; ++step) {
+    const Advance advance = field.advance(1);
+    if (advance.fault) throw RunError(describe(*advance.fault, place_.step));
+    if (!advance.obstacle.empty()) throw RunError(describe_step(place_.step) + advance.obstacle);
+    totals = integrator.totals();
+  }
+  return {totals.energy, std::to_array(totals.virial), field.domain().gather(field.forces().force, 3),
+          totals.motion[Totals::unrelaxed] == 0};
 }
 
 void Dynamics::owe_step() {
@@ -118,7 +186,7 @@ bool Dynamics::has_converged() {
   if (!stage().method.minimizes || place_.step == place_.stage_first_step) return false;
   const Totals totals = integrator_->totals();
   std::array<double, 6> excess{};
-  excess_pressure(method(), totals, field().domain().cell().volume(), excess.data());
+  excess_pressure(method_, totals, field().domain().cell().volume(), excess.data());
   const auto is_small = [&](double pressure) { return std::abs(pressure) <= stage().method.pressure_tolerance; };
   const bool converged = totals.motion[Totals::unrelaxed] == 0 && std::ranges::all_of(excess, is_small);
   return context_.comm.all_reduce(converged ? 1 : 0, ReduceOp::min) == 1;
@@ -137,7 +205,7 @@ Thermo Dynamics::thermo() {
   if (stage().method.minimizes) return thermo;
   std::ranges::copy(totals.motion, thermo.motion.begin());
   thermo.kinetic_energy = (totals.motion[0] + totals.motion[1] + totals.motion[2]) / 2;
-  thermo.temperature = 2 * thermo.kinetic_energy / (boltzmann * system_.freedoms(stage().method.thermostat));
+  thermo.temperature = 2 * thermo.kinetic_energy / (boltzmann * method_.freedoms);
   return thermo;
 }
 

@@ -20,7 +20,7 @@ using internal::start_marker_of;
 using internal::StorageFault;
 using internal::Ticket;
 
-constexpr std::array growing_files = {trajectory_file, thermo_file, msd_file, uncertain_file};
+constexpr int keyed_files = output_keys.size();
 
 template <class Action>
 void writing(const fs::path& path, const Action& action) {
@@ -69,6 +69,12 @@ class TextFile final : public GrowingFile {
       throw;
     }
     size_ += text.size();
+  }
+
+  void append_piece(std::string_view piece, bool is_last) {
+    if (!frame_begin_) frame_begin_ = size_;
+    append_text(piece);
+    if (is_last) frame_begin_.reset();
   }
 
   internal::ArrayFile& begin_frame(const Thermo& thermo) override {
@@ -121,17 +127,38 @@ double hash_of(std::string_view bytes) {
   return static_cast<double>(hash >> 11U);
 }
 
-Files::Files(const Context& context, const Settings& settings, const System& system, const FileMarks* marks,
-             std::int64_t step)
+fs::path folder_of_results(const Settings& settings) {
+  return internal::resolved(settings.output.wants(results_file) ? settings.output.files[results_file].parent_path()
+                                                                : ".");
+}
+
+Files::Files(const Context& context, const Settings& settings, const System& system,
+             std::span<const FurtherFile> further, const FileMarks* marks, std::int64_t step)
     : settings_(settings), system_(system), job_(*context.start), resumed_(marks != nullptr) {
-  for (std::size_t which = 0; which < files_.size(); ++which) {
+  const Config& config = context.config;
+  for (int which = 0; which < keyed_files; ++which) {
     const char* key = output_keys.at(which);
-    files_.at(which).result =
-        ResultFile::check(context.config, key, internal::file_setting(context.config, key)).claim();
+    files_.push_back({ResultFile::check(config, key, internal::file_setting(config, key)).claim(),
+                      which != rdf_file && which != structure_file,
+                      false,
+                      {},
+                      {}});
   }
-  for (const OutputFile which : growing_files) {
-    files_.at(which).continued = marks != nullptr && take_up(which, marks->at(which));
+  for (const FurtherFile& file : further) {
+    files_.push_back({ResultFile::check(config, further_role, folder_of_results(settings) / file.name).claim(),
+                      file.grows,
+                      false,
+                      {},
+                      {}});
   }
+  for (int which = 0; which < std::ssize(files_); ++which) {
+    if (!files_[which].grows) continue;
+    growing_.push_back(which);
+    if (marks != nullptr && (which < keyed_files || is_same_folder(*marks))) {
+      files_[which].continued = take_up(which, marks->at(which));
+    }
+  }
+  if (marks != nullptr && is_same_folder(*marks)) take_up_further(*marks, step);
   // The files that are written whole come after the last checkpoint, which therefore knows only their places.
   if (marks != nullptr && job_.continuation != ResultFile::Continuation::on_a_copy &&
       (!job_.has_moved || came_with_checkpoint(*marks, step))) {
@@ -146,22 +173,43 @@ Files::Files(const Context& context, const Settings& settings, const System& sys
   }
 }
 
+/// A branch under another name in that folder must leave the further files to the run that it comes from.
+bool Files::is_same_folder(const FileMarks& marks) const {
+  return marks[results_file].place == place_of(files_[results_file]);
+}
+
+/// Those that had no contents to be known by: a stage's tables are written at its end, after its last checkpoint.
+void Files::take_up_further(const FileMarks& marks, std::int64_t step) {
+  if (job_.has_moved && !came_with_checkpoint(marks, step)) return;
+  for (int which = results_file; which < std::ssize(files_); ++which) {
+    File& file = files_[which];
+    const FileMark& mark = marks[which];
+    if (file.continued || mark.extent.size > 0 || mark.place != place_of(file)) continue;
+    const auto is_own = [&](const fs::path& path) {
+      return (path == file.result.draft_path()) == (mark.partial != 0 && is_present(file.result.draft_path()));
+    };
+    file.continued = file.result.resume(is_own, job_.continuation);
+  }
+}
+
 /// Otherwise the checkpoint may have been put among strangers that have the names of its run's files.
 bool Files::came_with_checkpoint(const FileMarks& marks, std::int64_t step) const {
   constexpr std::size_t two_lines = 4096;
   const ResultFile& structure = files_.at(structure_file).result;
-  const auto is_known = [&](OutputFile which) { return files_.at(which).continued && marks.at(which).extent.size > 0; };
-  if (std::ranges::any_of(growing_files, is_known)) return true;
+  const auto is_known = [&](int which) { return files_.at(which).continued && marks.at(which).extent.size > 0; };
+  if (std::ranges::any_of(growing_, is_known)) return true;
   if (!structure.wanted()) return is_present(files_.at(rdf_file).result.path().string() + ".checkpoint.h5");
   return internal::beginning_of(structure.path(), two_lines).find(fmt::format(" step={} ", step)) != std::string::npos;
 }
 
-std::unique_ptr<GrowingFile> Files::open_file(OutputFile which, const fs::path& path, bool create) const {
-  const FrameStyle style = style_of(which, settings_, system_);
-  if (is_h5md(which, settings_.output)) return open_h5md(path, create, system_, style);
+std::unique_ptr<GrowingFile> Files::open_file(int which, const fs::path& path, bool create) const {
+  const FrameStyle style = style_of(which == uncertain_file ? uncertain_file : trajectory_file, settings_, system_);
+  if (which == trajectory_file && is_h5md(trajectory_file, settings_.output))
+    return open_h5md(path, create, system_, style);
   std::string heading;
   if (which == thermo_file) heading = thermo_heading(system_);
   if (which == msd_file) heading = displacement_heading(system_);
+  if (which == heat_file) heading = heat_heading();
   return std::make_unique<TextFile>(path, create, heading, system_, style, which == uncertain_file);
 }
 
@@ -171,7 +219,7 @@ double Files::place_of(const File& file) const {
 }
 
 /// A file is known by its contents, so that it may have been renamed; one without contents so far, by its place.
-bool Files::take_up(OutputFile which, const FileMark& mark) {
+bool Files::take_up(int which, const FileMark& mark) {
   File& file = files_.at(which);
   if (mark.extent.size == 0 && mark.place != place_of(file)) return false;
   const auto is_own = [&](const fs::path& path) {
@@ -214,7 +262,7 @@ void Files::open() {
   } else if (!begun.empty()) {
     internal::write_text_file(start_marker_of(job_.checkpoint), job_.settings_hash + '\0' + begun);
   }
-  for (const OutputFile which : growing_files) {
+  for (const int which : growing_) {
     File& file = files_.at(which);
     if (!file.result.wanted()) continue;
     const fs::path path = file.result.working_path();
@@ -228,7 +276,7 @@ void Files::open() {
   }
 }
 
-Ticket Files::submit(OutputFile which, std::function<void(GrowingFile&)> action) {
+Ticket Files::submit(int which, std::function<void(GrowingFile&)> action) {
   const File& file = files_.at(which);
   try {
     return job_.writer->submit(
@@ -238,12 +286,22 @@ Ticket Files::submit(OutputFile which, std::function<void(GrowingFile&)> action)
   }
 }
 
-void Files::add_row(OutputFile which, std::string row) {
+void Files::add_row(int which, std::string row) {
   submit(which, [row = std::move(row)](GrowingFile& file) { static_cast<TextFile&>(file).append_text(row); });
 }
 
+void Files::add_piece(int which, std::string_view piece, bool is_last) {
+  File& file = files_.at(which);
+  if (file.grows) {
+    return writing(file.result.working_path(),
+                   [&] { static_cast<TextFile&>(*file.open).append_piece(piece, is_last); });
+  }
+  file.result.append(piece, false);
+  if (is_last) file.result.commit(false);
+}
+
 void Files::commit_all() {
-  for (const OutputFile which : growing_files) {
+  for (const int which : growing_) {
     File& file = files_.at(which);
     if (file.result.wanted()) await(submit(which, [&](GrowingFile& open) { file.extent = open.commit(); }));
   }
@@ -252,7 +310,7 @@ void Files::commit_all() {
 FileMarks Files::commit_for_checkpoint() {
   if (++checkpoints_ == 2) remove_start_marker();
   commit_all();
-  FileMarks marks;
+  FileMarks marks(files_.size());
   for (std::size_t index = 0; index < files_.size(); ++index) {
     const File& file = files_.at(index);
     marks.at(index) = {file.extent, place_of(file), file.result.replaces() ? 1.0 : 0.0};
@@ -264,9 +322,12 @@ void Files::close(bool finished) {
   remove_start_marker();
   commit_all();
   job_.writer->drain();
-  for (const OutputFile which : growing_files) {
+  for (const int which : growing_) {
     files_.at(which).open.reset();
     if (finished) files_.at(which).result.finish();
+  }
+  for (File& file : std::span(files_).subspan(keyed_files)) {
+    if (finished && is_present(file.result.working_path())) file.result.finish();
   }
 }
 
@@ -274,10 +335,10 @@ std::string Files::abandon() {
   remove_start_marker();
   commit_all();
   std::string kept;
-  for (const OutputFile which : growing_files) {
+  for (const int which : growing_) {
     const File& file = files_.at(which);
     if (file.extent.size == 0) continue;
-    const bool frames = which == trajectory_file || which == uncertain_file;
+    const bool frames = which == trajectory_file || which == uncertain_file || file.result.path().extension() == ".xyz";
     kept += file.result.kept(frames ? "The good frames so far" : "The rows so far");
   }
   return kept;

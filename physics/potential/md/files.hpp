@@ -51,24 +51,41 @@ struct FileMark {
   double place = 0;    ///< A hash of its path from the checkpoint; 0 if the run had no such file.
   double partial = 0;  ///< 1 if it was being written beside another run's file.
 };
-using FileMarks = std::array<FileMark, output_keys.size()>;
+/// Those of output_keys, and then of the further files.
+using FileMarks = std::vector<FileMark>;
+
+/// One that a keyword writes, beside output.results.
+struct FurtherFile {
+  std::filesystem::path name;
+  bool grows = true;  ///< Otherwise each state replaces the one before.
+};
+
+/// Where those files go.
+std::filesystem::path folder_of_results(const Settings& settings);
+/// What messages call them, in place of a key.
+inline constexpr const char* further_role = "output folder";
 
 /// The files of a run, on rank 0. They are written by the driver's writer thread, which also reports their failures.
 class Files {
  public:
   /// Decides which files are continued, given a checkpoint's marks, and changes none. Throws InputError if another
   /// run's file is in the way.
-  Files(const Context& context, const Settings& settings, const System& system, const FileMarks* marks,
-        std::int64_t step);
+  Files(const Context& context, const Settings& settings, const System& system, std::span<const FurtherFile> further,
+        const FileMarks* marks, std::int64_t step);
 
   [[nodiscard]] bool continues(OutputFile which) const { return files_.at(which).continued; }
-  [[nodiscard]] ResultFile& result(OutputFile which) { return files_.at(which).result; }
+  [[nodiscard]] ResultFile& result(int which) { return files_.at(which).result; }
+
+  /// Whether an earlier attempt at this run ended before its first checkpoint.
+  [[nodiscard]] bool follows_false_start() const { return is_of_false_start(files_[results_file].result.path()); }
 
   /// Creates the new files, and cuts the others back to the checkpoint.
   void open();
 
   /// To one of the tables.
-  void add_row(OutputFile which, std::string row);
+  void add_row(int which, std::string row);
+  /// For the writer thread: a piece of a frame that comes as text. The file keeps nothing of one without its last.
+  void add_piece(int which, std::string_view piece, bool is_last);
   /// For the writer thread, or until that has a job.
   [[nodiscard]] GrowingFile& growing(OutputFile which) { return *files_.at(which).open; }
 
@@ -83,18 +100,19 @@ class Files {
  private:
   struct File {
     ResultFile result;
-    bool continued = false;
+    bool grows = true, continued = false;
     Extent extent;
     std::unique_ptr<GrowingFile> open;
   };
 
-  [[nodiscard]] std::unique_ptr<GrowingFile> open_file(OutputFile which, const std::filesystem::path& path,
-                                                       bool create) const;
+  [[nodiscard]] std::unique_ptr<GrowingFile> open_file(int which, const std::filesystem::path& path, bool create) const;
   [[nodiscard]] double place_of(const File& file) const;
-  bool take_up(OutputFile which, const FileMark& mark);
+  [[nodiscard]] bool is_same_folder(const FileMarks& marks) const;
+  void take_up_further(const FileMarks& marks, std::int64_t step);
+  bool take_up(int which, const FileMark& mark);
   [[nodiscard]] bool came_with_checkpoint(const FileMarks& marks, std::int64_t step) const;
   [[nodiscard]] bool is_of_false_start(const std::filesystem::path& path) const;
-  internal::Ticket submit(OutputFile which, std::function<void(GrowingFile&)> action);
+  internal::Ticket submit(int which, std::function<void(GrowingFile&)> action);
   void commit_all();
   void remove_start_marker() const;
 
@@ -102,7 +120,8 @@ class Files {
   const System& system_;
   internal::JobStart job_;
   bool resumed_;
-  std::array<File, output_keys.size()> files_;
+  std::vector<File> files_;
+  std::vector<int> growing_;
   int checkpoints_ = 0;
 };
 

@@ -38,8 +38,14 @@ DomainShape shape_of(const std::vector<NepModel>& models, const ForceSettings& s
   for (const NepModel& model : models) {
     for (const Reach& reach : reaches_of(model)) square = std::max(square, reach.far);
   }
-  return {models.front().architecture.types(), settings.extras, std::sqrt(square), settings.skin,
-          settings.double_precision ? ExactForce<double>::width : ExactForce<float>::width};
+  const D3Model* const d3 = settings.dispersion;
+  const int force_width = settings.double_precision ? ExactForce<double>::width : ExactForce<float>::width;
+  return {.types = models.front().architecture.types(),
+          .extras = settings.extras,
+          .cutoff = std::max({std::sqrt(square), d3 != nullptr ? d3->cutoff : 0, d3 != nullptr ? d3->bond_cutoff : 0}),
+          .skin = settings.skin,
+          .sum_width = force_width + (settings.per_atom ? virial_width : 0),
+          .shared_width = d3 != nullptr ? d3->references : 0};
 }
 
 // Steps only raise alarms. What follows finds out who was at fault, at leisure and on all ranks together.
@@ -215,7 +221,7 @@ struct ForceField::Impl {
   }
 
   void push() {
-    pass->enqueue();
+    pass->enqueue(ranks);
     // Before the others move on, so that a failure is explained with the ghosts that caused it.
     if (runs_ahead) domain.share_alarms(ranks);
     after();
@@ -285,6 +291,8 @@ ForceField::~ForceField() = default;
 
 const Domain& ForceField::domain() const { return impl_->domain; }
 bool ForceField::runs_ahead() const { return impl_->runs_ahead; }
+bool ForceField::is_driven() const { return impl_->settings.drive != Vector3{}; }
+bool ForceField::is_first_model() const { return !is_driven() && !impl_->settings.averages; }
 ForceView ForceField::forces() const { return impl_->pass->forces(); }
 
 std::optional<Fault> ForceField::evaluate() {
@@ -293,7 +301,7 @@ std::optional<Fault> ForceField::evaluate() {
   const Alarms raised = impl_->alarms();
   if (raised.unruly != 0) return impl_->fault_of(raised);
   if (raised.stale != 0) impl_->rebuild();
-  impl_->pass->enqueue();
+  impl_->pass->enqueue(impl_->ranks);
   return impl_->fault_of(impl_->alarms());
 }
 

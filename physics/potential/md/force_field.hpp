@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/particles/domain.hpp"
+#include "physics/potential/md/d3_model.hpp"
 #include "physics/potential/nep/model.hpp"
 
 namespace millrace::potential::detail {
@@ -21,6 +22,11 @@ struct ForceSettings {
   int extras = 0;                ///< Numbers of the caller's that travel with each atom.
   /// Runs the GPU's way on any back end: a kernel for each stage, and steps enqueued ahead. Slow on processors.
   bool gpu_schedule = on_gpu;
+  bool per_atom = false;  ///< Also gives each atom's energy and virial.
+  bool averages = false;  ///< The forces are the mean of all models'.
+  /// In 1/Å, and needs `per_atom`. Each force gains this times the atom's virial, less the mean of that.
+  Vector3 drive{};
+  const D3Model* dispersion = nullptr;  ///< Of the particles' types. It is added to every model.
 };
 
 /// The sums over a rank's atoms, in eV: the energy, then xx, yy, zz, xy, yz, zx of the virial.
@@ -30,6 +36,9 @@ enum ForceSum : int { potential_energy = 0, first_virial = 1, force_sum_count = 
 struct ForceView {
   const double* force;  ///< [atom][3] in eV/Å, in the order of Domain::view().
   const double* sums;   ///< [ForceSum], of this rank alone.
+  /// With ForceSettings::per_atom, in eV. An atom's virial is the sum over its neighbours j of r_ij dU_j/dr_ji, row by
+  /// row, which is what heat currents need.
+  const double *energies, *virials;
 };
 
 /// Why a run cannot go on. It is the same on all ranks.
@@ -63,10 +72,13 @@ class ForceField {
   [[nodiscard]] ForceView forces() const;
   /// Whether advance enqueues several steps before it waits.
   [[nodiscard]] bool runs_ahead() const;
+  [[nodiscard]] bool is_driven() const;
+  /// Whether forces() are those of the first model alone.
+  [[nodiscard]] bool is_first_model() const;
 
   /// Makes forces() those of the current positions and cell, with a rebuild if the lists need one. Waits.
   [[nodiscard]] std::optional<Fault> evaluate();
-  /// Another model's results where the last evaluate or advance ended, valid until the next call. It leaves forces()
+  /// One model's results where the last evaluate or advance ended, valid until the next call. It leaves forces()
   /// and the run as they are, and does not wait.
   ForceView evaluate_model(int model);
 

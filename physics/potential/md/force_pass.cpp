@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <deque>
+#include <optional>
 
 #include "core/exec/device_array.hpp"
 #include "core/exec/region.hpp"
 #include "core/exec/runtime.hpp"
 #include "core/particles/primitives.hpp"
+#include "physics/potential/md/dispersion.hpp"
 #include "physics/potential/nep/atom_terms.hpp"
 
 namespace millrace::potential::detail {
@@ -114,13 +116,14 @@ PairCounts count_pairs(Domain& domain, const Reach* reaches) {
 /// Three jobs that would each be too small for a launch of their own.
 template <class Real>
 struct Collect {
-  static constexpr int width = ExactForce<Real>::width;
-
   HaloView halo;
+  int width;
   double* private_sums;  ///< May be null.
   const double* tile_sums;
   std::int64_t tiles;
   Alarms* alarms;
+  const AtomTerm* dispersion;  ///< May be null, like the next two.
+  double *energies, *virials;
   double *forces, *part_sums;
 
   [[nodiscard]] std::int64_t count() const {
@@ -145,6 +148,12 @@ struct Collect {
     for (std::int64_t tile = tiles * part / sum_parts; tile < tiles * (part + 1) / sum_parts; ++tile) {
       sum += tile_sums[tile * force_sum_count + index % force_sum_count];
     }
+    if (dispersion != nullptr) {
+      const std::int64_t atoms = halo.owned;
+      for (std::int64_t atom = atoms * part / sum_parts; atom < atoms * (part + 1) / sum_parts; ++atom) {
+        sum += dispersion[atom].sum(index % force_sum_count);
+      }
+    }
     part_sums[index] = sum;
   }
 
@@ -153,13 +162,35 @@ struct Collect {
     if (private_sums != nullptr && slot < halo.local) force.take(private_sums + slot * width);
   }
 
+  KOKKOS_FUNCTION static void take_virial(double* site_sums, double* virial) {
+    for (int i = 0; i < virial_width; ++i) {
+      virial[i] += site_sums[ExactForce<Real>::width + i];
+      site_sums[ExactForce<Real>::width + i] = 0;
+    }
+  }
+
+  KOKKOS_FUNCTION void add_virials(std::int64_t atom) const {
+    double virial[virial_width] = {};
+    for (int i = halo.ghost_begin[atom] - 1; i < halo.ghost_begin[atom + 1]; ++i) {
+      const std::int64_t slot = i < halo.ghost_begin[atom] ? atom : halo.ghosts[i].slot;
+      take_virial(halo.sums + slot * width, virial);
+      if (private_sums != nullptr && slot < halo.local) take_virial(private_sums + slot * width, virial);
+    }
+    for (int i = 0; i < virial_width; ++i) {
+      virials[virial_width * atom + i] = virial[i] + (dispersion != nullptr ? dispersion[atom].virial[i] : 0);
+    }
+    if (dispersion != nullptr) energies[atom] += dispersion[atom].energy;
+  }
+
   KOKKOS_FUNCTION void add_ghosts(std::int64_t atom) const {
+    if (virials != nullptr) add_virials(atom);
     ExactForce<Real> force;
     take(atom, force);
     for (int i = halo.ghost_begin[atom]; i < halo.ghost_begin[atom + 1]; ++i) take(halo.ghosts[i].slot, force);
     for (int axis = 0; axis < 3; ++axis) {
-      forces[3 * atom + axis] = force.component(axis);
-      if (!(::fabs(force.component(axis)) < 1e300)) alarms->failed = 1;
+      const double component = force.component(axis) + (dispersion != nullptr ? dispersion[atom].force[axis] : 0);
+      forces[3 * atom + axis] = component;
+      if (!(::fabs(component) < 1e300)) alarms->failed = 1;
     }
   }
 };
@@ -168,9 +199,11 @@ void close_pass(Stream& stream, const double* part_sums, double* sums, Alarms* a
   parallel_for(
       "millrace::potential::close_pass", stream, force_sum_count, KOKKOS_LAMBDA(std::int64_t index) {
         if (alarms->paused != 0) return;
-        double sum = 0;
-        for (int part = 0; part < sum_parts; ++part) sum += part_sums[part * force_sum_count + index];
-        sums[index] = sum;
+        if (part_sums != nullptr) {
+          double sum = 0;
+          for (int part = 0; part < sum_parts; ++part) sum += part_sums[part * force_sum_count + index];
+          sums[index] = sum;
+        }
         if (index != 0) return;
         if (alarms->failed != 0) {
           alarms->paused = 1;
@@ -179,6 +212,36 @@ void close_pass(Stream& stream, const double* part_sums, double* sums, Alarms* a
         }
       });
 }
+
+/// Takes one more model into the mean of `before` others.
+void add_to_mean(Stream& stream, double* mean, const double* values, std::int64_t count, int before, Alarms* alarms,
+                 const Alarms* of_model) {
+  parallel_for(
+      "millrace::potential::average_models", stream, count, KOKKOS_LAMBDA(std::int64_t i) {
+        if (alarms->paused != 0) return;
+        mean[i] = before == 0 ? values[i] : mean[i] + (values[i] - mean[i]) / (before + 1);
+        if (i == 0 && of_model->failed != 0) alarms->failed = 1;
+      });
+}
+
+/// The driving force of HNEMD.
+struct Drive {
+  double field[3];
+  double atoms;
+  const double* sums;  ///< Of all ranks.
+  const double* virials;
+  double* forces;
+  const int* paused;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t atom) const {
+    if (*paused != 0) return;
+    const double* const all = sums + first_virial;
+    const double total[virial_width] = {all[0], all[3], all[5], all[3], all[1], all[4], all[5], all[4], all[2]};
+    for (int i = 0; i < virial_width; ++i) {
+      forces[3 * atom + i % 3] += field[i / 3] * (virials[virial_width * atom + i] - total[i] * (1 / atoms));
+    }
+  }
+};
 
 template <class Real>
 struct LoadedModel {
@@ -205,11 +268,13 @@ class Pass final : public ForcePass {
   Pass(Domain& domain, std::span<const NepModel> models, const ForceSettings& settings)
       : domain_(domain),
         stream_(domain.stream()),
-        closest_allowed_(settings.closest_allowed),
+        settings_(settings),
         runs_(on_gpu || settings.gpu_schedule ? 0 : thread_count()) {
     for (const NepModel& model : models) models_.emplace_back(stream_, model);
     internal::fill(stream_, unheard_.reserve(1), 1, Alarms{});
     part_sums_.reserve(sum_parts * force_sum_count);
+    all_sums_.reserve(force_sum_count);
+    if (settings.dispersion != nullptr) dispersion_.emplace(domain, *settings.dispersion, settings.double_precision);
   }
 
   void prepare() override {
@@ -231,24 +296,66 @@ class Pass final : public ForcePass {
     integers_.reserve(integers);
     tile_sums_.reserve(static_cast<std::size_t>(plan_.count()) * force_sum_count);
     results_.reserve(result_count());
+    if (settings_.averages) other_results_.reserve(result_count());
+    if (dispersion_) dispersion_->prepare();
     if (runs_ > 1) {
-      const std::int64_t count = std::int64_t{halo.local} * ExactForce<Real>::width;
+      const std::int64_t count = std::int64_t{halo.local} * domain_.shape().sum_width;
       internal::fill(stream_, private_sums_.reserve(count), count, 0.0);
     }
   }
 
-  void enqueue() override { enqueue(models_.front(), domain_.alarms(), results_.data()); }
+  void enqueue(DeviceCollectives& ranks) override {
+    if (dispersion_) dispersion_->enqueue();
+    if (!settings_.averages) enqueue(models_.front(), domain_.alarms(), results_.data());
+    for (int model = 0; settings_.averages && model < std::ssize(models_); ++model) {
+      add_to_mean(stream_, results_.data(), enqueue_aside(model).sums, result_count(), model, domain_.alarms(),
+                  unheard_.data());
+    }
+    // The mean's sums are complete, so it needs no parts.
+    close_pass(stream_, settings_.averages ? nullptr : part_sums_.data(), results_.data(), domain_.alarms());
+    if (settings_.drive != Vector3{}) drive(ranks);
+  }
+
   [[nodiscard]] ForceView forces() const override { return view_of(results_.data()); }
 
   ForceView enqueue_aside(int model) override {
     internal::fill(stream_, unheard_.data(), 1, Alarms{});
     enqueue(models_.at(model), unheard_.data(), other_results_.reserve(result_count()));
+    close_pass(stream_, part_sums_.data(), other_results_.data(), unheard_.data());
     return view_of(other_results_.data());
   }
 
  private:
-  [[nodiscard]] std::size_t result_count() const { return force_sum_count + std::size_t{3} * domain_.view().count; }
-  static ForceView view_of(const double* results) { return {results + force_sum_count, results}; }
+  [[nodiscard]] std::int64_t atoms() const { return domain_.view().count; }
+  [[nodiscard]] std::int64_t result_count() const {
+    return force_sum_count + (settings_.per_atom ? 4 + virial_width : 3) * atoms();
+  }
+  [[nodiscard]] double* energies_in(double* results) const {
+    return settings_.per_atom ? results + force_sum_count + 3 * atoms() : nullptr;
+  }
+  [[nodiscard]] double* virials_in(double* results) const {
+    return settings_.per_atom ? energies_in(results) + atoms() : nullptr;
+  }
+  [[nodiscard]] ForceView view_of(double* results) const {
+    return {results + force_sum_count, results, energies_in(results), virials_in(results)};
+  }
+
+  void drive(DeviceCollectives& ranks) {
+    double* sums = results_.data();
+    if (domain_.communicator().size() > 1) {
+      sums = all_sums_.data();
+      stream_.copy_bytes(sums, results_.data(), sizeof(double) * force_sum_count);
+      ranks.all_reduce(stream_, std::span(sums, force_sum_count), ReduceOp::sum);
+    }
+    const Vector3& field = settings_.drive;
+    parallel_for("millrace::potential::drive", stream_, atoms(),
+                 Drive{{field[0], field[1], field[2]},
+                       static_cast<double>(domain_.total_count()),
+                       sums,
+                       virials_in(results_.data()),
+                       results_.data() + force_sum_count,
+                       domain_.view().paused});
+  }
 
   void evaluate(const LoadedModel<Real>& loaded, const PassView<Real>& pass, int first, int end) {
     if (first == end) return;
@@ -269,7 +376,7 @@ class Pass final : public ForcePass {
     const PassView<Real> pass{.model = loaded.model.view(),
                               .reaches = loaded.reaches.data(),
                               .offsets = loaded.offsets.data(),
-                              .closest_square = closest_allowed_ * closest_allowed_,
+                              .closest_square = settings_.closest_allowed * settings_.closest_allowed,
                               .alarms = alarms,
                               .tiles = plan_.tiles(),
                               .sites = halo.view().sites,
@@ -277,10 +384,12 @@ class Pass final : public ForcePass {
                               .workspace = loaded.workspace,
                               .reals = reals_.data(),
                               .integers = integers_.data(),
+                              .sum_width = domain_.shape().sum_width,
                               .shared_sums = halo.view().sums,
                               .private_sums = private_sums_.data(),
                               .tile_of_site = plan_.tile_of_site(),
-                              .tile_sums = tile_sums_.data()};
+                              .tile_sums = tile_sums_.data(),
+                              .energies = energies_in(results)};
     // Half of the interior hides the ghosts' way here, and the other half their forces' way back.
     const int interior = plan_.interior_count(), half = interior < plan_.count() ? interior / 2 : interior;
     halo.start_sending(stream_);
@@ -291,21 +400,31 @@ class Pass final : public ForcePass {
     evaluate(loaded, pass, half, interior);
     halo.finish_returning(stream_);
 
-    const double parts = 1.0 * halo.view().slot_count * ExactForce<Real>::width;
+    const double parts = 1.0 * halo.view().slot_count * pass.sum_width;
     const Region region("millrace::potential::collect_forces", stream_,
                         Work::flops<double>(parts, 16 * parts + 24.0 * halo.view().owned));
-    const Collect<Real> collect{halo.view(), private_sums_.data(),      tile_sums_.data(), plan_.count(),
-                                alarms,      results + force_sum_count, part_sums_.data()};
+    const Collect<Real> collect{.halo = halo.view(),
+                                .width = pass.sum_width,
+                                .private_sums = private_sums_.data(),
+                                .tile_sums = tile_sums_.data(),
+                                .tiles = plan_.count(),
+                                .alarms = alarms,
+                                .dispersion = dispersion_ ? dispersion_->terms() : nullptr,
+                                .energies = pass.energies,
+                                .virials = virials_in(results),
+                                .forces = results + force_sum_count,
+                                .part_sums = part_sums_.data()};
     parallel_for("millrace::potential::collect_forces", stream_, collect.count(), collect);
-    close_pass(stream_, part_sums_.data(), results, alarms);
   }
 
   Domain& domain_;
   Stream& stream_;
-  double closest_allowed_;
+  ForceSettings settings_;
   int runs_;  // Zero for stages.
   std::deque<LoadedModel<Real>> models_;
   TilePlan plan_;
+  std::optional<Dispersion> dispersion_;
+  DeviceArray<double> all_sums_{"millrace::potential::sums_of_all_ranks"};
   DeviceArray<Real> reals_{"millrace::potential::workspace"};
   DeviceArray<int> integers_{"millrace::potential::workspace_indices"};
   DeviceArray<double> private_sums_{"millrace::potential::private_sums"};

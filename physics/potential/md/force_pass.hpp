@@ -22,9 +22,9 @@ class ForcePass {
 
   /// Follows a rebuild of the domain. Waits.
   virtual void prepare() = 0;
-  /// Enqueues the first model on the domain's sites, with the exchanges of the halo, and may be part of a Graph. It
+  /// Enqueues the run's forces on the domain's sites, with the exchanges of the halo, and may be part of a Graph. It
   /// counts one more of the Alarms' evaluations, or raises `failed` for a collapse or a force that is not finite.
-  virtual void enqueue() = 0;
+  virtual void enqueue(DeviceCollectives& ranks) = 0;
   [[nodiscard]] virtual ForceView forces() const = 0;
   /// Enqueues any model with results of its own, and raises no alarm.
   virtual ForceView enqueue_aside(int model) = 0;
@@ -67,11 +67,13 @@ struct PassView {
   Real* reals;
   int* integers;
 
-  double* shared_sums;  ///< An ExactForce for each site.
+  int sum_width;
+  double* shared_sums;  ///< For each site an ExactForce, and with `energies` a virial.
   /// With several threads that each take a run of tiles: more sums, to which only the thread of a site's tile adds.
   double* private_sums;
   const int* tile_of_site;
   double* tile_sums;  ///< [tile][ForceSum]
+  double* energies;   ///< Of each atom, or null.
 };
 
 /// Enqueues the tiles as `runs` runs, each of which takes its tiles through all stages in one workspace that stays in
@@ -82,6 +84,11 @@ void evaluate_in_runs(Stream& stream, const PassView<Real>& pass, int first_tile
 /// Enqueues a kernel for each stage, with several threads for each atom. It needs a workspace for each tile.
 template <class Real>
 void evaluate_in_stages(Stream& stream, const PassView<Real>& pass, int first_tile, int end_tile);
+
+inline constexpr int virial_width = 9;
+
+/// A multiple of 2^-40 eV. Sums of such terms of a virial are exact in any order, up to 8,000 eV.
+KOKKOS_FORCEINLINE_FUNCTION double exact_term(double value) { return (value + 0x1.8p12) - 0x1.8p12; }
 
 /// A force whose parts are multiples of fixed powers of two. Sums of such doubles are exact, so threads and ranks may
 /// add them in any order and get the same bits. The first three are multiples of 2^-31 eV/Å; for double, three more

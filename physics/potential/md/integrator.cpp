@@ -6,16 +6,25 @@
 #include "core/exec/parallel.hpp"
 #include "core/exec/region.hpp"
 #include "core/exec/teams.hpp"
+#include "core/particles/primitives.hpp"
+#include "physics/potential/md/step_plan.hpp"
 
 namespace millrace::potential::detail::md {
 namespace {
 
 using internal::ParticleView;
+using internal::SlotOfParticles;
 
 // Atoms are summed in slots and the slots in lanes, both in an order that does not depend on the threads.
 constexpr int slots = on_gpu ? 16384 : 128;
 constexpr int lanes = on_gpu ? 128 : 1;
-static_assert(sizeof(Totals) == Totals::count * sizeof(double) && Totals::count == Totals::of_motion + force_sum_count);
+constexpr int all_totals = Totals::count + Totals::further;
+static_assert(sizeof(Totals) == all_totals * sizeof(double) && Totals::count == Totals::of_motion + force_sum_count);
+
+KOKKOS_FORCEINLINE_FUNCTION int bath_of(const std::uint8_t* baths, const FixedAtoms& fixed, const ParticleView& atoms,
+                                        std::int64_t i) {
+  return baths == nullptr ? Roles::no_bath : baths[atoms.id[i] % fixed.atoms_of_copy];
+}
 
 struct Plan {
   Method method;
@@ -33,29 +42,46 @@ struct Plan {
 struct KickAndDrift {
   ParticleView atoms;
   FixedAtoms fixed;
+  const std::uint8_t* baths;
   const double* force;
   const Control* control;
   double dt;
   std::uint64_t seed;
+  bool is_tensorial;
+  double towing[3];
 
   KOKKOS_FUNCTION void operator()(std::int64_t i) const {
     if (*atoms.paused != 0) return;
     const double inverse_mass = 1 / (atoms.mass[i] * kinetic_unit);
-    double x[3], v[3];
+    double x[3], v[3], kick_energy = control->kick_energy;
     for (int k = 0; k < 3; ++k) {
       x[k] = atoms.position[3 * i + k];
-      v[k] = control->keep[k] * atoms.velocity[3 * i + k] + dt / 2 * inverse_mass * force[3 * i + k];
-      x[k] += control->strain[k] * x[k];
+      v[k] = atoms.velocity[3 * i + k];
     }
-    if (control->kick_energy > 0) {
+    if (is_tensorial) {
+      for (const auto& braking : control->braking) apply_strain(braking, v);
+      apply_strain(control->strain, x);
+    }
+    if (const int index = bath_of(baths, fixed, atoms, i); index != Roles::no_bath) {
+      const Control::Bath& bath = control->baths[index];
+      for (int k = 0; k < 3; ++k) v[k] = bath.keep * v[k] + bath.shift[k];
+      kick_energy = bath.kick_energy;
+    }
+    for (int k = 0; k < 3; ++k) {
+      v[k] = control->keep[k] * v[k] + dt / 2 * inverse_mass * force[3 * i + k];
+      if (!is_tensorial) x[k] += control->strain[k] * x[k];
+    }
+    if (kick_energy > 0) {
       Noise noise(seed, NoiseOf::langevin, control->next_step - 1, atoms.id[i]);
-      for (double& component : v) component += std::sqrt(control->kick_energy * inverse_mass) * noise.normal();
+      for (double& component : v) component += std::sqrt(kick_energy * inverse_mass) * noise.normal();
     }
     for (int k = 0; k < 3; ++k) {
       if (fixed.holds(atoms.id[i], k)) v[k] = 0;
       atoms.velocity[3 * i + k] = v[k];
-      atoms.position[3 * i + k] = x[k] + dt * v[k];
+      if (fixed.tows(atoms.id[i])) v[k] = towing[k];
     }
+    if (is_tensorial) apply_strain(control->bending, v);
+    for (int k = 0; k < 3; ++k) atoms.position[3 * i + k] = x[k] + dt * v[k];
   }
 };
 
@@ -125,12 +151,60 @@ struct KickAndSum {
 
   KOKKOS_FUNCTION void operator()(std::int64_t slot) const {
     if (*kick.atoms.paused != 0) return;
-    // Neighbouring GPU threads take neighbouring atoms, and a processor takes a run of them.
-    const std::int64_t count = kick.atoms.count;
-    const std::int64_t end = on_gpu ? count : count * (slot + 1) / slots;
     double sums[Totals::of_motion] = {};
-    for (std::int64_t i = on_gpu ? slot : count * slot / slots; i < end; i += on_gpu ? slots : 1) add(i, sums);
+    for (SlotOfParticles own(slot, slots, kick.atoms.count); own.index < own.end; own.next()) add(own.index, sums);
     for (int q = 0; q < Totals::of_motion; ++q) partial_sums[q * slots + slot] = sums[q];
+  }
+};
+
+struct SumFurther {
+  ParticleView atoms;
+  FixedAtoms fixed;
+  const std::uint8_t* baths;
+  const double* virials;  // Null without a driving force.
+  const Control* control;
+  std::uint64_t seed;
+  bool is_langevin;
+  double langevin_keep, bath_energies[2];
+  double* partial_sums;  // [Totals::further][slots]
+
+  KOKKOS_FUNCTION void add_to_bath(std::int64_t i, int bath, double* sums) const {
+    const double mass = atoms.mass[i] * kinetic_unit;
+    const double spread = std::sqrt((1 - langevin_keep * langevin_keep) * bath_energies[bath] / mass);
+    Noise noise(seed, NoiseOf::langevin, control->next_step, atoms.id[i]);
+    sums[0] += mass;
+    for (int k = 0; k < 3; ++k) {
+      const double v = atoms.velocity[3 * i + k];
+      const double next = is_langevin ? langevin_keep * v + spread * noise.normal() : 0;
+      sums[1 + k] += mass * v;
+      sums[4] += mass * (is_langevin ? next * next - v * v : v * v);
+    }
+  }
+
+  KOKKOS_FUNCTION void operator()(std::int64_t slot) const {
+    if (*atoms.paused != 0) return;
+    double source[5] = {}, sink[5] = {}, heat[heat_parts] = {};
+    for (SlotOfParticles own(slot, slots, atoms.count); own.index < own.end; own.next()) {
+      const int bath = bath_of(baths, fixed, atoms, own.index);
+      if (bath == 0) add_to_bath(own.index, 0, source);
+      if (bath == 1) add_to_bath(own.index, 1, sink);
+      if (virials != nullptr) add_heat_parts(virials + 9 * own.index, atoms.velocity + 3 * own.index, heat);
+    }
+    for (int q = 0; q < 5; ++q) {
+      partial_sums[q * slots + slot] = source[q];
+      partial_sums[(5 + q) * slots + slot] = sink[q];
+      partial_sums[(10 + q) * slots + slot] = heat[q];
+    }
+  }
+};
+
+struct KeepHeat {
+  const Totals* totals;
+  Control* control;
+  const int* paused;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t part) const {
+    if (*paused == 0) control->reservoirs.heat[part] += totals->heat[part];
   }
 };
 
@@ -167,8 +241,9 @@ struct Fold {
   KOKKOS_FUNCTION void operator()(const Team& team) const {
     if (*paused != 0) return;
     auto* const lane_sums = static_cast<double*>(team.scratch);
-    if (team.index < Totals::of_motion) {
-      team.for_each(1, lanes, SumLane{partial_sums + team.index * slots, lane_sums});
+    if (team.index < Totals::of_motion || team.index >= Totals::count) {
+      const int row = team.index < Totals::of_motion ? team.index : team.index - force_sum_count;
+      team.for_each(1, lanes, SumLane{partial_sums + row * slots, lane_sums});
       team.for_each(1, 1, SumLanes{lane_sums, totals + team.index});
     } else {
       totals[team.index] = force_sums[team.index - Totals::of_motion];
@@ -181,47 +256,61 @@ Work kick_work(const ParticleView& atoms, double flops, double further_bytes) {
   return Work::flops<double>(flops * atoms.count, (80 + further_bytes) * atoms.count);
 }
 
-bool is_plain_verlet(const Method& method) { return !method.minimizes && method.thermostat == Thermostat::none; }
+bool needs_plan(const Method& method) {
+  return method.minimizes || method.thermostat != Thermostat::none || method.straining != Straining::fixed ||
+         method.deforms();
+}
 
 bool steps_need_totals(const Method& method) {
-  return method.minimizes || method.thermostat == Thermostat::rescaling || method.straining != Straining::fixed;
+  return method.minimizes || method.straining != Straining::fixed ||
+         (method.thermostat != Thermostat::none && method.thermostat != Thermostat::langevin);
+}
+
+Buffer on_device(Stream& stream, const char* label, const std::vector<std::uint8_t>& values) {
+  if (values.empty()) return {};
+  Buffer buffer = Buffer::device(label, values.size());
+  stream.copy_bytes(buffer.data(), values.data(), values.size());
+  stream.fence();
+  return buffer;
 }
 
 }  // namespace
 
-Integrator::Integrator(Stream& stream, const Communicator& comm, ForceField& field, FixedAtoms fixed)
+Integrator::Integrator(Stream& stream, const Communicator& comm, ForceField& field, const Roles& roles)
     : stream_(stream),
       field_(field),
       alone_(comm.size() == 1),
       ranks_(comm),
       control_(Buffer::device("millrace::md::control", sizeof(Control))),
       totals_(Buffer::device("millrace::md::totals", sizeof(Totals))),
-      partial_sums_(Buffer::device("millrace::md::partial_sums", sizeof(double) * Totals::of_motion * slots)),
-      staged_(Buffer::pinned("millrace::md::staged",
-                             std::max({sizeof(Control), sizeof(Totals), sizeof(double) * lanes * Totals::count}))) {
-  if (fixed.flags == nullptr) return;
-  fixed_flags_ = Buffer::device("millrace::md::fixed", 3 * fixed.atoms_of_copy);
-  stream.copy_bytes(fixed_flags_.data(), fixed.flags, fixed_flags_.size());
-  stream.fence();
-  fixed_ = {fixed_flags_.as<std::uint8_t>(), fixed.atoms_of_copy};
-}
+      partial_sums_(
+          Buffer::device("millrace::md::partial_sums", sizeof(double) * (Totals::of_motion + Totals::further) * slots)),
+      staged_(Buffer::pinned("millrace::md::staged", std::max(sizeof(Control), sizeof(double) * lanes * all_totals))),
+      fixed_flags_(on_device(stream, "millrace::md::fixed", roles.held)),
+      baths_(on_device(stream, "millrace::md::baths", roles.baths)),
+      fixed_{fixed_flags_.as<std::uint8_t>(), roles.atoms_of_copy} {}
 
-void Integrator::start(const Method& method, std::int64_t step, const Memory& memory) {
+void Integrator::start(const Method& method, std::int64_t step, const Memory& memory, const Reservoirs& reservoirs) {
   method_ = method;
-  const Control control{.next_step = step, .memory = memory};
+  const Control control{.next_step = step, .memory = memory, .reservoirs = reservoirs};
   std::memcpy(staged_.data(), &control, sizeof control);
   stream_.copy_bytes(control_.data(), staged_.data(), sizeof control);
   stream_.fence();
   static_cast<void>(totals());
+  field_.set_step([this] { before_forces(); }, [this] { after_forces(); });
+}
 
-  const auto after_forces = [this] {
-    if (steps_need_totals(method_)) return kick_and_sum(method_.dt / 2);
-    const ParticleView atoms = field_.domain().view();
+void Integrator::after_forces() {
+  const ParticleView atoms = field_.domain().view();
+  if (!steps_need_totals(method_) && !has_further_sums()) {
     const Region region("millrace::md::kick", stream_, kick_work(atoms, 8, 0));
-    parallel_for("millrace::md::kick", stream_, atoms.count,
-                 Kick{atoms, fixed_, field_.forces().force, method_.dt / 2});
-  };
-  field_.set_step([this] { before_forces(); }, after_forces);
+    return parallel_for("millrace::md::kick", stream_, atoms.count,
+                        Kick{atoms, fixed_, field_.forces().force, method_.dt / 2});
+  }
+  kick_and_sum(method_.dt / 2);
+  if (!field_.is_driven()) return;
+  parallel_for("millrace::md::keep_heat", stream_, heat_parts,
+               KeepHeat{totals_.as<Totals>(), control_.as<Control>(), atoms.paused});
 }
 
 void Integrator::before_forces() {
@@ -229,15 +318,24 @@ void Integrator::before_forces() {
   const double* const force = field_.forces().force;
   auto* const control = control_.as<Control>();
   const Region region("millrace::md::move", stream_, kick_work(atoms, 24, 48));
-  if (!is_plain_verlet(method_)) {
+  if (needs_plan(method_)) {
     parallel_for("millrace::md::plan", stream_, 1,
                  Plan{method_, totals_.as<Totals>(), control, atoms.cell, atoms.paused});
   }
   if (method_.minimizes) {
     parallel_for("millrace::md::descend", stream_, atoms.count, Descend{atoms, fixed_, force, control});
   } else {
+    const double* const towing = method_.towing;
     parallel_for("millrace::md::kick_and_drift", stream_, atoms.count,
-                 KickAndDrift{atoms, fixed_, force, control, method_.dt, method_.seed});
+                 KickAndDrift{atoms,
+                              fixed_,
+                              baths_.as<std::uint8_t>(),
+                              force,
+                              control,
+                              method_.dt,
+                              method_.seed,
+                              method_.is_tensorial(),
+                              {towing[0], towing[1], towing[2]}});
   }
 }
 
@@ -245,15 +343,30 @@ void Integrator::kick_and_sum(double dt) {
   const ParticleView atoms = field_.domain().view();
   const ForceView forces = field_.forces();
   auto* const partial_sums = partial_sums_.as<double>();
+  const int count = has_further_sums() ? all_totals : Totals::count;
   {
     const Region region("millrace::md::kick_and_sum", stream_, kick_work(atoms, 24, 0));
     parallel_for(
         "millrace::md::kick_and_sum", stream_, slots,
         KickAndSum{{atoms, fixed_, forces.force, dt}, method_.minimizes, method_.force_tolerance, partial_sums});
-    internal::parallel_for_teams("millrace::md::fold", stream_, Totals::count, sizeof(double) * lanes, staged_.data(),
+    if (has_further_sums()) {
+      const bool is_langevin = method_.thermostat == Thermostat::langevin;
+      parallel_for("millrace::md::sum_heat", stream_, slots,
+                   SumFurther{atoms,
+                              fixed_,
+                              baths_.as<std::uint8_t>(),
+                              field_.is_driven() ? forces.virials : nullptr,
+                              control_.as<Control>(),
+                              method_.seed,
+                              is_langevin,
+                              is_langevin ? std::exp(-method_.dt / method_.thermostat_tau) : 1,
+                              {method_.bath_energy(0), method_.bath_energy(1)},
+                              partial_sums + Totals::of_motion * slots});
+    }
+    internal::parallel_for_teams("millrace::md::fold", stream_, count, sizeof(double) * lanes, staged_.data(),
                                  Fold{partial_sums, forces.sums, totals_.as<double>(), atoms.paused});
   }
-  if (!alone_) ranks_.all_reduce(stream_, std::span(totals_.as<double>(), Totals::count), ReduceOp::sum);
+  if (!alone_) ranks_.all_reduce(stream_, std::span(totals_.as<double>(), count), ReduceOp::sum);
 }
 
 template <class T>
@@ -270,6 +383,6 @@ Totals Integrator::totals() {
   return fetch<Totals>(totals_);
 }
 
-Memory Integrator::memory() { return fetch<Control>(control_).memory; }
+Control Integrator::control() { return fetch<Control>(control_); }
 
 }  // namespace millrace::potential::detail::md

@@ -14,18 +14,20 @@ namespace millrace::potential::detail::md {
 /// nothing from the host. All calls are collective.
 class Integrator {
  public:
-  /// The stream and the field must outlive it. The flags of `fixed` are on the host.
-  Integrator(Stream& stream, const Communicator& comm, ForceField& field, FixedAtoms fixed = {});
+  /// The stream and the field must outlive it.
+  Integrator(Stream& stream, const Communicator& comm, ForceField& field, const Roles& roles = {});
 
   /// Sets the field's step, to go on from `step`. The forces must be current. Waits.
-  void start(const Method& method, std::int64_t step, const Memory& memory);
+  void start(const Method& method, std::int64_t step, const Memory& memory, const Reservoirs& reservoirs = {});
 
   /// Of the present state. Waits.
   [[nodiscard]] Totals totals();
-  [[nodiscard]] Memory memory();
+  [[nodiscard]] Control control();
 
  private:
   void before_forces();
+  void after_forces();
+  [[nodiscard]] bool has_further_sums() const { return method_.has_baths || field_.is_driven(); }
   /// Advances the velocities by `dt`, and sums up.
   void kick_and_sum(double dt);
   template <class T>
@@ -36,7 +38,7 @@ class Integrator {
   bool alone_;
   DeviceCollectives ranks_;
   Method method_;
-  Buffer control_, totals_, partial_sums_, staged_, fixed_flags_;
+  Buffer control_, totals_, partial_sums_, staged_, fixed_flags_, baths_;
   FixedAtoms fixed_;
 };
 

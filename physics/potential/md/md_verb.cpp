@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <iomanip>
 #include <limits>
+#include <random>
 
 #include "core/base/clock.hpp"
 #include "core/base/messages.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "physics/potential/md/observer.hpp"
+#include "physics/potential/md/run_in.hpp"
 #include "physics/potential/md/structure.hpp"
+#include "physics/potential/measure/device_probe.hpp"
+#include "physics/potential/measure/measurements.hpp"
 
 namespace millrace::potential {
 namespace detail::md {
@@ -42,10 +46,18 @@ class Simulation : public IterativeModule {
       config.set_default("barostat.kind", std::string("auto"));
     }
     const Settings settings(config);
-    if (!config.inherits()) set_defaults_from_structure(config, settings, comm);
+    if (config.inherits()) return;
+    set_defaults_from_structure(config, settings, comm);
+    if (!settings.start.fresh_seed || config.given("seed")) return;
+    const std::int64_t seed =
+        comm.all_reduce(std::int64_t{comm.rank() == 0 ? std::random_device()() : 0}, ReduceOp::max);
+    config.set_default("seed", seed);
+    if (comm.rank() == 0) notice(concat("the random numbers are new; seed=", seed, " repeats them"));
   }
 
-  static bool hashes_default(std::string_view key) { return key != "copy_velocities" && key != "fixed.follow_cell"; }
+  static bool hashes_default(std::string_view key) {
+    return key != "copy_velocities" && key != "fixed.follow_cell" && key != "keep_velocities" && key != "fresh_seed";
+  }
 
   static std::string restart_obstacle(const Config::Change& change) {
     const std::string new_run = ", so write output.structure and start a new run from that";
@@ -58,15 +70,17 @@ class Simulation : public IterativeModule {
       : context_(context),
         settings_(context.config),
         system_(read_system(context_, settings_, particles_)),
-        saved_(context_, system_, settings_.output.rdf_bins, state),
-        dynamics_(context_, settings_, system_),
-        observer_(context_, settings_, system_, dynamics_, saved_) {
+        measurements_(context_, settings_, system_, state),
+        saved_(context_, settings_, system_, measurements_.files(), state),
+        dynamics_(context_, settings_, system_, measurements_.needs()),
+        probe_(make_probe(context_, system_, dynamics_)),
+        observer_(context_, settings_, system_, dynamics_, *probe_, saved_) {
     check_cell(context.config, settings_, system_);
     reject_idle_keys(context.config, settings_, system_.facts.has_velocities && !context.config.inherits());
   }
 
   void initialize(Stream& /*stream*/) override {
-    observer_.plan(false);
+    plan_files(false);
     if (const auto failure = dynamics_.start(std::move(particles_))) context_.config.reject("structure", *failure);
     record_.initial_total_energy = dynamics_.thermo().total_energy();
     begin_job();
@@ -78,8 +92,11 @@ class Simulation : public IterativeModule {
     if (place.stage < 0 || place.stage >= std::ssize(course_.stages())) {
       throw InputError("the checkpoint is in a stage that this run lacks");
     }
-    observer_.plan(true);
-    if (const auto failure = dynamics_.resume(std::move(particles_), place, record_.memory)) throw InputError(*failure);
+    plan_files(true);
+    dynamics_.parked_velocities().assign(saved_.parked_velocities.begin(), saved_.parked_velocities.end());
+    if (const auto failure = dynamics_.resume(std::move(particles_), place, record_.memory, saved_.reservoirs)) {
+      throw InputError(*failure);
+    }
     if (last_step() >= place.step || context_.start->restarts_automatically)
       begin_job();  // Otherwise the driver refuses.
   }
@@ -89,10 +106,11 @@ class Simulation : public IterativeModule {
     if (failure_) return;
     if (clock.step == pace_.first_step) pace_.first_wall = wall_seconds();
     dynamics_.owe_step();
-    const bool due = observer_.is_due();
-    const bool waits = due || dynamics_.at_end_of_stage() || clock.step < pace_.first_step;
+    const bool due = observer_.is_due(), measures = measurements_.is_due(dynamics_.place());
+    const bool waits = due || measures || dynamics_.at_end_of_stage() || clock.step < pace_.first_step;
     if (waits || dynamics_.steps_owed() >= steps_at_once()) catch_up();
     if (failure_) return;
+    if (measures) measurements_.sample();
     if (due) observer_.observe();
     if (dynamics_.place().step % steps_between_statuses == 0) note_status();
   }
@@ -116,13 +134,19 @@ class Simulation : public IterativeModule {
 
   void prepare_checkpoint(Stream& /*stream*/) override {
     record_.set_place(dynamics_.place());
-    record_.memory = dynamics_.memory();
+    const Control control = dynamics_.control();
+    record_.memory = control.memory;
+    saved_.reservoirs = control.reservoirs;
+    if (!saved_.parked_velocities.empty())
+      std::ranges::copy(dynamics_.parked_velocities(), saved_.parked_velocities.begin());
+    measurements_.save();
     observer_.save();
     saved_.save(dynamics_.field().domain().gather());
   }
 
   void finish(Stream& /*stream*/, bool stopped, Summary& summary) override {
     if (!stopped) end_stage();
+    measurements_.finish(summary);
     const Thermo thermo = dynamics_.thermo();
     const double rate = static_cast<double>(system_.facts.atoms) * pace_.steps_per_second();
     summary.set("atoms", system_.facts.atoms);
@@ -160,10 +184,16 @@ class Simulation : public IterativeModule {
     return std::clamp<std::int64_t>(10'000'000 / system_.facts.atoms, 1, steps_between_statuses);
   }
 
+  void plan_files(bool resumed) {
+    observer_.plan(measurements_.files(), resumed);
+    measurements_.plan(*probe_, observer_.files(), resumed);
+  }
+
   void begin_job() {
     const std::int64_t step = dynamics_.place().step;
     pace_.first_step = step + std::clamp<std::int64_t>((last_step() - step) / 2, 0, warm_up_steps);
     observer_.open();
+    measurements_.begin_stage();
     announce_stage();
   }
 
@@ -177,6 +207,7 @@ class Simulation : public IterativeModule {
 
   void end_stage() {
     observer_.end_stage();
+    measurements_.end_stage();
     if (!dynamics_.stage().method.minimizes) return;
     const Place& place = dynamics_.place();
     const std::int64_t steps = place.step - place.stage_first_step;
@@ -199,6 +230,7 @@ class Simulation : public IterativeModule {
     failure_ = dynamics_.enter_next_stage();
     if (failure_) return;
     observer_.begin_stage();
+    measurements_.begin_stage();
     announce_stage();
   }
 
@@ -227,9 +259,11 @@ class Simulation : public IterativeModule {
   const Course& course_ = settings_.course;
   HostParticles particles_;  // This rank's share, until they go to the device.
   System system_;
+  Measurements measurements_;
   SavedState saved_;
   RunRecord& record_ = saved_.record;
   Dynamics dynamics_;
+  std::unique_ptr<Probe> probe_;
   Observer observer_;
   Dynamics::Failure failure_;
   Pace pace_;
@@ -243,6 +277,11 @@ using SimulationIn = Simulation;
 }  // namespace
 }  // namespace detail::md
 
-Verb md_verb() { return module_verb<detail::md::SimulationIn>("md", "Run molecular dynamics with a NEP model"); }
+Verb md_verb() {
+  Verb verb = module_verb<detail::md::SimulationIn>(
+      "md", "Run molecular dynamics with a NEP model; the case file may be a run.in");
+  verb.translate_case = detail::md::md_case_as_toml;
+  return verb;
+}
 
 }  // namespace millrace::potential

@@ -43,6 +43,7 @@ Crowding crowding_of(const System& system, const Frame& frame, double skin) {
       }
     }
   }
+  if (const auto& d3 = system.dispersion) crowding.radius = std::max({crowding.radius, d3->cutoff, d3->bond_cutoff});
   crowding.radius += skin;
   try {
     const internal::NeighborSearch search(frame.cell, frame.positions, crowding.radius);
@@ -69,12 +70,16 @@ double sites_per_atom(double own_atoms, const Crowding& crowding, double radius,
 /// For each atom of a rank.
 double engine_bytes(const Settings& settings, double own_atoms, const Crowding& crowding, int ranks) {
   constexpr double site = 32, ghost = 16, binned_site = site + 16;
-  const double force_sum = (settings.double_precision ? 2 : 1) * vectors;
+  // A keyword may ask for each atom's energy and virial, and D3 has its own and the weights of its references.
+  const auto has_keywords = [](const Stage& stage) { return !stage.statements.empty(); };
+  const bool per_atom = settings.output.wants(heat_file) || std::ranges::any_of(settings.course.stages(), has_keywords);
+  const double further = (per_atom ? 3 * vectors : 0) + (settings.start.dftd3.empty() ? 0 : 2 * vectors);
+  const double force_sum = (settings.double_precision ? 2 : 1) * vectors + further;
   const double sums = force_sum * (on_gpu || thread_count() == 1 ? 1 : 2);
   const double sites = sites_per_atom(own_atoms, crowding, crowding.radius, ranks);
   // Heat brings an atom a fifth more neighbours, and the lists add an eighth.
   const double list = sizeof(int) * (1.2 * 1.125 * crowding.neighbors + 3);
-  const double forces = vectors * (settings.has_committee() ? 2 : 1);
+  const double forces = (vectors + 3 * further) * (settings.has_committee() ? 2 : 1);
   double bytes =
       state + record + vectors + site + forces + list + sites * (site + sums + binned_site) + (sites - 1) * ghost;
   if (settings.output.wants(rdf_file)) {

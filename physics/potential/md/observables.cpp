@@ -38,13 +38,15 @@ std::string thermo_row(const System& system, const Thermo& thermo) {
 }
 
 std::string distribution_table(const System& system, std::span<const double> weighted_pairs, double samples,
-                               double radius) {
+                               double radius, bool as_gpumd) {
+  const char separator = as_gpumd ? ' ' : ',';
   const std::size_t types = system.elements.size();
   const std::size_t bins = weighted_pairs.size() / (types * types);
-  std::string text = "# millrace rdf 1\ndistance_A,g";
+  std::string text = as_gpumd ? "#radius total" : "# millrace rdf 1\ndistance_A,g";
   for (std::size_t a = 0; a < types; ++a) {
     for (std::size_t b = a; b < types; ++b) {
-      text += fmt::format(",g_{}-{}", element_symbol(system.elements[a]), element_symbol(system.elements[b]));
+      text += fmt::format("{}{}-{}", as_gpumd ? " " : ",g_", element_symbol(system.elements[a]),
+                          element_symbol(system.elements[b]));
     }
   }
   text += '\n';
@@ -59,21 +61,21 @@ std::string distribution_table(const System& system, std::span<const double> wei
         const double pairs = weighted_pairs[(a * types + b) * bins + bin] / (samples * shell);
         all += pairs;
         if (b < a) continue;
-        partials +=
-            fmt::format(",{:.8g}", pairs / static_cast<double>(system.atoms_of_type[a] * system.atoms_of_type[b]));
+        partials += fmt::format("{}{:.8g}", separator,
+                                pairs / static_cast<double>(system.atoms_of_type[a] * system.atoms_of_type[b]));
       }
     }
     const auto atoms = static_cast<double>(system.facts.atoms);
-    text += fmt::format("{:.10g},{:.8g}{}\n", inner + width / 2, all / (atoms * atoms), partials);
+    text += fmt::format("{:.10g}{}{:.8g}{}\n", inner + width / 2, separator, all / (atoms * atoms), partials);
   }
   return text;
 }
 
-std::vector<double> material_positions(const Communicator& comm, const System& system, const HostParticles& particles,
+std::vector<double> material_positions(const Communicator& comm, FixedAtoms fixed, const HostParticles& particles,
                                        std::span<const double, 3> stretch) {
   std::vector<double> positions = unwrapped_positions(particles);
   Vector3 centre = weighted_mean(comm, particles, positions);
-  for (int k = 0; k < 3; ++k) centre[k] = system.facts.fixed_along[k] > 0 ? 0 : centre[k];
+  for (int k = 0; k < 3; ++k) centre[k] = fixed.count_along(k) > 0 ? 0 : centre[k];
   for (std::size_t i = 0; i < positions.size(); ++i) positions[i] = (positions[i] - centre[i % 3]) / stretch[i % 3];
   return positions;
 }
@@ -86,8 +88,7 @@ std::string displacement_heading(const System& system) {
 
 std::string displacement_row(const Communicator& comm, const System& system, const Thermo& thermo,
                              const HostParticles& particles, std::span<const double, 3> stretch,
-                             std::span<const double> origin, double origin_time) {
-  const std::vector<double> now = material_positions(comm, system, particles, stretch);
+                             std::span<const double> now, std::span<const double> origin, double origin_time) {
   const auto add = [&](std::int64_t atom, double* sums) {
     const int type = particles.types[atom];
     for (int k = 0; k < 3; ++k) {
@@ -100,6 +101,17 @@ std::string displacement_row(const Communicator& comm, const System& system, con
   const auto by_axis = std::span(sums).first(3), by_type = std::span(sums).subspan(3);
   return fmt::format("{},{:.15g},{:.10g},{:.10g},{:.10g}\n", thermo.step, thermo.time - origin_time,
                      by_axis[0] + by_axis[1] + by_axis[2], fmt::join(by_axis, ","), fmt::join(by_type, ","));
+}
+
+std::string heat_heading() {
+  return "# millrace heat_current "
+         "1\nstep,stage,time_fs,jx_potential,jy_potential,jz_potential,jx_convective,jy_convective,"
+         "jz_convective\n";
+}
+
+std::string heat_row(const Thermo& thermo, const FlowSums& sums) {
+  return fmt::format("{},{},{:.15g},{},{}\n", thermo.step, thermo.stage + 1, thermo.time,
+                     fmt::join(sums.heat_current(), ","), fmt::join(sums.convection, ","));
 }
 
 }  // namespace millrace::potential::detail::md

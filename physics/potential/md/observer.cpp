@@ -1,8 +1,7 @@
 #include "physics/potential/md/observer.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
+#include <utility>
 
 #include "core/base/messages.hpp"
 #include "core/exec/region.hpp"
@@ -13,19 +12,27 @@ namespace millrace::potential::detail::md {
 using internal::Cadence;
 
 Observer::Observer(const Context& context, const Settings& settings, const System& system, Dynamics& dynamics,
-                   SavedState& saved)
-    : context_(context), settings_(settings), system_(system), dynamics_(dynamics), saved_(saved), rows_(keys_.rows) {
+                   Probe& probe, SavedState& saved)
+    : context_(context),
+      settings_(settings),
+      system_(system),
+      dynamics_(dynamics),
+      probe_(probe),
+      saved_(saved),
+      rows_(keys_.rows),
+      compares_(settings.has_committee() &&
+                (wants(uncertain_file) || !(settings.uses("active") || settings.uses("dump_observer")))) {
   if (!rows_.is_set()) rows_ = keys_.frames.is_set() ? keys_.frames : Cadence{.every_steps = 100};
   analysis_ = keys_.analysis.is_set() ? keys_.analysis : rows_;
   if (wants(rdf_file)) histogram_ = std::make_unique<internal::PairHistogram>(keys_.rdf_radius, keys_.rdf_bins);
 }
 
-void Observer::plan(bool resumed) {
+void Observer::plan(std::span<const FurtherFile> further, bool resumed) {
   resumed_ = resumed;
   context_.comm.on_root([&] {
-    const RunRecord& record = saved_.record;
-    files_ =
-        std::make_unique<Files>(context_, settings_, system_, resumed ? &record.files : nullptr, record.place().step);
+    const FileMarks marks = saved_.marks();
+    files_ = std::make_unique<Files>(context_, settings_, system_, further, resumed ? &marks : nullptr,
+                                     saved_.record.place().step);
     for (std::size_t i = 0; i < continued_.size(); ++i)
       continued_.at(i) = files_->continues(static_cast<OutputFile>(i));
   });
@@ -47,9 +54,11 @@ void Observer::open() {
   }
   has_constants_ = continued_[trajectory_file];
   if (!continued_[trajectory_file]) tally_.last_frame_step = -1;
-  if (!continued_[thermo_file]) tally_.last_row_step = -1;
+  const auto is_new = [&](OutputFile which) { return wants(which) && !continued_.at(which); };
+  const bool begins_rows = is_new(thermo_file) || is_new(heat_file);
+  if (begins_rows) resumed_step_ = static_cast<std::int64_t>(std::exchange(tally_.last_row_step, -1));
   carry_out({.frame = !continued_[trajectory_file],
-             .row = !continued_[thermo_file],
+             .row = begins_rows,
              .analysis = !resumed_ && analysis_has_begun(),
              .committee = !resumed_});
 }
@@ -58,7 +67,7 @@ bool Observer::analysis_has_begun() const {
   if (!wants(rdf_file) && !wants(msd_file)) return false;
   if (!keys_.analysis_start) return dynamics_.in_last_stage();
   const Place& place = dynamics_.place();
-  if (dynamics_.stage().method.minimizes || *keys_.analysis_start > place.time() + place.timeline.dt) return false;
+  if (!dynamics_.stage().method.passes_time() || *keys_.analysis_start > place.time() + place.timeline.dt) return false;
   return place.step >= place.timeline.step_reaching(*keys_.analysis_start);
 }
 
@@ -67,9 +76,9 @@ Observer::Tasks Observer::tasks_due() const {
     return cadence.due(place.step, place.timeline);
   };
   return {.frame = wants(trajectory_file) && due(keys_.frames),
-          .row = wants(thermo_file) && due(rows_),
+          .row = wants_rows() && due(rows_),
           .analysis = due(analysis_) && analysis_has_begun(),
-          .committee = settings_.has_committee() && due(keys_.committee)};
+          .committee = compares_ && due(keys_.committee)};
 }
 
 void Observer::complete_frame() {
@@ -112,26 +121,14 @@ void Observer::end_stage() {
   carry_out({.frame = minimized || !has_frames, .row = minimized || !has_rows});
 }
 
-std::vector<double> Observer::gather_forces(ForceView forces) const {
-  return dynamics_.field().domain().gather(forces.force, 3);
-}
-
-/// The largest, over the atoms, of the root mean square distance of the models' forces from their mean.
-double Observer::force_spread() {
-  const int models = static_cast<int>(system_.models.size());
-  std::vector<double> mean = gather_forces(dynamics_.field().forces()), squares(mean.size() / 3);
-  for (int model = 1; model < models; ++model) {
-    const std::vector<double> forces = gather_forces(dynamics_.field().evaluate_model(model));
-    for (std::size_t i = 0; i < forces.size(); ++i) {
-      const double distance = forces[i] - mean[i];
-      mean[i] += distance / (model + 1);
-      squares[i / 3] += distance * (forces[i] - mean[i]);
-    }
-  }
-  double most = 0;
-  for (const double sum : squares)
-    most = std::isnan(sum) ? std::numeric_limits<double>::infinity() : std::max(most, sum);
-  return context_.comm.all_reduce(std::sqrt(most / models), ReduceOp::max);
+void Observer::add_rows(const Thermo& thermo) {
+  const auto lacks_row = [&](OutputFile which) {
+    return wants(which) && !(continued_.at(which) && thermo.step == resumed_step_);
+  };
+  if (files_ && lacks_row(thermo_file)) files_->add_row(thermo_file, thermo_row(system_, thermo));
+  if (!lacks_row(heat_file)) return;
+  const FlowSums sums = dynamics_.stage().method.minimizes ? FlowSums{} : probe_.flow_sums(-1).front();
+  if (files_) files_->add_row(heat_file, heat_row(thermo, sums));
 }
 
 void Observer::carry_out(Tasks tasks) {
@@ -143,13 +140,15 @@ void Observer::start(Tasks tasks) {
   complete_frame();
   const auto step = static_cast<double>(dynamics_.place().step);
   tasks.frame = tasks.frame && wants(trajectory_file) && tally_.last_frame_step != step;
-  tasks.row = tasks.row && wants(thermo_file) && tally_.last_row_step != step;
-  tasks.committee = tasks.committee && settings_.has_committee();
+  tasks.row = tasks.row && wants_rows() && tally_.last_row_step != step;
+  tasks.committee = tasks.committee && compares_;
   if (!tasks.any()) return;
 
   const Region region("millrace::md::observe", Work::output());
   Thermo thermo = dynamics_.thermo();
-  if (settings_.has_committee() && (tasks.row || tasks.committee)) thermo.force_spread = force_spread();
+  if (settings_.has_committee() && (tasks.row || tasks.committee)) {
+    thermo.force_spread = probe_.spreads().largest;
+  }
   const bool uncertain = tasks.committee && thermo.force_spread > keys_.spread_threshold;
   const bool saves_uncertain = uncertain && wants(uncertain_file);
   const bool displacement = tasks.analysis && wants(msd_file);
@@ -164,7 +163,7 @@ void Observer::start(Tasks tasks) {
   if (tasks.committee) tally_.largest_spread = std::max(tally_.largest_spread, thermo.force_spread);
   if (uncertain) ++tally_.uncertain_frames;
   if (tasks.analysis && wants(rdf_file)) sample_distribution(thermo.cell.volume());
-  if (tasks.row && files_) files_->add_row(thermo_file, thermo_row(system_, thermo));
+  if (tasks.row) add_rows(thermo);
   if (!needed_now) return;
   const Download atoms = fetch();
   if (displacement) sample_displacement(thermo, atoms);
@@ -187,18 +186,19 @@ void Observer::sample_displacement(const Thermo& thermo, const Download& atoms) 
   particles.types = atoms.order.bring(atoms.particles.types, 1);
   const bool is_origin = tally_.origin_time < 0;
   if (is_origin) tally_.origin_time = thermo.time;
-  const Memory memory = dynamics_.memory();
+  const Memory memory = dynamics_.control().memory;
   const Communicator& comm = context_.comm;
-  if (is_origin) std::ranges::copy(material_positions(comm, system_, particles, memory.stretch), saved_.origin.begin());
+  const std::vector<double> now = material_positions(comm, dynamics_.roles().fixed(), particles, memory.stretch);
+  if (is_origin) std::ranges::copy(now, saved_.origin.begin());
   std::string row =
-      displacement_row(comm, system_, thermo, particles, memory.stretch, saved_.origin, tally_.origin_time);
+      displacement_row(comm, system_, thermo, particles, memory.stretch, now, saved_.origin, tally_.origin_time);
   if (files_) files_->add_row(msd_file, std::move(row));
 }
 
 void Observer::save() {
   complete_frame();
   writers().finish();
-  if (files_) saved_.record.files = files_->commit_for_checkpoint();
+  if (files_) saved_.set_marks(files_->commit_for_checkpoint());
 }
 
 void Observer::write_last_state(bool finished) {
@@ -221,7 +221,7 @@ void Observer::finish(bool finished, Summary& summary) {
   }
   if (wants(structure_file)) write_last_state(finished);
   if (wants(rdf_file)) summary.set("rdf_samples", static_cast<std::int64_t>(tally_.distribution_samples));
-  if (settings_.has_committee()) {
+  if (compares_) {
     summary.set("largest_force_spread", tally_.largest_spread);
     summary.set("uncertain_frames", static_cast<std::int64_t>(tally_.uncertain_frames));
   }
@@ -237,7 +237,7 @@ void Observer::finish(bool finished, Summary& summary) {
       notice("the analysis has no sample yet; see analysis.start and analysis.every_steps");
     }
     std::string text;
-    if (settings_.has_committee()) {
+    if (compares_) {
       text = concat("Force spread: at most ", tally_.largest_spread, " eV/Å; above committee.threshold in ",
                     static_cast<std::int64_t>(tally_.uncertain_frames), " frames\n");
     }

@@ -13,11 +13,13 @@ namespace millrace::potential::detail::md {
 /// needs no step to be owed.
 class Observer {
  public:
-  Observer(const Context& context, const Settings& settings, const System& system, Dynamics& dynamics,
+  Observer(const Context& context, const Settings& settings, const System& system, Dynamics& dynamics, Probe& probe,
            SavedState& saved);
 
   /// Changes no file.
-  void plan(bool resumed);
+  void plan(std::span<const FurtherFile> further, bool resumed);
+  /// Null but on rank 0.
+  [[nodiscard]] Files* files() const { return files_.get(); }
   /// Opens the files, and puts the present state in the new ones.
   void open();
 
@@ -53,8 +55,8 @@ class Observer {
   [[nodiscard]] Download fetch();
   void send(OutputFile which, const Thermo& thermo, const Download& atoms);
   void carry_out(Tasks tasks);
-  [[nodiscard]] std::vector<double> gather_forces(ForceView forces) const;
-  [[nodiscard]] double force_spread();
+  [[nodiscard]] bool wants_rows() const { return wants(thermo_file) || wants(heat_file); }
+  void add_rows(const Thermo& thermo);
   void sample_distribution(double volume);
   void sample_displacement(const Thermo& thermo, const Download& atoms);
   void write_last_state(bool finished);
@@ -64,6 +66,7 @@ class Observer {
   const OutputKeys& keys_ = settings_.output;
   const System& system_;
   Dynamics& dynamics_;
+  Probe& probe_;
   SavedState& saved_;
   Tally& tally_ = saved_.record.tally;
   internal::Cadence rows_, analysis_;  // The keys', or what stands in for them.
@@ -72,6 +75,9 @@ class Observer {
   std::unique_ptr<Files> files_;  // On rank 0.
   std::array<std::unique_ptr<FrameSender>, output_keys.size()> senders_;
   std::optional<Thermo> travelling_;  // Of the frame that is on its way to the host.
+  /// Whether it compares the models, which the keywords for a committee do in its place.
+  bool compares_;
+  std::int64_t resumed_step_ = -1;  // Where a file that goes on has its row already.
   bool has_constants_ = false;
   bool resumed_ = false;
 };

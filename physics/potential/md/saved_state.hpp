@@ -27,23 +27,34 @@ struct RunRecord {
   std::array<Vector3, 3> cell{}, reference_cell{};
   Memory memory{};
   Tally tally{};
-  FileMarks files{};
+  std::array<FileMark, results_file> files{};  ///< Later files have fields of their own.
 
   void set_place(const Place& place);
   [[nodiscard]] Place place() const;
 };
 
+/// Declares numbers that are equal on all ranks, and that a checkpoint may lack. Any text may name them.
+void add_optional(State& state, std::string_view kind, std::string_view name, std::span<double> numbers);
+std::string field_name(std::string_view kind, std::string_view name);
+
 /// The fields of a checkpoint. Each rank has those of its share of the atoms' ids, and rank 0 the pairs.
 class SavedState {
  public:
-  SavedState(const Context& context, const System& system, int rdf_bins, State& state);
+  SavedState(const Context& context, const Settings& settings, const System& system,
+             std::span<const FurtherFile> further, State& state);
 
   /// Collective. Takes the particles, and completes the record with hashes and cells.
   void save(const HostParticles& particles);
   /// The `particles` come as they were read. Throws InputError if the checkpoint is of other atoms or models.
   void load(HostParticles& particles) const;
 
+  [[nodiscard]] FileMarks marks() const;
+  /// On rank 0, before save().
+  void set_marks(const FileMarks& marks);
+
   RunRecord record;
+  Reservoirs reservoirs;
+  std::span<double> parked_velocities;  ///< Empty unless velocities outlast a minimisation.
   /// The analysis's own memory, which is undefined until it fills them.
   std::span<double> origin;
   std::vector<double> weighted_pairs;
@@ -52,6 +63,7 @@ class SavedState {
   const Context& context_;
   const System& system_;
   internal::ParticleFields fields_;
+  FileMarks later_marks_;
 };
 
 }  // namespace millrace::potential::detail::md

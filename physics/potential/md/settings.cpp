@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 10> foreign_endings = {".cif", ".dcd",  "
 
 /// What a stage does.
 struct Activity {
-  bool moves, has_temperature, has_thermostat, has_barostat, minimizes, minimizes_cell;
+  bool moves, has_temperature, has_thermostat, has_barostat, minimizes, minimizes_cell, has_baths, has_moduli;
 };
 
 struct MethodKey {
@@ -27,6 +27,8 @@ struct MethodKey {
 
 constexpr const char* no_thermostat = "there is no thermostat; set ensemble to nvt or npt";
 constexpr const char* no_barostat = "there is no barostat; set ensemble=npt";
+constexpr const char* no_baths = "there is no source and sink; set ensemble=heat";
+constexpr const char* no_moduli = "there is no barostat that needs a modulus; set ensemble=npt, and not mttk";
 constexpr const char* no_minimization = "there is no minimisation; set ensemble=minimize";
 constexpr const char* no_committee = "this needs several models, as in model=[a.txt,b.txt]";
 constexpr const char* no_time = "no time passes in a minimisation";
@@ -40,7 +42,14 @@ constexpr std::array method_keys{
     MethodKey{"thermostat.tau", &Activity::has_thermostat, no_thermostat},
     MethodKey{"barostat.kind", &Activity::has_barostat, no_barostat},
     MethodKey{"barostat.tau", &Activity::has_barostat, no_barostat},
-    MethodKey{"barostat.bulk_modulus", &Activity::has_barostat, no_barostat},
+    MethodKey{"barostat.method", &Activity::has_barostat, no_barostat},
+    MethodKey{"barostat.components", &Activity::has_barostat, no_barostat},
+    MethodKey{"final_pressure", &Activity::has_barostat, no_barostat},
+    MethodKey{"barostat.bulk_modulus", &Activity::has_moduli, no_moduli},
+    MethodKey{"barostat.moduli", &Activity::has_moduli, no_moduli},
+    MethodKey{"heat.source", &Activity::has_baths, no_baths},
+    MethodKey{"heat.sink", &Activity::has_baths, no_baths},
+    MethodKey{"heat.difference", &Activity::has_baths, no_baths},
     MethodKey{"minimize.cell", &Activity::minimizes, no_minimization},
     MethodKey{"minimize.force_tolerance", &Activity::minimizes, no_minimization},
     MethodKey{"minimize.pressure_tolerance", &Activity::minimizes_cell,
@@ -52,11 +61,14 @@ std::vector<Activity> activities_of(const Settings& settings, bool has_velocitie
   for (const Stage& stage : settings.course.stages()) {
     const Method& method = stage.method;
     const bool thermostat = method.thermostat != Thermostat::none, strains = method.straining != Straining::fixed;
-    const bool draws = !method.minimizes && !has_velocities && !(at_start && settings.start.initial_temperature);
-    activities.push_back({!method.minimizes, thermostat || draws, thermostat, strains && !method.minimizes,
-                          method.minimizes, method.minimizes && strains});
-    has_velocities = !method.minimizes;
-    at_start = at_start && method.minimizes;
+    const bool moves = method.passes_time(), barostat = strains && moves;
+    has_velocities = has_velocities || stage.initial_temperature;
+    const bool draws = moves && !has_velocities && !(at_start && settings.start.initial_temperature);
+    activities.push_back({moves, thermostat || draws || (barostat && method.barostat != Barostat::berendsen),
+                          thermostat, barostat, method.minimizes, method.minimizes && strains, method.has_baths,
+                          barostat && method.barostat != Barostat::mttk});
+    has_velocities = moves || (has_velocities && (!method.minimizes || settings.start.keep_velocities));
+    at_start = at_start && !moves;
   }
   return activities;
 }
@@ -67,6 +79,8 @@ void reject_idle_outputs(const Config& config, const Settings& settings) {
   };
   const OutputKeys& output = settings.output;
   if (!settings.has_committee()) reject({"committee."}, no_committee);
+  if (settings.start.dftd3.empty()) reject({"dftd3_tables"}, "there is no dftd3");
+  if (!settings.uses("compute_phonon")) reject({"kpoints"}, "there is no compute_phonon");
   if (!output.wants(rdf_file)) reject({"analysis.rdf_radius", "analysis.rdf_bins"}, "there is no output.rdf");
   if (!output.wants(rdf_file) && !output.wants(msd_file)) reject({"analysis."}, "there is no output.rdf or output.msd");
   if (!output.wants(trajectory_file)) {
@@ -90,6 +104,14 @@ void StartKeys::describe(Schema& s) {
       .unit("K")
       .range(0, 1e7)
       .default_note("the structure's velocities, or else temperature");
+  s.bind("keep_velocities", keep_velocities,
+         "as in GPUMD, the velocities outlast a minimisation, and the column vel alone wins over those that a stage "
+         "would draw");
+  s.bind("fresh_seed", fresh_seed, "unless seed is given, choose one at random, so that like runs are independent");
+  s.bind("dftd3", dftd3, "FUNCTIONAL CUTOFF BOND_CUTOFF: adds D3 dispersion, with those cutoffs in Å")
+      .without_default();
+  s.bind("dftd3_tables", dftd3_tables, "D3's reference values").default_note("those that ./bootstrap has made");
+  s.bind("kpoints", kpoints, "the path of compute_phonon, as GPUMD's kpoints.in");
 }
 
 void LimitKeys::describe(Schema& s) {
@@ -123,6 +145,8 @@ void OutputKeys::describe(Schema& s) {
   file(msd_file, "CSV table of the mean squared displacement");
   file(uncertain_file, "extended XYZ of the frames on which the models disagree");
   file(structure_file, "extended XYZ of the last state with every digit, from which a new run can start");
+  file(results_file, "what the stages have measured, with errors; the files of dumps and computes go beside it");
+  file(heat_file, "CSV table of the heat current, with the rows of output.thermo");
   steps("output.every_steps", frames, "steps between frames, and between rows of output.thermo",
         "frames at the start and after each stage; also a row every 100 steps");
   time("output.every", frames, "simulated time between them");
@@ -174,6 +198,12 @@ Settings::Settings(const Config& config)
   if (config.reals("pressure") != std::vector{0.0} && std::ranges::none_of(course.stages(), strains)) {
     config.reject("pressure", cell_is_fixed);
   }
+  const auto shears = [](const Stage& stage) {
+    return stage.method.passes_time() && stage.method.straining == Straining::full;
+  };
+  if (output.wants(msd_file) && std::ranges::any_of(course.stages(), shears)) {
+    config.reject("output.msd", "it cannot follow a cell that shears; use compute_msd");
+  }
   for (const char* key : output_keys) {
     if (!config.has(key)) continue;
     const std::string ending = internal::lower_case(config.path(key).extension().string());
@@ -184,6 +214,10 @@ Settings::Settings(const Config& config)
       config.reject(key, "that format is not written; frames are .xyz, a trajectory also .h5md, and tables .csv");
     }
   }
+}
+
+bool Settings::uses(std::string_view keyword) const {
+  return std::ranges::any_of(course.stages(), [&](const Stage& stage) { return stage.statement(keyword) != nullptr; });
 }
 
 void reject_idle_keys(const Config& config, const Settings& settings, bool has_velocities) {
@@ -210,7 +244,8 @@ void reject_idle_keys(const Config& config, const Settings& settings, bool has_v
       config.reject_if_changed(key, no_time);
     }
   }
-  if (!any(&Activity::has_barostat) && !any(&Activity::minimizes_cell))
+  if (!any(&Activity::has_barostat) && !any(&Activity::minimizes_cell) && !settings.uses("deform") &&
+      !settings.uses("change_box"))
     config.reject_if_changed("fixed.", "the cell is fixed");
   reject_idle_outputs(config, settings);
 }

@@ -13,9 +13,19 @@
 namespace millrace::potential::detail::md {
 
 /// The keys of the run's files. Checkpoints keep something of each, in this order.
-inline constexpr std::array output_keys = {"output.trajectory", "output.thermo", "output.msd",
-                                           "output.uncertain",  "output.rdf",    "output.structure"};
-enum OutputFile : std::uint8_t { trajectory_file, thermo_file, msd_file, uncertain_file, rdf_file, structure_file };
+inline constexpr std::array output_keys = {"output.trajectory", "output.thermo",      "output.msd",
+                                           "output.uncertain",  "output.rdf",         "output.structure",
+                                           "output.results",    "output.heat_current"};
+enum OutputFile : std::uint8_t {
+  trajectory_file,
+  thermo_file,
+  msd_file,
+  uncertain_file,
+  rdf_file,
+  structure_file,
+  results_file,
+  heat_file
+};
 
 /// What a frame holds besides the positions.
 struct FrameStyle {
@@ -31,7 +41,10 @@ struct StartKeys {
   std::optional<std::int64_t> frame;
   std::vector<std::int64_t> replicate = {1, 1, 1};
   bool copy_velocities = false, fixed_follow_cell = false;
+  bool keep_velocities = false, fresh_seed = false;
   std::optional<double> initial_temperature;
+  std::string dftd3;
+  std::filesystem::path dftd3_tables, kpoints;
 
   void describe(Schema& s);
 };
@@ -63,6 +76,8 @@ struct Settings {
   explicit Settings(const Config& config);
 
   [[nodiscard]] bool has_committee() const { return start.models.size() > 1; }
+  /// Whether any stage has that keyword.
+  [[nodiscard]] bool uses(std::string_view keyword) const;
 
   StartKeys start;
   Course course;

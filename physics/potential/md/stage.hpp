@@ -6,11 +6,17 @@
 #include <vector>
 
 #include "core/results/schedule.hpp"
+#include "physics/potential/md/keywords.hpp"
 #include "physics/potential/md/method.hpp"
+#include "physics/potential/structures/deck.hpp"
 
 namespace millrace::potential::detail::md {
 
 inline constexpr const char* cell_is_fixed = "the cell is fixed; set ensemble=npt, or minimize.cell in a minimisation";
+
+/// The order of users' tensors, and where a Method has each.
+inline constexpr std::array voigt_names{"xx", "yy", "zz", "yz", "xz", "xy"};
+inline constexpr std::array voigt_places{0, 1, 2, 4, 5, 3};
 
 /// At most one of the two is set.
 struct Length {
@@ -26,7 +32,15 @@ struct Stage {
   std::string cell_key{};  ///< The key that lets the cell change, for messages.
   Method method{};         ///< Without what depends on the atoms or on the stage's place in the run.
   Length length{};
+  std::optional<double> initial_temperature{};
+  /// Of the keywords. One named `heat` has the groups of the source and the sink.
+  std::vector<Statement> statements{};
+  /// Lengthenings in Å and shears, in the order of voigt_names.
+  std::vector<std::array<double, 6>> box_changes{};
 
+  /// Null if it has none.
+  [[nodiscard]] const Statement* statement(std::string_view keyword) const;
+  [[nodiscard]] bool is_empty() const { return length.steps == 0 || length.duration == 0.0; }
   /// The key that sets something for this stage alone, such as stages.NAME.time.dt.
   [[nodiscard]] std::string own_key(const char* key) const { return name.empty() ? key : "stages." + name + "." + key; }
 };
@@ -43,6 +57,9 @@ struct Place {
 
   [[nodiscard]] double time() const { return timeline.time_at(step); }
 };
+
+/// The text of a key as a statement, which rejects that key. The configuration must outlive it.
+Statement statement_of(const Config& config, const std::string& key, std::string keyword, std::string_view text);
 
 /// Declares the keys of the method and of the length, at the top level and in the tables [stages.NAME].
 void describe_stage_keys(Schema& schema);

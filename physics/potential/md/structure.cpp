@@ -24,7 +24,7 @@ bool has_hydrogen(const Communicator& comm, const Kinematics& motion) {
 
 bool uses_default_step(const Config& config, const Course& course) {
   return !config.given("time.dt") && std::ranges::any_of(course.stages(), [&](const Stage& stage) {
-    return !stage.method.minimizes && (stage.name.empty() || !config.has(stage.own_key("time.dt")));
+    return stage.method.passes_time() && (stage.name.empty() || !config.has(stage.own_key("time.dt")));
   });
 }
 
@@ -270,7 +270,9 @@ Structure read_structure(const Config& config, const Settings& settings, const C
   const StartKeys& start = settings.start;
   const Stage& first = settings.course.stages().front();
   Kinematics read;
-  read.wants_velocities = !start.initial_temperature && (!first.method.minimizes || first.length.steps == 0);
+  read.wants_velocities =
+      !start.initial_temperature && (!first.method.minimizes || first.length.steps == 0 || start.keep_velocities);
+  read.wants_only_vel = start.keep_velocities;
   Frame frame = parse_part(config, start, comm, true, read);
   const Partition parts = Partition::from_sizes(comm.all_gather(std::int64_t{frame.atoms()}));
   Structure structure{std::move(frame), std::move(read), parts};

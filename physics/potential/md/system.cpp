@@ -18,6 +18,9 @@ namespace {
 
 constexpr double most_atoms = 5e8;
 constexpr std::size_t most_models = 64;
+constexpr const char* cell_moves_fixed_atoms =
+    "the structure has fixed atoms, which a changing cell would move; keep the cell as it is, or set "
+    "fixed.follow_cell=true to fix their fractional coordinates";
 
 template <class Values>
 void add_to_hash(std::uint64_t& hash, const Values& values) {
@@ -166,6 +169,29 @@ void read_models(const Communicator& comm, const StartKeys& start, const Frame& 
   }
 }
 
+D3Model read_dispersion(const Config& config, const StartKeys& start, const Communicator& comm,
+                        const std::vector<int>& elements) {
+  const Statement statement = statement_of(config, "dftd3", "dftd3", start.dftd3);
+  statement.require_count(3, 3);
+  D3Model model;
+  comm.on_root([&] {
+    try {
+      model = read_d3_model(start.dftd3_tables.empty() ? default_d3_tables() : start.dftd3_tables, statement.value(0),
+                            elements);
+    } catch (const InputError& error) {
+      statement.refuse(error.what());
+    }
+  });
+  for (std::vector<double>* table : {&model.radii, &model.moments, &model.coordination, &model.c6})
+    comm.broadcast(*table);
+  for (double* value : {&model.s6, &model.s8, &model.a1, &model.a2})
+    comm.broadcast(std::as_writable_bytes(std::span(value, 1)));
+  model.references = static_cast<int>(model.coordination.size() / elements.size());
+  model.cutoff = statement.number(1, "the cutoff in Å", 1, 50);
+  model.bond_cutoff = statement.number(2, "the cutoff in Å", 1, 50);
+  return model;
+}
+
 void take_census(const Communicator& comm, const Structure& structure, System& system) {
   System::Facts& facts = system.facts;
   const std::int64_t copies = facts.atoms / structure.parts.total();
@@ -179,7 +205,6 @@ void take_census(const Communicator& comm, const Structure& structure, System& s
   }
   std::vector<std::uint8_t> fixed = joined(comm, structure.motion.fixed);
   if (std::ranges::count(fixed, 1) > 0) system.fixed_of_copy = std::move(fixed);
-  for (int k = 0; k < 3; ++k) facts.fixed_along.at(k) = copies * system.fixed_atoms().count_along(k);
   facts.has_own_masses = comm.all_reduce(structure.motion.masses_given ? 1 : 0, ReduceOp::max) != 0;
   facts.has_velocities = structure.has_velocities;
 
@@ -220,6 +245,19 @@ void keep_columns(const Communicator& comm, const Structure& structure, System& 
   }
 }
 
+void check_deformation(const Settings& settings, const System& system, const Stage& stage) {
+  for (const Statement& statement : stage.statements) {
+    const bool deforms = statement.keyword == "deform";
+    if (!deforms && statement.keyword != "change_box") continue;
+    if (!system.fixed_of_copy.empty() && !settings.start.fixed_follow_cell) statement.refuse(cell_moves_fixed_atoms);
+    for (int k = 0; k < 3; ++k) {
+      if ((deforms && stage.method.lengthening[k] == 0) || std::abs(system.facts.first_cell.vectors[k][k]) > 1e-6)
+        continue;
+      statement.refuse(fmt::format("vector {} of the Lattice has no length along {}", k + 1, "xyz"[k]));
+    }
+  }
+}
+
 }  // namespace
 
 std::string_view KeptColumns::row_of(std::int64_t own_atom) const {
@@ -242,13 +280,58 @@ std::vector<double> KeptColumns::values_of(const Numbers& column, std::int64_t o
   return values;
 }
 
-double System::freedoms(Thermostat thermostat) const {
-  std::int64_t count = 0;
-  for (const std::int64_t fixed : facts.fixed_along) count += facts.atoms - fixed;
-  if (thermostat != Thermostat::langevin && facts.atoms > 1) {
-    count -= std::ranges::count(facts.fixed_along, 0) + (is_open() && fixed_of_copy.empty() ? 3 : 0);
+Roles System::roles_in(const Stage& stage) const {
+  Roles roles{std::ssize(elements_of_copy), fixed_of_copy};
+  const auto hold = [&](const Statement* statement, std::size_t values, FixedAtoms::Flag flag) {
+    if (statement == nullptr) return;
+    const bool has_method = statement->values.size() > values;
+    const Selection group = has_method ? groups.group_at(*statement, 0, 1) : groups.group_at(*statement, {}, 0);
+    roles.held.resize(3 * roles.atoms_of_copy);
+    for (std::int64_t atom = 0; atom < roles.atoms_of_copy; ++atom) {
+      if (groups.place(atom, group) != 0) continue;
+      const std::span own = std::span(roles.held).subspan(3 * atom, 3);
+      if (flag == FixedAtoms::towed && std::ranges::max(own) != 0) statement->refuse("some of those atoms are fixed");
+      std::ranges::fill(own, flag);
+    }
+  };
+  hold(stage.statement("fix"), 1, FixedAtoms::fixed);
+  hold(stage.statement("move"), 4, FixedAtoms::towed);
+
+  const Statement* const heat = stage.statement("heat");
+  if (heat != nullptr) roles.baths.assign(roles.atoms_of_copy, Roles::no_bath);
+  for (std::uint8_t bath = 0; heat != nullptr && bath < 2; ++bath) {
+    const Selection group = groups.group_at(*heat, {}, bath);
+    const FixedAtoms held = roles.fixed();
+    for (std::int64_t atom = 0; atom < roles.atoms_of_copy; ++atom) {
+      const bool is_free = !held.holds(atom, 0) && !held.holds(atom, 1) && !held.holds(atom, 2);
+      if (is_free && groups.place(atom, group) == 0) roles.baths[atom] = bath;
+    }
+    if (copies() * std::ranges::count(roles.baths, bath) < 2) {
+      heat->refuse(fmt::format("group {} has fewer than two atoms that are free to move", group.first));
+    }
   }
-  return std::max(static_cast<double>(count), 1.0);
+  return roles;
+}
+
+Method System::method_of(const Stage& stage, const Roles& roles) const {
+  Method method = stage.method;
+  method.atoms = static_cast<double>(facts.atoms);
+  // Only Langevin's forces and fixed atoms change the momentum, and in open space the angular one.
+  const bool keeps_momentum = method.thermostat != Thermostat::langevin && facts.atoms > 1;
+  std::int64_t freedoms = keeps_momentum && is_open() && roles.held.empty() ? -3 : 0;
+  bool gives_way = false;
+  for (int k = 0; k < 3; ++k) {
+    const std::int64_t held = copies() * roles.fixed().count_along(k);
+    freedoms += facts.atoms - held - (keeps_momentum && held == 0 ? 1 : 0);
+    method.strained[k] = method.strained[k] && facts.first_cell.periodic.at(k);
+    gives_way = gives_way || method.strained[k] || (method.straining == Straining::full && method.strained[3 + k]);
+  }
+  if (!gives_way) method.straining = Straining::fixed;
+  method.freedoms = std::max(static_cast<double>(freedoms), 1.0);
+  for (int bath = 0; bath < 2; ++bath) {
+    method.bath_atoms[bath] = static_cast<double>(copies() * std::ranges::count(roles.baths, bath));
+  }
+  return method;
 }
 
 System read_system(const Context& context, const Settings& settings, HostParticles& particles) {
@@ -267,7 +350,11 @@ System read_system(const Context& context, const Settings& settings, HostParticl
   }
   read_models(comm, start, structure.frame, system);
   take_census(comm, structure, system);
+  if (config.has("dftd3")) system.dispersion = read_dispersion(config, start, comm, system.elements);
   require_memory(context, settings, system, structure.sample());
+  if (std::ranges::any_of(settings.course.stages(), [](const Stage& stage) { return !stage.statements.empty(); })) {
+    system.groups = Groups(comm, structure.frame, system.copies());
+  }
 
   hash_inputs(comm, structure, system);
   keep_columns(comm, structure, system);
@@ -294,14 +381,14 @@ void check_cell(const Config& config, const Settings& settings, const System& sy
   }
   if (system.fixed_of_copy.empty()) config.reject_if_changed("fixed.", "the structure has no fixed atoms");
   for (const Stage& stage : settings.course.stages()) {
+    if (!stage.statements.empty()) static_cast<void>(system.roles_in(stage));
+    check_deformation(settings, system, stage);
     if (stage.method.straining == Straining::fixed) continue;
     if (system.is_open() || !system.has_volume()) {
       config.reject(stage.cell_key, "a pressure needs a periodic structure whose Lattice has a volume");
     }
     if (!system.fixed_of_copy.empty() && !settings.start.fixed_follow_cell) {
-      config.reject(stage.cell_key,
-                    "the structure has fixed atoms, which a changing cell would move; keep the cell as it is, or set "
-                    "fixed.follow_cell=true to fix their fractional coordinates");
+      config.reject(stage.cell_key, cell_moves_fixed_atoms);
     }
     for (int open = 0; open < 3; ++open) {
       if (cell.periodic[open]) continue;

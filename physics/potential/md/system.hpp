@@ -7,6 +7,8 @@
 
 #include "core/driver/module.hpp"
 #include "physics/potential/md/atoms.hpp"
+#include "physics/potential/md/d3_model.hpp"
+#include "physics/potential/md/groups.hpp"
 #include "physics/potential/md/settings.hpp"
 #include "physics/potential/nep/model.hpp"
 
@@ -38,11 +40,12 @@ struct System {
   std::vector<std::uint8_t> elements_of_copy;  ///< The atomic number of each atom in the structure file.
   std::vector<std::uint8_t> fixed_of_copy;     ///< The flags of FixedAtoms; empty if all atoms are free.
   KeptColumns other_columns;
+  Groups groups;  ///< Read only if a stage has a keyword.
+  std::optional<D3Model> dispersion;
   struct Facts {
     std::int64_t atoms;
     double mass;
     bool has_own_masses, has_velocities;
-    std::array<std::int64_t, 3> fixed_along;  ///< The atoms that must not move along each axis.
     Cell first_cell;
     std::uint64_t structure_hash;   ///< Of elements and masses, which no restart may change.
     std::uint64_t inputs_hash;      ///< Of the models, and of the cell and positions at the start.
@@ -55,15 +58,17 @@ struct System {
   }
   [[nodiscard]] bool is_open() const { return facts.first_cell.periodic == std::array{false, false, false}; }
   [[nodiscard]] bool has_volume() const { return facts.first_cell.volume() > 0; }
-  /// Those that hold kinetic energy. Only Langevin's forces and fixed atoms change the momentum, and in open
-  /// space the angular one.
-  [[nodiscard]] double freedoms(Thermostat thermostat) const;
+  [[nodiscard]] std::int64_t copies() const { return facts.atoms / std::ssize(elements_of_copy); }
+  /// Throws InputError if the structure lacks one of the stage's groups.
+  [[nodiscard]] Roles roles_in(const Stage& stage) const;
+  /// With all that depends on the atoms.
+  [[nodiscard]] Method method_of(const Stage& stage, const Roles& roles) const;
 };
 
 /// Collective. Reads the models and the structure, and makes `particles` this rank's share of its copies.
 System read_system(const Context& context, const Settings& settings, HostParticles& particles);
 
-/// Throws InputError if the cell does not suit a stage or an output.
+/// Throws InputError if the cell or the groups do not suit a stage or an output.
 void check_cell(const Config& config, const Settings& settings, const System& system);
 
 /// Collective. Throws InputError unless the run fits in memory, with its frames and checkpoints. Only rank 0 needs the

@@ -98,6 +98,26 @@ class TileStages {
     for (int i = 0; i < 6; ++i) stored[first_virial + i] = sums[virial_sum + i];
   }
 
+  /// Follows push. Gives each neighbour its part of the virials of a share of the pairs.
+  KOKKOS_FUNCTION void spread_virials(int slice, int slices, const Company& company) const {
+    for (int part = 0; part < 2; ++part) {
+      const int rows = end_row(part) - first_row(part);
+      const int first = first_row(part) + rows * slice / slices, end = first_row(part) + rows * (slice + 1) / slices;
+      for (int lane = 0; lane < lanes && is_used(lane); ++lane) scatter_virials(first, end, lane, company);
+    }
+  }
+
+  /// Follows the push of all those slices.
+  KOKKOS_FUNCTION void store_energies(int slices) const {
+    for (int lane = 0; lane < lanes && is_used(lane); ++lane) {
+      double energy = pass_.offsets[tile_.type];
+      for (int slice = 0; slice < slices; ++slice) {
+        energy += reals_[(pass_.workspace.slice_sums + slice * force_sum_count + potential_energy) * width + lane];
+      }
+      pass_.energies[atom(lane)] = energy;
+    }
+  }
+
   /// One ForceSum of the whole tile, for stages made at its first lane.
   KOKKOS_FUNCTION double total(int sum, int slices) const {
     double result = sum == potential_energy ? tile_.count * pass_.offsets[tile_.type] : 0;
@@ -224,20 +244,35 @@ class TileStages {
     }
   }
 
-  /// `sign` is 1 or -1.
-  KOKKOS_FORCEINLINE_FUNCTION void add_force(std::int64_t site, const ExactForce<Real>& force, double sign,
-                                             const Company& company) const {
-    constexpr int parts = ExactForce<Real>::width;
+  /// Adds `sign`, which is 1 or -1, times the terms to a site's sums, from the `first` on.
+  template <int Count>
+  KOKKOS_FORCEINLINE_FUNCTION void add_to_site(std::int64_t site, int first, const double (&terms)[Count], double sign,
+                                               const Company& company) const {
+    const std::int64_t offset = site * pass_.sum_width + first;
     if constexpr (!on_gpu) {
       const bool has_own = company.first_tile < company.end_tile && pass_.tile_of_site[site] >= company.first_tile &&
                            pass_.tile_of_site[site] < company.end_tile;
       if (company.alone || has_own) {
-        double* const sums = (company.alone ? pass_.shared_sums : pass_.private_sums) + site * parts;
-        for (int i = 0; i < parts; ++i) sums[i] += sign * force.parts[i];
+        double* const sums = (company.alone ? pass_.shared_sums : pass_.private_sums) + offset;
+        for (int i = 0; i < Count; ++i) sums[i] += sign * terms[i];
         return;
       }
     }
-    for (int i = 0; i < parts; ++i) Kokkos::atomic_add(pass_.shared_sums + site * parts + i, sign * force.parts[i]);
+    for (int i = 0; i < Count; ++i) Kokkos::atomic_add(pass_.shared_sums + offset + i, sign * terms[i]);
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void scatter_virials(int first, int end, int lane, const Company company) const {
+    const Site center = pass_.sites[atom(lane)];
+    for (int row = first; row < end; ++row) {
+      const int site = integers_[row * width + lane];
+      if (site == atom(lane)) continue;
+      double terms[virial_width];
+      for (int i = 0; i < virial_width; ++i) {
+        const double bond = pass_.sites[site].position[i / 3] - center.position[i / 3];
+        terms[i] = exact_term(bond * reals_[(3 * row + i % 3) * width + lane]);
+      }
+      add_to_site(site, ExactForce<Real>::width, terms, -1, company);
+    }
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void scatter(int first, int end, int lane, const Company company) const {
@@ -246,9 +281,9 @@ class TileStages {
       ExactForce<Real> force;
       for (int axis = 0; axis < 3; ++axis) force.set(axis, reals_[(3 * row + axis) * width + lane]);
       for (int i = 0; i < ExactForce<Real>::width; ++i) own.parts[i] += force.parts[i];
-      add_force(integers_[row * width + lane], force, -1, company);
+      add_to_site(integers_[row * width + lane], 0, force.parts, -1, company);
     }
-    add_force(atom(lane), own, 1, company);
+    add_to_site(atom(lane), 0, own.parts, 1, company);
   }
 
   const PassView<Real>& pass_;
@@ -262,7 +297,7 @@ namespace {
 
 constexpr int usual_l = 4, highest_l = NepArchitecture::highest_l_max;
 
-enum class Stage : std::uint8_t { gather, describe, neurons, descriptors, invariants, push };
+enum class Stage : std::uint8_t { gather, describe, neurons, descriptors, invariants, push, per_atom };
 
 /// The threads of one slice of one tile are a warp, and a tile's warps are neighbours that share its data in cache.
 template <class Real, int L, Stage Which>
@@ -292,8 +327,11 @@ struct StageOfTiles {
       stages.differentiate_descriptors(slice);
     } else if constexpr (Which == Stage::invariants) {
       stages.differentiate_invariants(slice);
-    } else {
+    } else if constexpr (Which == Stage::push) {
       stages.push(slice, pair_slices, Company{false, 0, 0});
+    } else {
+      stages.spread_virials(slice, pair_slices, Company{false, 0, 0});
+      if (slice == 0) stages.store_energies(pair_slices);
     }
   }
 };
@@ -326,6 +364,10 @@ struct RunOfTiles {
       stages.template gather<false>();
       stages.describe_and_differentiate();
       stages.push(0, 1, company);
+      if (pass.energies != nullptr) {
+        stages.spread_virials(0, 1, company);
+        stages.store_energies(1);
+      }
       for (int sum = 0; sum < force_sum_count; ++sum) {
         pass.tile_sums[std::int64_t{tile} * force_sum_count + sum] = stages.total(sum, 1);
       }
@@ -343,7 +385,7 @@ void launch(const char* label, Stream& stream, const PassView<Real>& pass, int f
 template <int L, class Real>
 void launch_stages(Stream& stream, const PassView<Real>& pass, int first, int tiles) {
   const ModelView<Real>& model = pass.model;
-  // Three stages do not depend on L.
+  // Four stages do not depend on L.
   launch<usual_l, Stage::gather>("millrace::potential::gather", stream, pass, first, tiles, 1);
   launch<L, Stage::describe>("millrace::potential::describe", stream, pass, first, tiles, model.angular.groups + 1);
   launch<usual_l, Stage::neurons>("millrace::potential::neurons", stream, pass, first, tiles, model.neuron_groups);
@@ -351,6 +393,9 @@ void launch_stages(Stream& stream, const PassView<Real>& pass, int first, int ti
                                       model.descriptor_groups);
   launch<L, Stage::invariants>("millrace::potential::moment_slopes", stream, pass, first, tiles, model.angular.n_count);
   launch<L, Stage::push>("millrace::potential::push", stream, pass, first, tiles, pair_slices);
+  if (pass.energies != nullptr) {
+    launch<usual_l, Stage::per_atom>("millrace::potential::per_atom", stream, pass, first, tiles, pair_slices);
+  }
   parallel_for("millrace::potential::tile_totals", stream, std::int64_t{tiles} * force_sum_count,
                TotalsOfTiles<Real>{pass, first});
 }

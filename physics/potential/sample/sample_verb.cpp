@@ -9,6 +9,7 @@
 #include "core/config/config.hpp"
 #include "core/results/result_file.hpp"
 #include "physics/potential/md/method.hpp"
+#include "physics/potential/md/noise.hpp"
 #include "physics/potential/sample/stillinger_weber.hpp"
 #include "physics/potential/structures/elements.hpp"
 #include "physics/potential/structures/xyz.hpp"

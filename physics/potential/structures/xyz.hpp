@@ -80,6 +80,7 @@ struct Kinematics {
   std::vector<std::uint8_t> fixed;  ///< Like the positions, 1 where an atom must not move; or empty.
   bool masses_given = false;
   bool wants_velocities = true;  ///< Set before parsing. Otherwise the file's are skipped.
+  bool wants_only_vel = false;   ///< Likewise. GPUMD knows them by no other name.
 };
 
 /// Like parse_frame, but it reads masses, velocities and fixed atoms in place of the labels.

@@ -241,7 +241,9 @@ class XyzAtoms {
     if (motion != nullptr) {
       masses_ = take(rest, {"mass", "masses"}, 1);
       velocities_ = take(rest, {"vel", "velo", "velocity", "velocities", "momenta"}, 3);
-      if (!motion->wants_velocities) velocities_.clear();
+      std::erase_if(velocities_, [&](const Property& property) {
+        return !motion->wants_velocities || (motion->wants_only_vel && !same_word(property.name, "vel"));
+      });
     }
     for (const Property& property : rest) {
       if (goes_stale(property.name, motion != nullptr)) continue;

@@ -3,16 +3,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstdlib>
 #include <map>
 #include <span>
-#include <sstream>
 
 #include "core/base/words.hpp"
 #include "core/config/toml.hpp"
 #include "core/error.hpp"
 #include "core/results/named_files.hpp"
+#include "physics/potential/structures/deck.hpp"
 #include "physics/potential/train/keys.hpp"
 
 namespace millrace::potential::detail {
@@ -21,7 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 using internal::cite;
 using internal::is_present;
-using internal::lower_case;
 using internal::toml_string;
 
 /// A keyword whose numbers are the value of one key.
@@ -91,64 +88,27 @@ std::vector<std::string> all_keywords() {
   return all;
 }
 
-std::vector<std::string> words_of(const std::string& line) {
-  std::istringstream stream(line.substr(0, line.find('#')));
-  std::vector<std::string> words;
-  for (std::string word; stream >> word;) words.push_back(word);
-  return words;
+[[noreturn]] void refuse_family(const Statement& statement, std::string_view family) {
+  statement.refuse(
+      fmt::format("{} asks for a {} model; only plain potentials can be trained", statement.keyword, family));
 }
 
-/// One keyword with its values.
-struct Statement {
-  std::string origin;
-  std::string keyword;
-  std::vector<std::string> values;
-
-  [[noreturn]] void refuse(std::string_view why) const { throw InputError(fmt::format("{}: {}", origin, why)); }
-
-  [[noreturn]] void refuse_family(std::string_view family) const {
-    refuse(fmt::format("{} asks for a {} model; only plain potentials can be trained", keyword, family));
-  }
-
-  void require_count(std::size_t fewest, std::size_t most) const {
-    if (values.size() >= fewest && values.size() <= most) return;
-    const std::string wanted = fewest == most ? std::to_string(most) : fmt::format("{} to {}", fewest, most);
-    refuse(fmt::format("{} takes {} {}, not {}", keyword, wanted, most == 1 ? "value" : "values", values.size()));
-  }
-
-  [[nodiscard]] double number(std::size_t index) const {
-    const std::string& word = values.at(index);
-    char* end = nullptr;
-    const double value = std::strtod(word.c_str(), &end);
-    if (*end != '\0' || !std::isfinite(value)) refuse(fmt::format("{}: {} is not a number", keyword, cite(word)));
-    return value;
-  }
-
-  /// The only value, which is one of 0 to `highest`.
-  [[nodiscard]] std::size_t option(int highest) const {
-    require_count(1, 1);
-    const double value = number(0);
-    if (value < 0 || value > highest || value != std::floor(value)) {
-      refuse(fmt::format("{} must be a whole number from 0 to {}", keyword, highest));
-    }
-    return static_cast<std::size_t>(value);
-  }
-};
+/// The only value, which is one of 0 to `highest`.
+std::size_t option_of(const Statement& statement, int highest) {
+  statement.require_count(1, 1);
+  return statement.whole(0, statement.keyword, 0, highest);
+}
 
 class Translator {
  public:
   explicit Translator(const fs::path& file) : file_(file) {}
 
-  void take(const std::string& line) {
-    lines_.emplace_back();
-    const std::vector<std::string> words = words_of(line);
-    if (words.empty()) return;
-    const Statement statement{
-        fmt::format("{}:{}", file_.string(), lines_.size()), lower_case(words[0]), {words.begin() + 1, words.end()}};
+  void take(const Statement& statement) {
+    lines_.resize(statement.line);
     std::string translated = translate(statement);
     if (const auto earlier = line_of_.find(statement.keyword); earlier != line_of_.end()) {
       lines_[earlier->second].clear();
-      notices_.push_back(fmt::format("{}: {} replaces that of line {}, as in GPUMD", statement.origin,
+      notices_.push_back(fmt::format("{}: {} replaces that of line {}, as in GPUMD", origin_of(statement),
                                      statement.keyword, earlier->second + 1));
     }
     line_of_[statement.keyword] = lines_.size() - 1;
@@ -172,6 +132,10 @@ class Translator {
   }
 
  private:
+  [[nodiscard]] std::string origin_of(const Statement& statement) const {
+    return fmt::format("{}:{}", file_.string(), statement.line);
+  }
+
   std::string translate(const Statement& statement) {
     const std::string& keyword = statement.keyword;
     if (const Plain* plain = find_keyword(plain_keywords, keyword)) return translate_plain(statement, *plain);
@@ -185,7 +149,7 @@ class Translator {
       return fmt::format("model.zbl_typewise = {}", statement.values.empty() ? 0.7 : statement.number(0));
     }
     if (keyword == "prediction") {
-      predicts_ = statement.option(1) == 1;
+      predicts_ = option_of(statement, 1) == 1;
       return predicts_ ? "evaluate_only = true" : "";
     }
     check_keyword_without_key(statement);
@@ -212,10 +176,10 @@ class Translator {
   void check_keyword_without_key(const Statement& statement) {
     const std::string& keyword = statement.keyword;
     if (const Family* family = find_keyword(family_keywords, keyword)) {
-      if (statement.values.empty() || statement.number(0) != 0) statement.refuse_family(family->name);
+      if (statement.values.empty() || statement.number(0) != 0) refuse_family(statement, family->name);
     } else if (keyword == "model_type" || keyword == "mode") {
       constexpr std::array kinds{"", "dipole", "polarizability", "temperature-dependent"};
-      if (const std::size_t kind = statement.option(3); kind != 0) statement.refuse_family(kinds.at(kind));
+      if (const std::size_t kind = option_of(statement, 3); kind != 0) refuse_family(statement, kinds.at(kind));
     } else if (keyword == "version") {
       check_version(statement);
     } else if (keyword == "use_typewise_cutoff") {
@@ -229,10 +193,10 @@ class Translator {
   }
 
   void check_version(const Statement& statement) {
-    const std::size_t version = statement.option(5);
+    const std::size_t version = option_of(statement, 5);
     if (version < 3) statement.refuse(fmt::format("NEP{} is another model family; write version 4", version));
     if (version != 4) {
-      notices_.push_back(fmt::format("{}: version {} is ignored; the model is NEP4", statement.origin, version));
+      notices_.push_back(fmt::format("{}: version {} is ignored; the model is NEP4", origin_of(statement), version));
     }
   }
 
@@ -287,22 +251,11 @@ class Translator {
 
 }  // namespace
 
-bool is_nep_in(std::string_view contents, const fs::path& file) {
-  const std::string ending = lower_case(file.extension().string());
-  if (ending == ".toml") return false;
-  if (ending == ".in") return true;
-  std::istringstream text(internal::decode_text(contents, file.string()));
-  for (std::string line; std::getline(text, line);) {
-    const std::vector<std::string> words = words_of(line);
-    if (words.size() > 2 && lower_case(words[0]) == "type" && !words[1].starts_with('=')) return true;
-  }
-  return false;
-}
+bool is_nep_in(std::string_view contents, const fs::path& file) { return is_deck(contents, file, "type"); }
 
 TranslatedDeck translate_nep_in(std::string_view contents, const fs::path& file) {
   Translator translator(file);
-  std::istringstream text(internal::decode_text(contents, file.string()));
-  for (std::string line; std::getline(text, line);) translator.take(line);
+  for (const Statement& statement : statements_of(contents, file)) translator.take(statement);
   return translator.finish();
 }
 

@@ -40,13 +40,12 @@ std::vector<double> positions_after(const Method& method, bool gpu_schedule, int
 }
 
 TEST(Integrator, StepsEnqueuedAheadOfARebuildFollowTheSameTrajectory) {
-  Method method{.strained_axes = {true, true, true},
-                .dt = 2,
+  Method method{.dt = 2,
                 .first_temperature = 3000,
                 .last_temperature = 4000,
                 .thermostat_tau = 50,
                 .barostat_tau = 200,
-                .bulk_modulus = 0.6,
+                .moduli = {0.6, 0.6, 0.6, 0.6, 0.6, 0.6},
                 .atoms = 64,
                 .freedoms = 189,
                 .last_step = steps};

@@ -1,4 +1,4 @@
-#include "physics/potential/md/method.hpp"
+#include "physics/potential/md/barostats.hpp"
 
 #include <gtest/gtest.h>
 
@@ -46,11 +46,11 @@ TEST(Barostat, GivesAnIdealGasTheDistributionOfItsVolume) {
   for (const Straining straining : {Straining::isotropic, Straining::axes}) {
     for (const bool slab : {false, true}) {
       const Method method{.straining = straining,
-                          .strained_axes = {true, true, !slab},
+                          .strained = {true, true, !slab},
                           .dt = 1,
                           .pressure = {1, 1, 1},
                           .barostat_tau = 50,
-                          .bulk_modulus = 1};
+                          .moduli = {1, 1, 1}};
       double volume = atoms;
       const Moments found = moments_of(400000, [&](int step) {
         double change[6] = {};
