@@ -59,6 +59,7 @@ struct SlotOfParticles {
       : index(on_gpu ? slot : count * slot / slots),
         end(on_gpu ? count : count * (slot + 1) / slots),
         stride(on_gpu ? slots : 1) {}
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool has_more() const { return index < end; }
   KOKKOS_FORCEINLINE_FUNCTION void next() { index += stride; }
 };
 

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from cuda_runs import SILICON_MODEL, silicon_data, sized, summary_of, write_frames
-from md_runs import DIAMOND, MODEL, diamond, table
+from md_runs import DIAMOND, MODEL, changed_model, diamond, table
+from run_in_folders import MIXED, assert_close_results, folder, results_of, run
 from test_nnp_fit import read_table
 from test_nnp_predict import REFERENCE_MODELS, compare_with_nep_cpu, read_xyz
+from test_nnp_properties import check_d3
 from test_nnp_train import SHAPE
+from test_nnp_transport import check_current_of_nep_cpu, check_exact_current
 
 
 @pytest.mark.parametrize("precision", ["double", "single"])
@@ -67,6 +70,32 @@ def test_md_relaxes_a_squeezed_cell_as_the_processor_does(apps, openmp):
     ours, theirs = (table(apps.folder / name) for name in ("cuda.csv", "openmp.csv"))
     assert ours["c_A"][-1] / ours["a_A"][-1] > 0.98
     np.testing.assert_allclose(ours["c_A"], theirs["c_A"], rtol=1e-10)
+
+
+@pytest.mark.parametrize(("precision", "ranks"), [("single", None), ("double", 2)])
+def test_the_heat_current_has_the_virials_of_nep_cpu(apps, shared, precision, ranks):
+    check_current_of_nep_cpu(apps, shared, "Si_2022_NEP4_4body", ranks, precision)
+
+
+def test_the_heat_current_is_exact(apps):
+    check_exact_current(apps)
+
+
+@pytest.mark.parametrize(("elements", "precision", "ranks"), [(["O", "H"], "single", None), (["Es", "H"], "double", 2)])
+def test_d3_is_that_of_its_makers(apps, elements, precision, ranks):
+    check_d3(apps, elements, "pbe", precision, ranks)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_run_in_gives_the_processors_files(apps, openmp, ranks):
+    changed_model(apps.folder / "other.txt", 1.02)
+    committee = "dump_observer average 2 4 0 1\nactive 2 0 0 1 0\nrun 4"
+    folder(apps, "potential other.txt\n" + MIXED.format(steps=8) + committee, copies=(4, 1, 1))
+    keys = ["precision=double", "neighbors.skin=0.2"]
+    run(openmp, *keys)
+    theirs = results_of(apps.folder)
+    run(apps, *keys, ranks=ranks)
+    assert_close_results(results_of(apps.folder), theirs, 1e-5)
 
 
 @pytest.mark.parametrize("kind", ["lm", "adam"])

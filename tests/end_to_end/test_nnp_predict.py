@@ -31,7 +31,8 @@ def read_xyz(path):
         table = np.array([next(lines).split()[1:] for _ in range(int(count))], dtype=float)
         properties = frame["Properties"].split(":")[3:]
         ends = np.cumsum([int(width) for width in properties[2::3]])
-        frame.update(zip(properties[::3], np.split(table, ends[:-1], axis=1)))
+        names = ["virials" if name == "virial" else name for name in properties[::3]]
+        frame.update(zip(names, np.split(table, ends[:-1], axis=1)))
         frame.update({key: np.array(frame[key].split(), dtype=float) for key in ("energy", "virial") if key in frame})
         frames.append(frame)
     return frames

@@ -13,7 +13,7 @@ endfunction()
 
 add_mutation_tests(millrace::host case_file csv netcdf_header)
 if(MILLRACE_ENABLE_POTENTIAL)
-  add_mutation_tests(millrace_potential_host fit_model nep_in nep_txt xyz)
+  add_mutation_tests(millrace_potential_host fit_model nep_in nep_txt run_in xyz)
 endif()
 if(MILLRACE_ENABLE_BNN AND MILLRACE_HAVE_JPEG AND MILLRACE_HAVE_PNG)
   add_mutation_tests(millrace_bnn_host images)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from . import dynamics, panels, picture, training
+from . import dynamics, panels, picture, training, transport
 from .atmosphere import climate_overview
 from .errors import InputError, RunError
 from .field import Field
@@ -133,6 +133,14 @@ def make_parser(version: str) -> ArgumentParser:
     verb.add_argument("--steps", action="store_true", help="draw against steps, not time")
     add_file_verb("rdf", dynamics.draw_rdf, "a radial distribution and its partials", "a run's output.rdf")
     add_file_verb("msd", dynamics.draw_msd, "a mean squared displacement and its slope", "a run's output.msd")
+    add_file_verb("hac", transport.draw_hac, "a thermal conductivity by Green-Kubo", "a hac.out")
+    add_file_verb("kappa", transport.draw_kappa, "a thermal conductivity by HNEMD", "a kappa.out")
+    add_file_verb("shc", transport.draw_shc, "a spectral heat current", "a shc.out")
+    verb = add_file_verb("profile", transport.draw_profile, "temperatures between a source and a sink", "a compute.out")
+    verb.add_argument("--groups", type=int, metavar="N", help="how many there are (default: all columns but two)")
+    add_file_verb("viscosity", transport.draw_viscosity, "a shear viscosity by Green-Kubo", "a viscosity.out")
+    add_file_verb("dos", transport.draw_dos, "a vibrational density of states", "a dos.out")
+    add_file_verb("phonons", transport.draw_phonons, "a phonon dispersion", "an omega2.out")
     add_file_verb("fit", draw_fit, "a network over its data", "a table of fit or apply, or a Morse model")
 
     add_file_verb("roofline", draw_roofline, "kernels under the roofs", "a summary of --profile or of the roofs")

@@ -101,7 +101,9 @@ class Piston {
 
   /// Sets the control's tensors, and returns the thermostat's factor.
   MILLRACE_ALSO_IN_KERNELS double advance(double thermal_energy) {
-    const double tau = method_.barostat_tau, mass = (method_.atoms + 1) * thermal_energy * tau * tau;
+    constexpr double least_energy = 1000;  // eV; with less, the cell of a hard crystal would ring within 20 steps.
+    const double tau = method_.barostat_tau, dt = method_.dt;
+    const double mass = (method_.atoms + 1) * std::fmax(thermal_energy * tau * tau, least_energy * dt * dt);
     brake(control_.braking[0]);
     kick(mass);
     const Heated atoms{motion_[0] + motion_[1] + motion_[2], method_.freedoms, thermal_energy};
@@ -134,15 +136,15 @@ class Piston {
     for (int k = 0; k < 6; ++k) rate_[k] += method_.dt / 2 * force[k] / mass;
   }
 
+  /// By Langevin's friction and noise. A chain leaves the cell of a cold crystal far from its equilibrium fluctuations.
   MILLRACE_ALSO_IN_KERNELS void cool(double mass, double thermal_energy) {
-    Heated cell{0, 0, thermal_energy};
-    for (int k = 0; k < 6; ++k) {
-      cell.twice_kinetic += (k < 3 ? 1 : 2) * mass * rate_[k] * rate_[k];
-      cell.freedoms += method_.strained[k] && (k < 3 || method_.straining == Straining::full) ? 1 : 0;
-    }
-    if (method_.straining == Straining::isotropic) cell.freedoms = 1;
-    const double factor = chain_factor(cell, method_.dt, method_.barostat_tau, control_.reservoirs.chains[2]);
-    for (int k = 0; k < 6; ++k) rate_[k] *= factor;
+    Noise noise(method_.seed, NoiseOf::barostat, control_.next_step);
+    const double keep = std::exp(-method_.dt / method_.barostat_tau);
+    double kicks[6];
+    for (int k = 0; k < 6; ++k)
+      kicks[k] = std::sqrt((1 - keep * keep) * thermal_energy / (k < 3 ? mass : 2 * mass)) * noise.normal();
+    constrain(method_, kicks);
+    for (int k = 0; k < 6; ++k) rate_[k] = keep * rate_[k] + kicks[k];
   }
 
   const Method& method_;

@@ -8,15 +8,16 @@ namespace millrace::potential::detail {
 
 /// Grimme's D3 dispersion with Becke and Johnson's damping and no three-body term, for some elements, in eV and Å.
 struct D3Model {
-  static constexpr int most_references = 7;
+  /// An atom shares four other numbers with its ghosts through the room of its weights.
+  static constexpr int fewest_references = 4, most_references = 7;
 
   double cutoff = 0, bond_cutoff = 0;  ///< Of the energy, and of the coordination numbers.
   double s6 = 0, s8 = 0, a1 = 0, a2 = 0;
-  int references = 0;                ///< The most that any of the elements has.
-  std::vector<double> radii;         ///< [type]: covalent, times 4/3.
-  std::vector<double> moments;       ///< [type]: C8 is 3 C6 times the product of two.
-  std::vector<double> coordination;  ///< [type][reference]; negative where there is none.
-  std::vector<double> c6;            ///< [type][type][reference][reference]
+  int references = fewest_references;  ///< The most that any of the elements has.
+  std::vector<double> radii;           ///< [type]: covalent, times 4/3.
+  std::vector<double> moments;         ///< [type]: C8 is 3 C6 times the product of two.
+  std::vector<double> coordination;    ///< [type][reference]; negative where there is none.
+  std::vector<double> c6;              ///< [type][type][reference][reference]
 };
 
 /// Where ./bootstrap puts the tables, beside the running program.

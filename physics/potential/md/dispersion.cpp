@@ -100,7 +100,8 @@ struct WeighReferences {
   }
 };
 
-/// Leaves the slope by the coordination number in place of the first weight, which only the ghosts' copies need now.
+/// In place of the first weights, which only the ghosts' copies need now, it leaves the slope by the atom's
+/// coordination number, and the sum of each neighbour's part of that slope times the vector to it.
 template <class Real, int References>
 struct SumPairs {
   D3View d3;
@@ -135,7 +136,7 @@ struct SumPairs {
   KOKKOS_FUNCTION void operator()(std::int64_t atom) const {
     if (*d3.paused != 0) return;
     Partner partner{};
-    Real energy = 0, slope = 0, force[3] = {}, virial[6] = {};
+    Real energy = 0, slope = 0, lever[3] = {}, force[3] = {}, virial[6] = {};
     const auto s6 = static_cast<Real>(d3.s6);
     d3.for_each_within<Real>(atom, d3.cutoff, [&](std::int64_t site, int other, const Real* bond, Real square) {
       if (other != partner.type) meet(atom, other, partner);
@@ -151,12 +152,14 @@ struct SumPairs {
       const Real pull = c6 * (3 * s6 * fourth * over6 * over6 + 4 * partner.c8_factor * sixth * over8 * over8);
       energy -= c6 * shape / 2;
       slope -= c6_slope * shape;
+      for (int k = 0; k < 3; ++k) lever[k] -= c6_slope * shape / 2 * bond[k];
       add_pair(bond, pull, pull, force, virial);
     });
     AtomTerm term{energy, {}, {}};
     add_to(term, force, virial);
     d3.terms[atom] = term;
     d3.weights[2 * atom * d3.references] = slope;
+    for (int k = 0; k < 3; ++k) d3.weights[2 * atom * d3.references + 1 + k] = lever[k];
   }
 };
 
@@ -167,15 +170,21 @@ struct SumBonds {
   KOKKOS_FUNCTION void operator()(std::int64_t atom) const {
     if (*d3.paused != 0) return;
     const int type = d3.halo.sites[atom].type;
-    const auto slope_at = [&](std::int64_t site) { return static_cast<Real>(d3.halo.shared[site * d3.references]); };
-    Real force[3] = {}, virial[6] = {};
+    const auto shared = [&](std::int64_t site, int k) {
+      return static_cast<Real>(d3.halo.shared[site * d3.references + k]);
+    };
+    // Half of the energy that depends on a coordination number is that of far atoms, to which the heat flows too.
+    Real force[3] = {}, virial[6] = {}, far_virial[9] = {};
     d3.for_each_within<Real>(atom, d3.bond_cutoff, [&](std::int64_t site, int other, const Real* bond, Real square) {
       const Real radii = static_cast<Real>(d3.radii[type] + d3.radii[other]), distance = std::sqrt(square);
       const Real count = bond_count(radii, distance);
       const Real pull = -Real(steepness) * radii * count * (1 - count) / (square * distance);
-      add_pair(bond, slope_at(atom) * pull, slope_at(site) * pull, force, virial);
+      add_pair(bond, shared(atom, 0) * pull, shared(site, 0) * pull, force, virial);
+      for (int k = 0; k < 9; ++k)
+        far_virial[k] -= (shared(atom, 1 + k / 3) + shared(site, 1 + k / 3)) * pull * bond[k % 3];
     });
     add_to(d3.terms[atom], force, virial);
+    for (int k = 0; k < 9; ++k) d3.terms[atom].virial[k] += far_virial[k];
   }
 };
 

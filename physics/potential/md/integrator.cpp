@@ -152,7 +152,7 @@ struct KickAndSum {
   KOKKOS_FUNCTION void operator()(std::int64_t slot) const {
     if (*kick.atoms.paused != 0) return;
     double sums[Totals::of_motion] = {};
-    for (SlotOfParticles own(slot, slots, kick.atoms.count); own.index < own.end; own.next()) add(own.index, sums);
+    for (SlotOfParticles own(slot, slots, kick.atoms.count); own.has_more(); own.next()) add(own.index, sums);
     for (int q = 0; q < Totals::of_motion; ++q) partial_sums[q * slots + slot] = sums[q];
   }
 };
@@ -184,7 +184,7 @@ struct SumFurther {
   KOKKOS_FUNCTION void operator()(std::int64_t slot) const {
     if (*atoms.paused != 0) return;
     double source[5] = {}, sink[5] = {}, heat[heat_parts] = {};
-    for (SlotOfParticles own(slot, slots, atoms.count); own.index < own.end; own.next()) {
+    for (SlotOfParticles own(slot, slots, atoms.count); own.has_more(); own.next()) {
       const int bath = bath_of(baths, fixed, atoms, own.index);
       if (bath == 0) add_to_bath(own.index, 0, source);
       if (bath == 1) add_to_bath(own.index, 1, sink);

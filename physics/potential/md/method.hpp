@@ -57,6 +57,9 @@ struct Method {
   [[nodiscard]] MILLRACE_ALSO_IN_KERNELS bool deforms() const {
     return lengthening[0] != 0 || lengthening[1] != 0 || lengthening[2] != 0;
   }
+  [[nodiscard]] MILLRACE_ALSO_IN_KERNELS double strained_axes() const {
+    return (strained[0] ? 1 : 0) + (strained[1] ? 1 : 0) + (strained[2] ? 1 : 0);
+  }
   /// Whether a step of dynamics needs all of Control's tensors.
   [[nodiscard]] MILLRACE_ALSO_IN_KERNELS bool is_tensorial() const {
     return straining == Straining::full || (straining != Straining::fixed && barostat == Barostat::mttk);
@@ -118,7 +121,7 @@ inline constexpr int chain_length = 4;
 
 /// Zeros at the start of a stage.
 struct Reservoirs {
-  double chains[3][chain_length] = {};  ///< In 1/fs: of all atoms or the source, of the sink, and of the cell.
+  double chains[2][chain_length] = {};  ///< In 1/fs: of all atoms or the source, and of the sink.
   double bath_energies[2] = {};         ///< eV that each bath has taken from the atoms.
   double heat[heat_parts] = {};         ///< Under a driving force, the sum over the steps.
 };
@@ -157,15 +160,14 @@ MILLRACE_ALSO_IN_KERNELS inline void apply_strain(const double* strain, double* 
 
 /// Keeps of a symmetric tensor the part along which the cell may move.
 MILLRACE_ALSO_IN_KERNELS inline void constrain(const Method& method, double* tensor) {
-  double sum = 0, axes = 0;
+  double sum = 0;
   for (int k = 0; k < 3; ++k) {
     if (method.straining == Straining::fixed || !method.strained[k]) tensor[k] = 0;
     if (method.straining != Straining::full || !method.strained[3 + k]) tensor[3 + k] = 0;
     sum += tensor[k];
-    axes += method.strained[k] ? 1 : 0;
   }
   if (method.straining != Straining::isotropic && method.straining != Straining::adaptive) return;
-  for (int k = 0; k < 3; ++k) tensor[k] = method.strained[k] ? sum / axes : 0;
+  for (int k = 0; k < 3; ++k) tensor[k] = method.strained[k] ? sum / method.strained_axes() : 0;
 }
 
 }  // namespace millrace::potential::detail::md

@@ -228,8 +228,8 @@ void set_dynamics(const Config& config, const MethodKeys& keys, Stage& stage) {
   if (stage.ensemble == "npt" || stage.ensemble == "nph") set_barostat(config, keys, stage);
 
   const bool has_chain = method.thermostat == Thermostat::nose_hoover;
-  if ((has_chain || method.barostat == Barostat::mttk) && std::ranges::min(keys.temperatures) <= 0) {
-    config.reject(source_key(config, stage, "temperature"), "a chain's or a piston's mass needs more than 0 K");
+  if (has_chain && std::ranges::min(keys.temperatures) <= 0) {
+    config.reject(source_key(config, stage, "temperature"), "a chain's mass needs more than 0 K");
   }
   if ((has_chain || method.thermostat == Thermostat::berendsen) && method.thermostat_tau < method.dt) {
     config.reject(source_key(config, stage, "thermostat.tau"), "it must be at least one time step");

@@ -91,7 +91,7 @@ struct SumSlot {
     for (int group = 0; group < groups; ++group) own[group] = {};
     Sums sums{};
     int current = 0;
-    for (internal::SlotOfParticles atom(slot, slots, term.atoms.count); atom.index < atom.end; atom.next()) {
+    for (internal::SlotOfParticles atom(slot, slots, term.atoms.count); atom.has_more(); atom.next()) {
       const int group = labels.of(term.atoms.id[atom.index]);
       if (group < 0) continue;
       if (group != current) {

@@ -95,6 +95,7 @@ std::optional<Tensor3> virial_from_stress(const XyzComment& comment, const Label
 
 void require_same_stress(const XyzComment& comment, const LabelKeys& keys, double volume, const Tensor3& virial) {
   if (volume == 0 || comment.find("stress").value_or("").empty()) return;
+  if (same_word(comment.find("labels").value_or(""), "model")) return;  // In md's dumps that is GPUMD's pressure.
   const std::size_t count = comment.items("stress").size();
   if (count != 9 && (count != 6 || keys.stress_order == "none")) return;
   const Tensor3 other = virial_from_stress(comment, keys, volume).value_or(Tensor3{});
