@@ -10,8 +10,8 @@ add_library(millrace::atmosphere ALIAS millrace_atmosphere)
 millrace_set_options(millrace_atmosphere)
 target_link_libraries(millrace_atmosphere PUBLIC millrace_atmosphere_host millrace::core)
 
-millrace_add_sources(millrace_atmosphere_host settings levels member_plan output_keys physics_settings settings
-  step_and_mesh tracer_settings)
+millrace_add_sources(millrace_atmosphere_host settings integrator levels member_plan output_keys physics_settings
+  settings step_and_mesh step_division tracer_settings)
 millrace_add_sources(millrace_atmosphere_host input conventions file_fields gridded_file input_series level_reader
   orography_file regrid)
 millrace_add_sources(millrace_atmosphere_host start checkpoint_start file_defaults initial_file source)
@@ -25,6 +25,6 @@ millrace_add_sources(millrace_atmosphere transport grid_transport)
 millrace_add_sources(millrace_atmosphere tracers tracers)
 millrace_add_sources(millrace_atmosphere model diagnostics field_source model_run)
 millrace_add_sources(millrace_atmosphere statistics climate sampling)
-millrace_add_sources(millrace_atmosphere ensemble ensemble)
+millrace_add_sources(millrace_atmosphere ensemble ensemble pace)
 millrace_add_sources(millrace_atmosphere output record_maker snapshot_file statistics_file)
 millrace_add_sources(millrace_atmosphere column column_verb)

@@ -83,6 +83,7 @@ int run_with_forcings(int argc, char** argv, const AppInfo& app) {
   verb.describe = &detail::describe_forced_atmosphere<Forcings...>;
   verb.module.front().create = &detail::make_forced_atmosphere<float, Forcings...>;
   verb.module.back().create = &detail::make_forced_atmosphere<double, Forcings...>;
+  for (auto& type : verb.module) type.resolve = &detail::AtmosphereKeys::resolve_with_forcings;
   Verb column = column_verb(detail::forcing_kinds<float, Forcings...>(), detail::forcing_kinds<double, Forcings...>());
   column.describe = [describe = column.describe](Schema& schema) {
     (detail::describe_forcing<Forcings<double>>(schema), ...);

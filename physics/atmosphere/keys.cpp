@@ -7,9 +7,11 @@
 #include <initializer_list>
 
 #include "core/text.hpp"
+#include "physics/atmosphere/settings/integrator.hpp"
 #include "physics/atmosphere/settings/member_plan.hpp"
 #include "physics/atmosphere/settings/output_keys.hpp"
 #include "physics/atmosphere/settings/step_and_mesh.hpp"
+#include "physics/atmosphere/settings/step_division.hpp"
 #include "physics/atmosphere/start/initial_file.hpp"
 #include "physics/atmosphere/start/initial_state.hpp"
 #include "physics/atmosphere/statistics/sampling.hpp"
@@ -31,10 +33,6 @@ void adopt_test_case(Config& config, const FileSettings& file) {
   if (!config.has("grid.levels") && !config.has("grid.sigma_interfaces") && !config.has("grid.hybrid_b"))
     adopt_frierson_levels(config);
   if (config.text("moisture.kind") == "none") config.set_default("moisture.kind", std::string("passive"));
-  // Leapfrog amplifies the gravity waves that flat levels over mountains leave to the explicit terms.
-  if (!config.has("grid.hybrid_a") || LevelPressures{config.reals("grid.hybrid_a"), {}}.follow_ground())
-    config.set_default("dynamics.integrator", std::string("leapfrog"));
-  if (config.text("dynamics.integrator") == "leapfrog") config.set_default("dynamics.robert_asselin", 0.03);
   config.set_default("filter.kind", std::string("implicit"));
   config.set_default("fixer.energy", true);
   config.set_default("initial.humidity", 2e-6);
@@ -287,18 +285,7 @@ bool changes_the_ground(const Config::Change& change) {
   return change.key.starts_with("orography.");
 }
 
-}  // namespace
-
-void AtmosphereKeys::describe(Schema& schema) {
-  Settings().describe(schema);
-  describe_physics_keys(schema);
-  TracerSettings().describe(schema);
-  describe_ensemble_keys(schema);
-  StatisticsSettings().describe(schema);
-  describe_output_keys(schema);
-}
-
-void AtmosphereKeys::resolve(Config& config, const Communicator& comm) {
+void resolve_keys(Config& config, const Communicator& comm, bool own_forcings) {
   const FileSettings file = adopt_initial_file(config, comm);
   adopt_test_case(config, file);
   resolve_initial_state(config);
@@ -314,7 +301,8 @@ void AtmosphereKeys::resolve(Config& config, const Communicator& comm) {
   check_reference_pressure(config);
   check_date(config);
   if (!config.inherits()) config.set_default("fixer.mass", true);
-  resolve_step(config);
+  resolve_integrator(config, own_forcings);
+  resolve_step(config, usual_step(config, own_forcings));
   config.set_default("time.duration", 10 * seconds_per_day);
   resolve_tracers(config);
   resolve_schemes(config);
@@ -327,6 +315,23 @@ void AtmosphereKeys::resolve(Config& config, const Communicator& comm) {
   reject_in_files(config);
   reject_in_ensemble(config);
   check_statistics_keys(config);
+}
+
+}  // namespace
+
+void AtmosphereKeys::describe(Schema& schema) {
+  Settings().describe(schema);
+  describe_physics_keys(schema);
+  TracerSettings().describe(schema);
+  describe_ensemble_keys(schema);
+  StatisticsSettings().describe(schema);
+  describe_output_keys(schema);
+}
+
+void AtmosphereKeys::resolve(Config& config, const Communicator& comm) { resolve_keys(config, comm, false); }
+
+void AtmosphereKeys::resolve_with_forcings(Config& config, const Communicator& comm) {
+  resolve_keys(config, comm, true);
 }
 
 std::vector<internal::OutputFile> AtmosphereKeys::further_outputs(const Config& config) {
@@ -374,6 +379,7 @@ std::string AtmosphereKeys::restart_obstacle(const Config::Change& change) {
     return "it lacks the fields for that, so " + new_run;
   if (change.key == "dynamics.integrator" && change.requested == R"("leapfrog")")
     return "leapfrog needs the state of the step before, so " + new_run;
+  if (change.key == chosen_step_key && change.stored == "unset") return "its steps cannot be divided, so " + new_run;
   if (change.key == "ensemble.members" && std::stoi(change.requested) > std::stoi(change.stored))
     return "it has no state for the new members, so " + new_run;
   if (change.key.starts_with("tracers.") && change.key.ends_with(".non_negative") && change.requested == "true")

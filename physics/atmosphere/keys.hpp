@@ -14,6 +14,8 @@ struct AtmosphereKeys {
   static void describe(Schema& schema);
   /// Collective. Fills in the defaults that depend on other keys or on the initial file, and rejects what does not fit.
   static void resolve(Config& config, const Communicator& comm);
+  /// The same for a program with forcings of its own.
+  static void resolve_with_forcings(Config& config, const Communicator& comm);
   static std::vector<internal::OutputFile> further_outputs(const Config& config);
   static bool hashes_default(std::string_view key);
   static std::string restart_obstacle(const Config::Change& change);

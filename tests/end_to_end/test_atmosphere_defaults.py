@@ -25,7 +25,7 @@ def test_records_fall_on_their_times(apps, interval):
         apps, "out", "grid.truncation=21", "grid.levels=2", f"output.every={interval}", f"time.duration={3 * interval}"
     )
     np.testing.assert_allclose(out["time"], interval * np.arange(4), rtol=1e-14)
-    assert min(interval, 2400) / 2 <= out["time"][-1] / out["step"][-1] <= 2400
+    assert min(interval, 3600) / 2 <= out["time"][-1] / out["step"][-1] <= 3600
 
 
 def test_the_step_serves_every_file_and_the_runs_length(apps):
@@ -39,7 +39,7 @@ def test_the_step_serves_every_file_and_the_runs_length(apps):
     np.testing.assert_array_equal(load(apps, "fast.nc").time, 2700 * np.arange(6))
     np.testing.assert_array_equal(load(apps, "sums.nc").time, 2 * HOUR * np.arange(3))
     apps.run("atmos", "run", "grid.truncation=21", "grid.levels=2", "time.duration=6 h", "summary=usual.json")
-    assert json.loads((apps.folder / "usual.json").read_text())["dt"] == 2400
+    assert json.loads((apps.folder / "usual.json").read_text())["dt"] == 3600
 
 
 def test_intervals_that_no_step_can_serve_are_refused(apps):
@@ -48,7 +48,7 @@ def test_intervals_that_no_step_can_serve_are_refused(apps):
     assert "no useful step divides" in apps.run("atmos", "run", *keys, *odd, status=2).stderr
     apps.run("atmos", "run", *keys)
     restart = ["--restart", "out.checkpoint.h5", "time.steps=4", "output.every=90 min"]
-    assert "steps of 2400 s" in apps.run("atmos", "run", *restart, status=2).stderr
+    assert "steps of 3600 s" in apps.run("atmos", "run", *restart, status=2).stderr
 
 
 @pytest.mark.parametrize("state", ["rest", "baroclinic_wave"])

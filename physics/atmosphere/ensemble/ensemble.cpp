@@ -1,7 +1,9 @@
 #include "physics/atmosphere/ensemble/ensemble.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "core/base/messages.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "physics/atmosphere/input/file_fields.hpp"
@@ -52,6 +54,7 @@ Ensemble<Real>::Ensemble(const Context& context, State& state, const ForcingKind
   for (const Member<Real>& member : members_) {
     CheckpointFields checkpoint(state, sphere_, member_prefix(member.plan.number));
     member.run.declare(checkpoint);
+    member.pace.declare(checkpoint);
     if (member.climate) member.climate->declare(checkpoint);
   }
 }
@@ -89,6 +92,7 @@ void Ensemble<Real>::resume(Stream& /*stream*/) {
   fork();
   for (Member<Real>& member : members_) {
     member.run.resume(start_->clock);
+    member.pace.resume(member.stream);
     if (member.climate) member.climate->resume(start_->clock);
   }
   join();
@@ -100,14 +104,42 @@ void Ensemble<Real>::step(Stream& stream, const Clock& clock) {
   if (!members_.front().watch.has_judged()) check(stream, clock);
   if (!stepping_) fork();
   stepping_ = true;
+  for (Member<Real>& member : members_) choose_parts(member, clock);
+  const Clock after{clock.step + 1, clock.time + clock.dt, clock.dt};
+  bool divided = false;
   for (Member<Real>& member : members_) {
-    member.run.step(clock);
+    const int parts = member.pace.parts();
+    for (int part = 0; part < parts; ++part) {
+      member.run.step(clock, part, parts);
+      if (member.climate) member.climate->add_part(after, 1.0 / parts);
+    }
     member.fields.invalidate();
+    divided = divided || parts > 1;
   }
+  if (divided) ++divided_steps_;
   for (Member<Real>& member : members_) {
-    if (member.climate) member.climate->sample_if_due({clock.step + 1, clock.time + clock.dt, clock.dt});
+    if (member.climate) member.climate->sample_if_due(after);
   }
   join();
+}
+
+/// Only the regular checks count, since those before records and checkpoints must not change the results. Each member
+/// goes by its own wind, so that it is the same when run alone.
+template <class Real>
+void Ensemble<Real>::choose_parts(Member<Real>& member, const Clock& clock) {
+  const bool looks = clock.step % steps_between_checks() == 0 || member.run.has_been_changed();
+  const double wind = member.watch.top_speed();
+  if (member.pace.begin_step(looks ? std::optional(wind) : std::nullopt) && sphere_.layout().mesh.comm().rank() == 0) {
+    notice(concat(members_.size() > 1 ? concat("member ", member.plan.number, ": ") : "", "at step ", clock.step,
+                  " (day ", clock.time / seconds_per_day, ") the wind has reached ", std::lround(wind),
+                  " m/s; while it is near the limit of stability, each step of ", clock.dt, " s is shortened to ",
+                  member.pace.parts(), " of ", member.run.settings().dt, " s"));
+  }
+}
+
+template <class Real>
+void Ensemble<Real>::prepare_checkpoint(Stream& stream) {
+  for (Member<Real>& member : members_) member.pace.store(stream);
 }
 
 template <class Real>
@@ -132,6 +164,7 @@ void Ensemble<Real>::check(Stream& /*stream*/, const Clock& clock) {
 
 template <class Real>
 void Ensemble<Real>::finish(Stream& /*stream*/, bool /*stopped*/, Summary& summary) {
+  summary.set("divided_steps", divided_steps_);
   const auto members = static_cast<double>(members_.size());
   if (members > 1) summary.set("ensemble_years_per_day", members * summary.real("simulated_years_per_day"));
 }

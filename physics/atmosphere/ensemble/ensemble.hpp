@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "physics/atmosphere/ensemble/pace.hpp"
 #include "physics/atmosphere/settings/member_plan.hpp"
 #include "physics/atmosphere/statistics/climate.hpp"
 
@@ -23,7 +24,8 @@ struct Member {
         run(stream, plan.config, sphere, forcings, job),
         diagnostics(stream, run.space(), run.settings()),
         fields(stream, run, diagnostics),
-        watch(run.settings()) {
+        watch(run.settings()),
+        pace(plan.config, run) {
     if (plan.config.has("statistics.file")) climate.emplace(stream, plan.config, run, fields);
   }
 
@@ -34,6 +36,7 @@ struct Member {
   Diagnostics<Real> diagnostics;
   FieldSource<Real> fields;
   BlowUpWatch watch;
+  Pace<Real> pace;
   std::optional<Climate<Real>> climate;
   Event enqueued;
 };
@@ -56,6 +59,7 @@ class Ensemble : public Module {
   std::int64_t steps_between_checks() const override { return members_.front().watch.steps_between_checks(); }
   /// That of the member with the strongest wind.
   std::string status() const override { return members_[windiest_].watch.status(); }
+  void prepare_checkpoint(Stream& stream) override;
   void finish(Stream& stream, bool stopped, Summary& summary) override;
 
   /// Lets `work` enqueue on the members' streams, after all that is on the driver's stream and before all that follows.
@@ -67,6 +71,7 @@ class Ensemble : public Module {
   }
 
  private:
+  void choose_parts(Member<Real>& member, const Clock& clock);
   void fork();
   void join();
 
@@ -77,6 +82,7 @@ class Ensemble : public Module {
   Event forked_;
   bool stepping_ = false;  // Otherwise the driver may have enqueued copies of the members' fields.
   std::size_t windiest_ = 0;
+  std::int64_t divided_steps_ = 0;  // Of this job, in any member.
 };
 
 }  // namespace millrace::atmosphere::detail

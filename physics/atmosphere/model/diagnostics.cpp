@@ -239,7 +239,7 @@ void BlowUpWatch::judge(const Extremes& extremes, const Clock& clock) {
   throw RunError(concat("the run blew up by step ", clock.step, " (day ", std::setprecision(6),
                         clock.time / seconds_per_day, "): ", found, ". At the last check, step ", last_sound_->step,
                         ", the top wind was ", brief(last_sound_->top_speed), " m/s and the Courant number ",
-                        brief(courant), ". Try a shorter time step: time.dt=", suggested, " in place of ", settings_.dt,
+                        brief(courant), ". Try a shorter time step: time.dt=", suggested, " in place of ", step_,
                         settings_.leapfrog && !settings_.levels.edges.follow_ground()
                             ? "; on hybrid levels, dynamics.integrator=sil3 is safer"
                             : ""));
@@ -247,13 +247,14 @@ void BlowUpWatch::judge(const Extremes& extremes, const Clock& clock) {
 
 std::int64_t BlowUpWatch::steps_between_checks() const {
   constexpr double most = 24;  // A check costs a tenth of a step.
-  return static_cast<std::int64_t>(std::clamp(seconds_per_day / settings_.dt, 1.0, most));
+  return static_cast<std::int64_t>(std::clamp(seconds_per_day / step_, 1.0, most));
 }
 
 std::string BlowUpWatch::status() const {
   if (!last_sound_) return {};
   return concat(std::fixed, std::setprecision(0), "wind ", last_sound_->top_speed, " m/s, Courant ",
-                std::setprecision(2), courant_number(last_sound_->top_speed, settings_));
+                std::setprecision(2), courant_number(last_sound_->top_speed, settings_),
+                settings_.dt < step_ ? concat(", steps in ", std::lround(step_ / settings_.dt), " parts") : "");
 }
 
 }  // namespace millrace::atmosphere::detail

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "core/driver/module.hpp"
@@ -71,7 +70,8 @@ class FiniteCheck {
 /// Tells a sound state from one that has blown up, early enough that the latter is never stored.
 class BlowUpWatch {
  public:
-  explicit BlowUpWatch(Settings settings) : settings_(std::move(settings)) {}
+  /// The settings outlive this. Their dt is a whole step now, and may later be a part of one.
+  explicit BlowUpWatch(const Settings& settings) : settings_(settings), step_(settings.dt) {}
 
   /// Throws a RunError with the step, the field, the Courant number and a shorter step to try.
   void judge(const Extremes& extremes, const Clock& clock);
@@ -79,6 +79,8 @@ class BlowUpWatch {
   /// At most a simulated day.
   std::int64_t steps_between_checks() const;
   bool has_judged() const { return last_sound_.has_value(); }
+  /// Of the last sound state.
+  double top_speed() const { return last_sound_ ? last_sound_->top_speed : 0; }
   std::string status() const;
 
  private:
@@ -90,7 +92,8 @@ class BlowUpWatch {
   /// Empty if there is none.
   std::string fault(const Extremes& extremes, std::int64_t step) const;
 
-  Settings settings_;
+  const Settings& settings_;
+  double step_;
   std::optional<Reading> last_sound_;
 };
 

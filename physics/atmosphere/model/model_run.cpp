@@ -59,7 +59,7 @@ ModelRun<Real>::ModelRun(Stream& stream, const Config& config, const Sphere& sph
       declared_{.open_input = [this](const InputRequest& request) { return inputs_.open(request); }},
       physics_(make_physics(forcings)),
       forcings_(stream, sphere, settings_, config, declared_, forcings, terms_),
-      scheme_(stream, space_, settings_),
+      scheme_(std::in_place, stream, space_, settings_),
       tracer_check_(stream, sphere.layout().mesh.comm(), tracers_.spectra().now, settings_.layers(),
                     tracer_names(settings_, Transport::spectral)),
       monotone_check_(stream, sphere.layout().mesh.comm(), tracers_.monotone(),
@@ -181,6 +181,7 @@ void ModelRun<Real>::resume(const Clock& clock) {
 template <class Real>
 void ModelRun<Real>::adopt_changes() {
   diagnosed_ = false;
+  changed_ = true;
   if (fixers_) fixers_->apply(dynamics_.now, tracers_.spectra().now, Settlement::adopt);
   if (transport_) transport_->adopt(dynamics_.now);
 }
@@ -199,14 +200,28 @@ void ModelRun<Real>::tell_time(double time) {
 }
 
 template <class Real>
-void ModelRun<Real>::step(const Clock& clock) {
-  diagnosed_ = false;
+void ModelRun<Real>::set_part_length(double seconds, bool already_spaced) {
+  if (seconds == settings_.dt) return;
+  stream_.fence();
+  settings_.dt = seconds;
+  starts_afresh_ = !already_spaced;
+  graph_.reset();
+  scheme_.emplace(stream_, space_, settings_);
+  tracers_.follow_step();
+  if (transport_) transport_->follow_step();
+}
+
+template <class Real>
+void ModelRun<Real>::step(const Clock& clock, int part, int parts) {
+  diagnosed_ = changed_ = false;
   inputs_.require_until(clock.time + clock.dt);
   if (clock.time != host_time_) arrive_at(clock.time);  // They may differ by round-off, which a restart would not have.
-  tell_time(clock.time);
+  const double time = clock.time + part * settings_.dt;
+  if (part > 0 && physics_) physics_->tell_time(time, forcings_);
+  tell_time(time);
   if (!settings_.leapfrog) {
     graph_.run(stream_, [this] { sil3_step(); });
-  } else if (clock.step == 0) {
+  } else if (std::exchange(starts_afresh_, false) || (clock.step == 0 && part == 0)) {
     for (const TimeLevels<Real>* fields : prognostic_fields()) {
       if (fields->now.size() > 0) deep_copy(stream_, fields->earlier, fields->now);
     }
@@ -214,7 +229,7 @@ void ModelRun<Real>::step(const Clock& clock) {
   } else {
     graph_.run(stream_, [this] { leapfrog_step(); });
   }
-  arrive_at(clock.time + clock.dt);
+  if (part + 1 == parts) arrive_at(clock.time + clock.dt);
 }
 
 template <class Real>
@@ -242,7 +257,7 @@ void ModelRun<Real>::end_step() {
 template <class Real>
 void ModelRun<Real>::sil3_step() {
   begin_step(Level::now, settings_.dt);
-  for (int stage = 0; stage < 3; ++stage) take_stage(scheme_.stages()[stage]);
+  for (int stage = 0; stage < 3; ++stage) take_stage(scheme_->stages()[stage]);
   if (fixers_) fixers_->apply(dynamics_.now, tracers_.spectra().now, Settlement::single_step);
   end_step();
 }
@@ -250,10 +265,10 @@ void ModelRun<Real>::sil3_step() {
 template <class Real>
 void ModelRun<Real>::leapfrog_step() {
   begin_step(Level::earlier, 2 * settings_.dt);  // Friction that a leap takes from its middle is unstable.
-  take_stage(scheme_.stages()[3]);
+  take_stage(scheme_->stages()[3]);
   if (fixers_) fixers_->apply(dynamics_.staged, tracers_.spectra().staged, Settlement::leapfrog);
   for (const TimeLevels<Real>* fields : prognostic_fields()) {
-    if (fields->now.size() > 0) scheme_.shift_levels(*fields);
+    if (fields->now.size() > 0) scheme_->shift_levels(*fields);
   }
   end_step();
 }
@@ -268,8 +283,8 @@ void ModelRun<Real>::take_stage(const typename TimeScheme<Real>::Stage& stage) {
                               .monotone_step = weights.evaluated == Level::now ? static_cast<Real>(settings_.dt) : 0};
   if (fixers_) fixers_->ask_for_inputs(evaluation);
   evaluate(weights.evaluated, evaluation);
-  scheme_.solve(stage, terms_.order(), terms_.spectra(), dynamics_);
-  tracers_.take_stage(weights, scheme_.filter());
+  scheme_->solve(stage, terms_.order(), terms_.spectra(), dynamics_);
+  tracers_.take_stage(weights, scheme_->filter());
   forcings_.take_stage(weights);
 }
 

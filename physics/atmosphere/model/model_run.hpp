@@ -59,7 +59,13 @@ class ModelRun {
   /// Collective; enqueues. Follows a change of the fields from outside, which the fixers must not undo.
   void adopt_changes();
   /// Collective; enqueues, as one graph if possible, and does not wait. Leapfrog's first step is SIL3's.
-  void step(const Clock& clock);
+  /// A divided step takes one call for each of its parts, all with the same clock and the same inputs from files.
+  void step(const Clock& clock, int part = 0, int parts = 1);
+  /// Gives the parts from now on that length, which settings().dt then is. If it is new, this waits and allocates, and
+  /// leapfrog starts afresh unless its earlier level is `already_spaced` so.
+  void set_part_length(double seconds, bool already_spaced = false);
+  /// Whether adopt_changes() has been called since the last step.
+  bool has_been_changed() const { return changed_; }
   /// Collective; may wait. Throws RunError if a tracer or a forcing's surface field is no longer finite.
   void check(const Clock& clock);
 
@@ -94,13 +100,15 @@ class ModelRun {
   ForcingSet<Real> forcings_;
   std::optional<Fixers<Real>> fixers_;
   std::optional<GridTransport<Real>> transport_;
-  TimeScheme<Real> scheme_;
+  std::optional<TimeScheme<Real>> scheme_;  // Never empty.
   FiniteCheck<Real> tracer_check_;
   FiniteCheck<Real> monotone_check_;
   FiniteCheck<Real> surface_check_;
   DeviceView<double*> time_;
   double host_time_ = 0;  // of the present state
   bool diagnosed_ = false;
+  bool changed_ = false;
+  bool starts_afresh_ = false;
   Graph graph_;
 };
 

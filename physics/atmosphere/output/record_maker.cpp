@@ -125,7 +125,7 @@ Attributes dynamics_attributes(const Config& config, const Settings& settings) {
     set("vapour_heat_capacity", settings.planet.vapour_heat_capacity);
   }
   set("integrator", config.text("dynamics.integrator"));
-  set("dt", settings.dt);
+  set("dt", config.duration("time.dt"));
   if (settings.leapfrog) {
     set("implicit_weight", settings.implicit_weight);
     set("robert_asselin", settings.robert_asselin);

@@ -104,6 +104,7 @@ template <class Real>
 PhysicsFrame<Real> SchemeSuite<Real>::frame(double interval, const PhysicsMoment<Real>* moment) const {
   PhysicsFrame<Real> frame = frame_;
   frame.constants.interval = static_cast<Real>(interval);
+  frame.constants.step = static_cast<Real>(settings_.dt);
   frame.moment = moment;
   return frame;
 }
@@ -112,6 +113,8 @@ template <class Real>
 template <class Scheme>
 void SchemeSuite<Real>::add(const char* label, const Scheme& scheme, std::optional<PhysicsScheme> role) {
   entries_.push_back({role, std::make_unique<SchemePartOf<Real, Scheme>>(label, scheme)});
+  if constexpr (requires { Scheme::operations_in_a_layer; })
+    operations_ += Scheme::operations_in_a_layer * settings_.layers();
 }
 
 template <class Real>

@@ -35,6 +35,8 @@ class SchemeSuite {
   /// For increments over that interval.
   PhysicsFrame<Real> frame(double interval, const PhysicsMoment<Real>* moment) const;
   int places() const { return frame_.places; }
+  /// The least that the built-in schemes do in a column.
+  double operations() const { return operations_; }
 
  private:
   template <class Scheme>
@@ -47,12 +49,12 @@ class SchemeSuite {
   void add_nudging();
   void add_at_surface(const SurfaceHandles& surface);
 
-  // These three serve the constructor alone.
-  ForcingSetup& setup_;
+  ForcingSetup& setup_;  // This and the kinds serve the constructor alone.
   const Settings& settings_;
   const ForcingKinds<Real>& kinds_;
   std::vector<Entry> entries_;
   PhysicsFrame<Real> frame_{};
+  double operations_ = 0;
 };
 
 }  // namespace millrace::atmosphere::detail

@@ -4,6 +4,7 @@
 
 #include "core/results/schedule.hpp"
 #include "core/sphere/gaussian_grid.hpp"
+#include "physics/atmosphere/settings/step_division.hpp"
 
 namespace millrace::atmosphere::detail {
 
@@ -150,6 +151,9 @@ void Settings::describe(Schema& s) {
 
   planet.describe(s);
   initial.describe(s);
+  s.duration(chosen_step_key, nullopt, "while time.dt has this value, strong winds divide the steps; 0 for never")
+      .at_least(0)
+      .default_note("time.dt, unless you give that");
   s.text("time.start", internal::default_start, "date of the initial state, such as 2021-07-15T12:00")
       .default_note("that of initial.file, else 2000-01-01");
   s.choice("time.calendar", "proleptic_gregorian", {"proleptic_gregorian", "noleap", "360_day"},
@@ -158,7 +162,7 @@ void Settings::describe(Schema& s) {
   orography.describe(s);
 
   s.choice("dynamics.integrator", "sil3", {"sil3", "leapfrog"}, "semi-implicit time scheme")
-      .default_note("sil3; leapfrog with frierson, unless grid.hybrid_a is given");
+      .default_note("sil3; unless grid.hybrid_a is given, leapfrog with frierson, or held_suarez without time.dt");
   s.reals("dynamics.reference_temperature", nullopt,
           "linearisation state of the implicit terms; a number or one per layer")
       .unit("K")
@@ -169,7 +173,8 @@ void Settings::describe(Schema& s) {
       .positive()
       .default_note("the initial state's own");
   s.bind("dynamics.implicit_weight", implicit_weight, "leapfrog: weight of the new time in the implicit terms")
-      .range(0.5, 1);
+      .range(0.5, 1)
+      .default_note("0.5; 0.6 with grid.hybrid_a and either orography.file or initial.file");
   s.bind("dynamics.robert_asselin", robert_asselin, "leapfrog: strength of the time filter")
       .range(0, 0.5)
       .default_note("0.05; 0.03 with frierson");

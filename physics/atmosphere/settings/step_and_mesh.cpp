@@ -7,6 +7,7 @@
 
 #include "core/results/output_file.hpp"
 #include "core/text.hpp"
+#include "physics/atmosphere/settings/step_division.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -82,15 +83,6 @@ double whole_interval(const Config& config, const std::string& key) {
   return common >= 1800 ? common : seconds_per_day;
 }
 
-/// Isca's for the test case, which is a little longer than leapfrog's usual one.
-double usual_step(const Config& config) {
-  const auto truncation = static_cast<int>(config.integer("grid.truncation"));
-  const bool leapfrog = config.text("dynamics.integrator") == "leapfrog";
-  const double stable = stable_step(truncation, read_sigma_interfaces(config), config.read<Planet>(), leapfrog);
-  return leapfrog && config.text("forcing.kind") == "frierson" ? round_step_down(std::min(1.2 * stable, 1800.0))
-                                                               : stable;
-}
-
 std::vector<std::string> interval_keys(const Config& config) {
   std::vector<std::string> keys;
   for (const auto& file : internal::chosen_outputs(config)) {
@@ -124,16 +116,25 @@ void check_new_intervals(const Config& config) {
   }
 }
 
+/// The longest step with a Courant number of 1 at that speed, in which the Coriolis force turns a wind by that angle.
+double step_within(double speed, double inertial_turn, int truncation, const Planet& planet) {
+  const double seconds = std::min(3600.0, planet.radius / (speed * truncation));
+  return planet.rotation_rate != 0 ? std::min(seconds, inertial_turn / std::abs(2 * planet.rotation_rate)) : seconds;
+}
+
 }  // namespace
 
 double stable_step(int truncation, const std::vector<double>& sigma_interfaces, const Planet& planet, bool leapfrog) {
-  // A Courant number of 1 at this speed gives the customary 1200 s at T42; SIL3 is stable up to 1.7, less rotation.
-  constexpr double design_speed = 120;
-  constexpr double largest_inertial_turn = 0.4;
-  double seconds = std::min(3600.0, planet.radius / (design_speed * truncation));
-  if (planet.rotation_rate != 0)
-    seconds = std::min(seconds, largest_inertial_turn / std::abs(2 * planet.rotation_rate));
+  // A Courant number of 1 at 120 m/s gives the customary 1200 s at T42.
+  const double seconds = step_within(120, 0.4, truncation, planet);
   return round_step_down(seconds * layer_factor(sigma_interfaces) * (leapfrog ? 0.5 : 1));
+}
+
+double long_step(int truncation, const std::vector<double>& sigma_interfaces, const Planet& planet, bool leapfrog) {
+  // With the default filters, safe_wind() is then 100 to 110 m/s, which the Earth's troposphere seldom exceeds.
+  const double seconds =
+      leapfrog ? step_within(104, 0.4, truncation, planet) : step_within(60, 0.55, truncation, planet);
+  return round_step_down(seconds * layer_factor(sigma_interfaces));
 }
 
 double round_step_down(double seconds) {
@@ -147,10 +148,9 @@ double courant_number(double speed, const Settings& settings) {
   return speed * settings.dt * std::sqrt(settings.truncation * (settings.truncation + 1.0)) / settings.planet.radius;
 }
 
-void resolve_step(Config& config) {
+void resolve_step(Config& config, double stable) {
   if (config.inherits()) check_new_intervals(config);
   if (config.given("time.dt")) return;
-  const double stable = usual_step(config);
   std::vector<double> intervals;
   std::string others;
   for (const std::string& key : interval_keys(config)) {
@@ -160,6 +160,7 @@ void resolve_step(Config& config) {
     others += (others.empty() ? "" : ", ") + key;
   }
   config.set_default("time.dt", step_dividing(stable, intervals, wished_times(config)).value_or(stable));
+  if (!config.inherits()) config.set_default(chosen_step_key, config.duration("time.dt"));
 }
 
 std::vector<MeshShape> possible_meshes(int ranks, int latitude_pairs, int layers) {

@@ -8,8 +8,10 @@
 
 namespace millrace::atmosphere::detail {
 
-/// A step in seconds that is stable for Earth-like winds.
+/// A step in seconds that is stable for Earth-like winds, with room for whatever else acts.
 double stable_step(int truncation, const std::vector<double>& sigma_interfaces, const Planet& planet, bool leapfrog);
+/// A longer one for the dry dynamics, which the strongest of those winds divide.
+double long_step(int truncation, const std::vector<double>& sigma_interfaces, const Planet& planet, bool leapfrog);
 
 /// The longest step up to `seconds` that divides six hours, so that output falls on round times.
 double round_step_down(double seconds);
@@ -17,9 +19,8 @@ double round_step_down(double seconds);
 /// Radians of the smallest wave that a wind covers in one step.
 double courant_number(double speed, const Settings& settings);
 
-/// Unless time.dt is given, chooses a stable step on which the records and samples of all files fall.
-/// Needs the grid and the planet to be resolved.
-void resolve_step(Config& config);
+/// Unless time.dt is given, chooses a step up to `stable` on which the records and samples of all files fall.
+void resolve_step(Config& config, double stable);
 
 struct MeshShape {
   int horizontal;

@@ -156,9 +156,10 @@ struct AddSample {
 template <class Real>
 struct AddStep {
   const Real* values;  ///< Null counts the step.
+  double share;
   double* sums;
 
-  KOKKOS_FUNCTION void operator()(std::int64_t i) const { sums[i] += values != nullptr ? values[i] : 1; }
+  KOKKOS_FUNCTION void operator()(std::int64_t i) const { sums[i] += share * (values != nullptr ? values[i] : 1); }
 };
 
 template <class Real>
@@ -373,7 +374,6 @@ void Climate<Real>::store_sampling() {
 
 template <class Real>
 void Climate<Real>::sample_if_due(const Clock& clock) {
-  if (sampling_.has_begun(clock)) add_step();
   if (!sampling_.due(clock)) return;
   const Region region("millrace::atmosphere::statistics", stream_);
   take_sample();
@@ -383,12 +383,13 @@ void Climate<Real>::sample_if_due(const Clock& clock) {
 }
 
 template <class Real>
-void Climate<Real>::add_step() {
+void Climate<Real>::add_part(const Clock& clock, double share) {
+  if (!sampling_.has_begun(clock)) return;
   const auto points = static_cast<std::int64_t>(step_sums_.extent(1) * step_sums_.extent(2));
   for (int i = 0; i < step_sums_.extent_int(0); ++i) {
     const Real* values = i < std::ssize(stepwise_) ? fields_.variables()[stepwise_[i]].step_mean : nullptr;
     parallel_for("millrace::atmosphere::add_step", stream_, points,
-                 AddStep<Real>{values, step_sums_.data() + i * points});
+                 AddStep<Real>{values, share, step_sums_.data() + i * points});
   }
 }
 

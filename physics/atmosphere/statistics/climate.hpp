@@ -44,6 +44,8 @@ class Climate {
   void declare(CheckpointFields& checkpoint) const;
   /// Waits.
   void resume(const Clock& clock);
+  /// Enqueues. Counts the fluxes of a part, which is that share of the step that ends at the clock.
+  void add_part(const Clock& clock, double share);
   /// Collective; enqueues. The clock is that of the present state.
   void sample_if_due(const Clock& clock);
   /// Enqueues the writing of a statistic's mean so far.
@@ -54,7 +56,6 @@ class Climate {
   void allocate_sums();
   void upload_tables();
   void store_sampling();
-  void add_step();
   void take_sample();
   /// What a sample takes of a field.
   const Real* sampled(int field) const;

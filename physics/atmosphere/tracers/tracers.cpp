@@ -108,6 +108,11 @@ GridValues tracer_emission(const Sphere& sphere, const Settings& settings, const
   return emission;
 }
 
+/// A monotone tracer decays once a step, and exactly.
+double decay_rate(const TracerSettings& tracer, double dt) {
+  return tracer.transport == Transport::spectral ? 1 / tracer.decay_time : -std::expm1(-dt / tracer.decay_time) / dt;
+}
+
 }  // namespace
 
 /// A constant field for each tracer, which the synthesis takes to every rank. It is the number nearest 0 within the
@@ -198,13 +203,9 @@ void Tracers<Real>::add_sources(InputFields<Real>& inputs) {
   std::vector<typename Body::Entry> entries;
   int emitted = 0;
   for (const TracerSettings& tracer : settings_.tracers) {
-    // A monotone tracer decays once a step, and exactly.
-    const double decay_rate = tracer.transport == Transport::spectral
-                                  ? 1 / tracer.decay_time
-                                  : -std::expm1(-settings_.dt / tracer.decay_time) / settings_.dt;
     typename Body::Entry entry{tracer.source.start,
                                tracer.source.stop,
-                               static_cast<Real>(decay_rate),
+                               static_cast<Real>(decay_rate(tracer, settings_.dt)),
                                static_cast<Real>(tracer.source.uniform),
                                absent,
                                nullptr,
@@ -225,6 +226,16 @@ void Tracers<Real>::add_sources(InputFields<Real>& inputs) {
                   static_cast<Real>(column_mass_unit(settings_))};
   terms_.add(std::make_unique<ColumnPartOf<Real, Body>>("millrace::atmosphere::tracer_sources", body,
                                                         Body::operations_in_a_layer * layers * spectral()));
+}
+
+template <class Real>
+void Tracers<Real>::follow_step() {
+  if (sources_.size() == 0) return;
+  auto entries = to_host(stream_, sources_);
+  for (std::size_t i = 0; i < entries.size(); ++i)
+    entries[i].decay_rate = static_cast<Real>(decay_rate(settings_.tracers[i], settings_.dt));
+  stream_.copy_bytes(sources_.data(), entries.data(), entries.size() * sizeof(entries.front()));
+  stream_.fence();
 }
 
 template <class Real>

@@ -33,6 +33,9 @@ class Tracers {
   /// Collective; waits. The surface pressure is in Pa.
   void initialize(HostSpectra& host, const GridValues& surface_pressure, const StartFile& file);
 
+  /// Waits. Follows a change of the settings' step.
+  void follow_step();
+
   // These enqueue, before and after an evaluation of the terms.
   void fill_stack(Level level);
   void take_stage(const ExplicitStage<Real>& stage, const Real* filter);

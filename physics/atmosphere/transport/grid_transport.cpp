@@ -189,7 +189,7 @@ GridTransport<Real>::GridTransport(Stream& stream, const SpectralSpace<Real>& sp
 }
 
 template <class Real>
-void GridTransport<Real>::plan_rows() {
+std::vector<TransportRow<Real>> GridTransport<Real>::row_table() const {
   const internal::SphereLayout& layout = space_.tables.sphere.layout();
   const GaussianGrid& grid = layout.grid;
   const std::vector<int> latitudes = latitudes_with_halos(layout, layout.horizontal().rank());
@@ -209,6 +209,23 @@ void GridTransport<Real>::plan_rows() {
     row.zonal_factor = static_cast<Real>(settings_.dt * (std::asin(edges[j + 1]) - std::asin(edges[j])) /
                                          (settings_.planet.radius * cosine * sizes[j] * grid.longitude(1)));
   }
+  return rows;
+}
+
+template <class Real>
+void GridTransport<Real>::follow_step() {
+  const std::vector<TransportRow<Real>> rows = row_table();
+  if (rows.empty()) return;
+  stream_.copy_bytes(rows_.data(), rows.data(), rows.size() * sizeof(rows.front()));
+  stream_.fence();
+}
+
+template <class Real>
+void GridTransport<Real>::plan_rows() {
+  const internal::SphereLayout& layout = space_.tables.sphere.layout();
+  const GaussianGrid& grid = layout.grid;
+  const std::vector<int> latitudes = latitudes_with_halos(layout, layout.horizontal().rank());
+  const std::vector<TransportRow<Real>> rows = row_table();
   rows_ = to_device(stream_, "millrace::atmosphere::transport_rows", rows);
   polar_halo_ = rows.empty() ? 0 : rows.front().slots[2];
 

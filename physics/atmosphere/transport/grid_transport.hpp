@@ -29,11 +29,14 @@ class GridTransport {
   void finish(const SpectralFields<Real>& state);
   /// Takes the tracers' masses in this state as those to keep.
   void adopt(const SpectralFields<Real>& state);
+  /// Waits. Follows a change of the settings' step.
+  void follow_step();
 
   void declare(CheckpointFields& checkpoint) const;
   std::vector<GlobalNumber> numbers() const;
 
  private:
+  std::vector<TransportRow<Real>> row_table() const;
   void plan_rows();
   void find_flow(const SpectralFields<Real>& mean, const SpectralFields<Real>& state);
   template <class Sweep>

@@ -1,8 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "physics/atmosphere/settings/step_and_mesh.hpp"
+#include "physics/atmosphere/settings/step_division.hpp"
 
 namespace millrace::atmosphere::detail {
 namespace {
@@ -27,6 +30,42 @@ TEST(StableStep, ShrinksForThinLayersAHighTopAndASmallOrFastPlanet) {
   EXPECT_LT(stable_step(42, {0, 0.001, 0.3, 1}, earth, false), 1200);
   EXPECT_LT(stable_step(42, even_layers(20), {3e6, 7.292e-5, 9.8, 287, 0.3}, false), 600);
   EXPECT_LT(stable_step(42, even_layers(20), {6.37e6, -1e-3, 9.8, 287, 0.3}, false), 500);
+}
+
+TEST(LongStep, IsTheOneWhoseMarginsAreShown) {
+  for (const auto& [truncation, sil3, leapfrog] :
+       {std::array{21, 3600, 2700}, {42, 2400, 1440}, {85, 1200, 720}, {170, 600, 360}}) {
+    EXPECT_EQ(long_step(truncation, even_layers(32), earth, false), sil3);
+    EXPECT_EQ(long_step(truncation, even_layers(32), earth, true), leapfrog);
+  }
+}
+
+Settings unfiltered(double dt) {
+  Settings settings;
+  settings.filter.kind = FilterKind::none;
+  settings.dt = dt;
+  return settings;
+}
+
+TEST(StepDivision, KeepsATenthFromTheSchemesLimit) {
+  Settings settings = unfiltered(2400);
+  EXPECT_NEAR(courant_number(safe_wind(settings, 2400), settings), 0.9 * std::sqrt(3), 1e-12);
+  settings.leapfrog = true;
+  settings.robert_asselin = 0;
+  EXPECT_NEAR(courant_number(safe_wind(settings, 2400), settings), 0.9, 1e-12);
+}
+
+TEST(StepDivision, ForeseesARisingWindAndJoinsOnlyWellBelowTheLimit) {
+  const double safe = safe_wind(unfiltered(2400), 2400);
+  StepDivision division(unfiltered(2400), true);
+  EXPECT_FALSE(division.suit(0.7 * safe));
+  EXPECT_TRUE(division.suit(0.9 * safe));
+  for (const auto& [share, parts] : {std::pair{0.98, 2}, {0.98, 2}, {0.9, 1}, {0.94, 1}, {0.96, 1}, {1.01, 2}}) {
+    EXPECT_FALSE(division.suit(share * safe));
+    EXPECT_EQ(division.parts(), parts) << share;
+  }
+  division.suit(1e30);
+  EXPECT_EQ(division.parts(), StepDivision::most_parts);
 }
 
 TEST(Mesh, ExistsForAnyNumberOfRanks) {
