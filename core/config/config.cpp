@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
+#include <span>
 #include <stdexcept>
 #include <utility>
 
@@ -77,6 +79,21 @@ KeySpec stored_key(const Schema& schema, const std::string& name, std::string_vi
   return unknown;
 }
 
+/// Tables with a length of their own are stages, which follow each other. Those that are asked for after all the stored
+/// ones only lengthen the run.
+std::set<std::string> appended_stages(const Schema& schema, std::span<const std::string> asked,
+                                      std::span<const std::string> stored) {
+  const auto is_stage = [&](const std::string& table) { return schema.find(table + ".time.steps") != nullptr; };
+  std::set<std::string> appended;
+  if (std::ranges::none_of(stored, is_stage)) return appended;
+  for (const std::string& table : asked) {
+    if (!is_stage(table)) continue;
+    appended.insert(table);
+    if (std::ranges::find(stored, table) != stored.end()) appended.clear();
+  }
+  return appended;
+}
+
 void relocate(const KeySpec& key, Value& value, const Config::Inheritance& how) {
   const auto move = [&](std::string& file) { file = file.empty() ? file : how.place(key, file).string(); };
   if (key.type == KeyType::path) move(std::get<std::string>(value));
@@ -145,11 +162,14 @@ std::vector<Config::Change> Config::inherit(std::string_view stored, const std::
 
 std::vector<Config::Change> Config::inherit(std::string_view stored, const std::filesystem::path& checkpoint,
                                             const Inheritance& how) {
+  const std::vector<std::string> asked = tables_;
   read_document(stored, checkpoint, checkpoint_file, &how);
+  const std::set<std::string> appended = appended_stages(schema_, asked, std::span(tables_).first(stored_tables_));
   std::vector<Change> changes;
   for (const KeySpec& key : schema_.keys()) {
     const Entry* requested = lookup(key);
     if (key.operational || requested == nullptr || requested->source >= checkpoint_file) continue;
+    if (appended.contains(key.table)) continue;
     const auto table = std::ranges::find(tables_, key.table);
     const bool new_table =
         table != tables_.end() && static_cast<std::size_t>(table - tables_.begin()) >= stored_tables_;

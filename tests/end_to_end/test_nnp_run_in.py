@@ -1,5 +1,7 @@
 """GPUMD's run.in: what its keywords do to the atoms, the files that it writes, and what it refuses."""
 
+import json
+import re
 import shutil
 import signal
 import time
@@ -45,7 +47,10 @@ def test_runs_without_a_seed_are_independent_and_can_be_repeated(apps):
 
 
 def test_intervals_count_from_each_run_and_only_step_and_ensemble_carry_over(apps):
-    folder(apps, "time_step 2\nensemble nve\ndump_exyz 3\nrun 7\nrun 4\ndump_exyz 2\nrun 4\ntime_step 0\ndump_exyz 1\nrun 1")
+    folder(
+        apps,
+        "time_step 2\nensemble nve\ndump_exyz 3\nrun 7\nrun 4\ndump_exyz 2\nrun 4\ntime_step 0\ndump_exyz 1\nrun 1",
+    )
     run(apps)
     found = frames(apps.folder / "dump.xyz")
     assert [frame.info["Time"] for frame in found] == [6, 12, 26, 30, 30]
@@ -64,7 +69,9 @@ def test_the_column_vel_wins_over_velocity_and_outlasts_a_minimisation(apps, col
 
 
 def test_fixed_atoms_stay_and_moved_ones_go_at_their_speed(apps):
-    statements = "time_step 2\nfix 0\nmove 0 2 0.001 0 -0.002\ndump_xyz 20 a.xyz unwrapped_position\ndump_thermo 20\nrun 20"
+    statements = (
+        "time_step 2\nfix 0\nmove 0 2 0.001 0 -0.002\ndump_xyz 20 a.xyz unwrapped_position\ndump_thermo 20\nrun 20"
+    )
     folder(apps, NVT + statements + "\ndump_xyz 5 a.xyz unwrapped_position\nrun 5", copies=(4, 1, 1))
     run(apps)
     start, (held, released) = read_xyz(apps.folder / "model.xyz")[0], read_xyz(apps.folder / "a.xyz")
@@ -90,7 +97,11 @@ def test_deform_and_change_box_give_the_cell_of_the_manual(apps):
 
 
 def test_a_minimisation_relaxes_the_cell(apps):
-    folder(apps, "change_box 0.1 -0.1 0 0 0 0.02\nminimize fire 1e-5 2000 1\nensemble nve\ntime_step 0\ndump_exyz 1 0 1\nrun 1", rattle=0.02)
+    folder(
+        apps,
+        "change_box 0.1 -0.1 0 0 0 0.02\nminimize fire 1e-5 2000 1\nensemble nve\ntime_step 0\ndump_exyz 1 0 1\nrun 1",
+        rattle=0.02,
+    )
     run(apps, "precision=double")
     (frame,) = read_xyz(apps.folder / "dump.xyz")
     assert np.abs(frame["forces"]).max() < 1e-5
@@ -102,7 +113,10 @@ def test_all_dumps_show_the_same_atoms(apps):
     dumps += "dump_xyz 5 part_* group 0 1 precision double mass group_labels\ndump_xyz 5 all.xyz virial potential\n"
     folder(apps, NVT + dumps + "run 10")
     run(apps)
-    read = {name: read_xyz(apps.folder / name)[-1] for name in ("dump.xyz", "movie.xyz", "restart.xyz", "part_10", "all.xyz")}
+    read = {
+        name: read_xyz(apps.folder / name)[-1]
+        for name in ("dump.xyz", "movie.xyz", "restart.xyz", "part_10", "all.xyz")
+    }
     whole, (slab, part) = read["dump.xyz"], read["restart.xyz"]["group"].T
     np.testing.assert_array_equal(read["restart.xyz"]["group"], read_xyz(apps.folder / "model.xyz")[0]["group"])
     np.testing.assert_allclose(read["restart.xyz"]["vel"], whole["vel"], rtol=1e-10)
@@ -116,7 +130,9 @@ def test_all_dumps_show_the_same_atoms(apps):
 
 
 def test_correct_velocity_stops_each_group(apps):
-    folder(apps, NVT + "correct_velocity 10 0\nrun 10\ntime_step 0\ndump_xyz 1 a.xyz velocity unwrapped_position\nrun 1")
+    folder(
+        apps, NVT + "correct_velocity 10 0\nrun 10\ntime_step 0\ndump_xyz 1 a.xyz velocity unwrapped_position\nrun 1"
+    )
     run(apps)
     (frame,), slab = read_xyz(apps.folder / "a.xyz"), read_xyz(apps.folder / "model.xyz")[0]["group"][:, 0]
     for velocities, positions in ((frame["vel"][slab == k], frame["unwrapped_position"][slab == k]) for k in (0, 1)):
@@ -126,15 +142,24 @@ def test_correct_velocity_stops_each_group(apps):
 
 def test_active_and_observers_agree_with_predict(apps):
     changed_model(apps.folder / "other.txt", 1.02)
-    folder(apps, "potential other.txt\n" + NVT + "active 2 0 1 1 THRESHOLD\ndump_observer observe 1 2 0 1\nrun 8".replace("THRESHOLD", "0"))
+    folder(
+        apps,
+        "potential other.txt\n"
+        + NVT
+        + "active 2 0 1 1 THRESHOLD\ndump_observer observe 1 2 0 1\nrun 8".replace("THRESHOLD", "0"),
+    )
     run(apps, "precision=double")
     forces = []
     for index, model in enumerate(("nep.txt", "other.txt")):
         apps.run("nnp", "predict", f"model={model}", "input=active.xyz", f"output=p{index}.xyz", "precision=double")
         predicted = read_xyz(apps.folder / f"p{index}.xyz")
         forces.append(stacked(predicted, "forces"))
-        np.testing.assert_allclose(stacked(read_xyz(apps.folder / f"observer{index}.xyz"), "forces"), forces[-1], atol=1e-7)
-        np.testing.assert_allclose(numbers(apps, f"observer{index}.out")[1::2, 2:3], stacked(predicted, "energy"), atol=1e-6)
+        np.testing.assert_allclose(
+            stacked(read_xyz(apps.folder / f"observer{index}.xyz"), "forces"), forces[-1], atol=1e-7
+        )
+        np.testing.assert_allclose(
+            numbers(apps, f"observer{index}.out")[1::2, 2:3], stacked(predicted, "energy"), atol=1e-6
+        )
     spreads = np.sqrt(np.var(forces, axis=0).sum(axis=-1))
     np.testing.assert_allclose(stacked(read_xyz(apps.folder / "active.xyz"), "uncertainty")[..., 0], spreads, atol=1e-7)
     np.testing.assert_allclose(numbers(apps, "active.out"), np.c_[[2, 4, 6, 8], spreads.max(axis=1)], atol=1e-7)
@@ -178,7 +203,17 @@ def test_a_restart_in_any_stage_gives_the_unbroken_run(apps, ranks):
         if path.name not in ("run.in", "model.xyz", "nep.txt"):
             path.unlink()
     for steps in (5, 12, 14, 15, 22, 33, 44, 58, 100):
-        md(apps, "run.in", "precision=double", "neighbors.skin=0.2", *keys, f"time.steps={steps}", "--restart", "auto", ranks=ranks)
+        md(
+            apps,
+            "run.in",
+            "precision=double",
+            "neighbors.skin=0.2",
+            *keys,
+            f"time.steps={steps}",
+            "--restart",
+            "auto",
+            ranks=ranks,
+        )
     assert results_of(apps.folder) == unbroken
 
 
@@ -206,8 +241,14 @@ def test_earlier_results_need_overwrite_and_outlast_a_failure(apps):
     folder(apps, NVT + "dump_thermo 2\ndump_restart 2\nrun 4")
     md(apps, "run.in")
     before = results_of(apps.folder)
-    assert "thermo.out exists" in md(apps, "run.in", status=2).stderr
-    assert "thermo.out" in md(apps, "run.in", "output.results=b.out", "time.steps=3", "--restart", "results.out.checkpoint.h5", status=2).stderr
+    stderr = md(apps, "run.in", status=2).stderr
+    assert "thermo.out exists" in stderr and "another folder for output.results" in stderr
+    assert (
+        "thermo.out"
+        in md(
+            apps, "run.in", "output.results=b.out", "time.steps=3", "--restart", "results.out.checkpoint.h5", status=2
+        ).stderr
+    )
     folder(apps, NVT + "dump_thermo 1\ndump_restart 1\nrun 4\ntime_step 500\nensemble nve\nrun 10")
     md(apps, "run.in", "overwrite=true", status=1)
     assert results_of(apps.folder) == before
@@ -243,6 +284,11 @@ def test_earlier_results_need_overwrite_and_outlast_a_failure(apps):
         ("compute_msd 1 10 group 0", "lacks a value"),
         ("active 1 0 0 0 1", "several models"),
         ("compute_elastic 0.01 hexagonal", "cubic"),
+        ("ensemble nvt_ber 300 100", "nvt_ber takes two temperatures and their coupling"),
+        ("deform 0.01 0 0 0", "no axis"),
+        ("dump_xyz 10 model.xyz", "write over model.xyz, which is the run's structure"),
+        ("dump_xyz 1 0", "METHOD GROUP EVERY FILE"),
+        ("compute_phonon 0.01", "kpoints.in, which does not exist"),
     ],
 )
 def test_a_bad_statement_is_refused_by_its_line_before_any_step(apps, statement, message):
@@ -282,3 +328,123 @@ def test_toml_takes_the_same_keywords(apps):
     assert [len(frames(apps.folder / name)) for name in ("a.xyz", "b.xyz")] == [2, 1]
     assert "ensemble=static" in md(apps, "case.toml", "stages.warm.compute_elastic=0.01", status=2).stderr
     assert "no column group" in md(apps, "case.toml", "stages.warm.fix=0", status=2).stderr
+
+
+def test_rdf_out_has_the_models_order_and_the_csv_that_of_the_elements(apps, shared):
+    model = shared / "data/potential/models/PbTe_NEP4.txt"
+    folder(apps, "time_step 0\nensemble nve\ncompute_rdf 5 20 1\nrun 1", elements=("Te", "Pb"))
+    header, *parameters = model.read_text().splitlines()
+    (apps.folder / "nep.txt").write_text("\n".join([" ".join([*header.split()[:2], "Pb", "Te"]), *parameters, ""]))
+    structure = apps.folder / "model.xyz"
+    structure.write_text(structure.read_text().replace("Te ", "Pb ", 5))
+    run(apps, "output.rdf=rdf.csv", "analysis.rdf_radius=5", "analysis.rdf_bins=20")
+    assert (apps.folder / "rdf.out").read_text().startswith("#radius total Pb-Pb Pb-Te Te-Te\n")
+    csv = table(apps.folder / "rdf.csv")
+    assert list(csv)[2:] == ["g_Te-Te", "g_Te-Pb", "g_Pb-Pb"]
+    np.testing.assert_allclose(numbers(apps, "rdf.out")[:, :1:-1].T, list(csv.values())[2:], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "temperature=900",
+        "temperature=300",
+        "time.dt=2 fs",
+        "ensemble=npt",
+        "ensemble=nve",
+        "initial_temperature=50",
+        "thermostat.kind=langevin",
+        "dump_thermo=5",
+    ],
+)
+def test_a_key_of_the_command_line_that_all_stages_override_is_refused(apps, setting):
+    folder(apps, NVT + "dump_thermo 1\nrun 2\ndump_thermo 1\nrun 2")
+    assert f"such as stages.run1.{setting.split('=')[0]}" in md(apps, "run.in", setting, status=2).stderr
+
+
+def test_a_default_that_one_stage_takes_or_that_the_case_has_is_accepted(apps):
+    folder(apps, "minimize fire -1 2\n" + NVT + "dump_thermo 1\nrun 2\nrun 4")
+    assert "stages.run1.temperature" in md(apps, "run.in", "temperature=900", status=2).stderr
+    run(apps, "dump_thermo=2", "stages.run1.temperature=900", "time.steps=6")
+    assert len(numbers(apps, "thermo.out")) == 3
+    (apps.folder / "case.toml").write_text(
+        'model = "nep.txt"\nstructure = "model.xyz"\ntemperature = 900\n'
+        '[stages.a]\nensemble = "nvt"\ntemperature = 500\ntime.steps = 2\n'
+    )
+    md(apps, "case.toml")
+    assert "stages.a.temperature" in md(apps, "case.toml", "temperature=700", status=2).stderr
+
+
+def test_a_restart_cannot_change_the_length_of_an_earlier_stage(apps):
+    statements = NVT + "dump_thermo 1\nrun {}\ndump_thermo 1\nrun {}"
+    folder(apps, statements.format(4, 4))
+    md(apps, "run.in")
+    for lengths in ((8, 4), (8, 8), (2, 4)):
+        folder(apps, statements.format(*lengths))
+        assert f"stages.run1.time.steps = {lengths[0]}" in md(apps, "run.in", "--restart", "auto", status=2).stderr
+    folder(apps, statements.format(4, 6))
+    md(apps, "run.in", "--restart", "auto")
+    assert len(numbers(apps, "thermo.out")) == 10
+
+
+@pytest.mark.parametrize("restart", ["auto", "results.out.checkpoint.h5"])
+def test_a_restart_appends_stages_and_inserts_none(apps, restart):
+    first = NVT + "dump_thermo 2\ncompute_hac 1 3 1\ndump_restart 3\nrun 6\n"
+    more = "ensemble nve\ndump_thermo 2\ndump_exyz 2\nrun 4\nminimize fire -1 2\ndump_restart 2\nrun 2"
+    folder(apps, first)
+    md(apps, "run.in")
+    folder(apps, "minimize fire -1 2\n" + first)
+    assert "stages.minimize1" in md(apps, "run.in", "--restart", restart, status=2).stderr
+    folder(apps, first + more)
+    md(apps, "run.in", "--restart", restart)
+    appended = results_of(apps.folder)
+    run(apps)
+    assert results_of(apps.folder) == appended
+
+
+def test_an_interval_longer_than_its_stage_gets_a_note_and_leaves_no_earlier_file(apps):
+    folder(apps, NVT + "dump_restart 5\nrun 5")
+    assert "first interval" not in md(apps, "run.in").stderr
+    assert (apps.folder / "restart.xyz").exists()
+    statements = ["dump_thermo 100", "dump_restart 100", "compute_hnemd 100 1e-4 0 0", "compute 0 5 20 temperature"]
+    folder(apps, NVT + "\n".join(statements) + "\nrun 50")
+    stderr = md(apps, "run.in", "overwrite=true").stderr
+    for statement in statements:
+        assert f"{statement}: the stage run1 ends at its step 50, before the first interval of 100" in stderr
+    assert not list(apps.folder.glob("restart.xyz*"))
+
+
+def test_dump_xyz_may_begin_with_its_group(apps):
+    earlier = "dump_xyz -1 0 2 a.xyz potential\ndump_xyz 1 1 2 b.xyz force group\n"
+    folder(apps, NVT + earlier + "dump_xyz 2 c.xyz potential\ndump_xyz 2 d.xyz group 1 1 force group_labels\nrun 4")
+    run(apps)
+    found = results_of(apps.folder)
+    assert found["a.xyz"] == found["c.xyz"] != ""
+    assert found["b.xyz"] == found["d.xyz"] != ""
+
+
+def test_a_static_stage_prints_no_kinetic_terms(apps):
+    folder(apps, "minimize fire 1e-4 100 1\ncompute_elastic 0.01", copies=(1, 1, 1))
+    done = md(apps, "run.in", "precision=double", "summary=summary.json")
+    states = re.findall(r"(?:static of 8 atoms from|Last state:) (\S+) eV/atom, (\S+) GPa", done.stderr + done.stdout)
+    potential = json.loads((apps.folder / "summary.json").read_text())["final_potential_energy"] / 8
+    assert len(states) == 2
+    for energy, pressure in states:
+        assert float(energy) == pytest.approx(potential, abs=1e-6)
+        assert abs(float(pressure)) < 2e-3
+
+
+def test_two_conductivities_of_one_stage_have_two_names(apps):
+    folder(apps, NVT + "compute_hnemd 2 1e-4 0 0\ncompute_hac 1 3 1\nrun 8")
+    assert run(apps).keys() == {"kappa_x", "kappa_y", "kappa_z", "kappa_hac", "kappa_hnemd"}
+
+
+@pytest.mark.parametrize(("option", "curve"), [("", "second half: D"), ("all_groups 1", "group 1")])
+def test_thermo_msd_and_rdf_are_drawn(apps, option, curve):
+    folder(apps, NVT + 2 * f"dump_thermo 2\ncompute_msd 1 30 {option}\ncompute_rdf 5 20 5\nrun 10\n")
+    run(apps)
+    for verb, text in {"thermo": "volume", "msd": curve, "rdf": "the last of 2 tables"}.items():
+        apps.run("plot", verb, f"{verb}.out", "-o", "picture.svg")
+        assert text in (apps.folder / "picture.svg").read_text()
+    for verb, other in {"thermo": "rdf", "msd": "thermo", "rdf": "msd"}.items():
+        assert f"or a {verb}.out" in apps.run("plot", verb, f"{other}.out", "-o", "picture.svg", status=2).stderr

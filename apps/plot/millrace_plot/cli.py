@@ -129,10 +129,12 @@ def make_parser(version: str) -> ArgumentParser:
     verb.add_argument("--wall-time", action="store_true", help="draw against wall time, not steps")
     add_file_verb("parity", training.draw_parity, "a model against its labels", "the folder of output.reports")
     add_file_verb("dimers", training.draw_dimers, "a model's energy of two atoms", "a .dimers.csv file")
-    verb = add_file_verb("thermo", dynamics.draw_thermo, "the course of a molecular dynamics run", "its output.thermo")
+    verb = add_file_verb(
+        "thermo", dynamics.draw_thermo, "the course of a molecular dynamics run", "output.thermo or thermo.out"
+    )
     verb.add_argument("--steps", action="store_true", help="draw against steps, not time")
-    add_file_verb("rdf", dynamics.draw_rdf, "a radial distribution and its partials", "a run's output.rdf")
-    add_file_verb("msd", dynamics.draw_msd, "a mean squared displacement and its slope", "a run's output.msd")
+    add_file_verb("rdf", dynamics.draw_rdf, "a radial distribution and its partials", "output.rdf or rdf.out")
+    add_file_verb("msd", dynamics.draw_msd, "a mean squared displacement and its slope", "output.msd or msd.out")
     add_file_verb("hac", transport.draw_hac, "a thermal conductivity by Green-Kubo", "a hac.out")
     add_file_verb("kappa", transport.draw_kappa, "a thermal conductivity by HNEMD", "a kappa.out")
     add_file_verb("shc", transport.draw_shc, "a spectral heat current", "a shc.out")

@@ -262,6 +262,10 @@ void Files::open() {
   } else if (!begun.empty()) {
     internal::write_text_file(start_marker_of(job_.checkpoint), job_.settings_hash + '\0' + begun);
   }
+  // An empty draft takes the place of an earlier run's file even if this run never gets to write one.
+  for (const File& file : std::span(files_).subspan(keyed_files)) {
+    if (!file.grows && !file.continued && file.result.replaces()) file.result.draft("");
+  }
   for (const int which : growing_) {
     File& file = files_.at(which);
     if (!file.result.wanted()) continue;
@@ -327,7 +331,10 @@ void Files::close(bool finished) {
     if (finished) files_.at(which).result.finish();
   }
   for (File& file : std::span(files_).subspan(keyed_files)) {
-    if (finished && is_present(file.result.working_path())) file.result.finish();
+    if (!finished || !is_present(file.result.working_path())) continue;
+    file.result.finish();
+    std::error_code unknown;
+    if (!file.grows && fs::file_size(file.result.path(), unknown) == 0) internal::remove_file(file.result.path());
   }
 }
 

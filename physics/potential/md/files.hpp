@@ -63,7 +63,7 @@ struct FurtherFile {
 /// Where those files go.
 std::filesystem::path folder_of_results(const Settings& settings);
 /// What messages call them, in place of a key.
-inline constexpr const char* further_role = "output folder";
+inline constexpr const char* further_role = "folder for output.results";
 
 /// The files of a run, on rank 0. They are written by the driver's writer thread, which also reports their failures.
 class Files {

@@ -92,6 +92,7 @@ class Simulation : public IterativeModule {
     if (place.stage < 0 || place.stage >= std::ssize(course_.stages())) {
       throw InputError("the checkpoint is in a stage that this run lacks");
     }
+    require_same_past(place);
     plan_files(true);
     dynamics_.parked_velocities().assign(saved_.parked_velocities.begin(), saved_.parked_velocities.end());
     if (const auto failure = dynamics_.resume(std::move(particles_), place, record_.memory, saved_.reservoirs)) {
@@ -184,6 +185,16 @@ class Simulation : public IterativeModule {
     return std::clamp<std::int64_t>(10'000'000 / system_.facts.atoms, 1, steps_between_statuses);
   }
 
+  /// The checkpoint's own stage may still get another length, and so may those after it.
+  void require_same_past(const Place& place) const {
+    const std::string why = concat("that stage is over, since the checkpoint is in ", course_.stage_at(place).name,
+                                   "; restore its length and append a stage, or start a new run without --restart");
+    for (const Stage& stage : std::span(course_.stages()).first(place.stage)) {
+      for (const char* key : {"time.steps", "time.duration"})
+        context_.config.reject_if_changed(stage.own_key(key), why);
+    }
+  }
+
   void plan_files(bool resumed) {
     observer_.plan(measurements_.files(), resumed);
     measurements_.plan(*probe_, observer_.files(), resumed);
@@ -234,10 +245,16 @@ class Simulation : public IterativeModule {
     announce_stage();
   }
 
-  [[nodiscard]] std::string describe_state(const Thermo& thermo) const {
-    std::string text =
-        concat(std::setprecision(6), thermo.time / 1000, " ps, ", std::setprecision(4), thermo.temperature, " K, ",
-               std::setprecision(8), thermo.total_energy() / static_cast<double>(system_.facts.atoms), " eV/atom");
+  [[nodiscard]] std::string describe_state(Thermo thermo) const {
+    std::string text;
+    if (dynamics_.stage().ensemble == "static") {  // Its velocities only wait for a later stage.
+      thermo.kinetic_energy = 0;
+      thermo.motion = {};
+    } else {
+      text =
+          concat(std::setprecision(6), thermo.time / 1000, " ps, ", std::setprecision(4), thermo.temperature, " K, ");
+    }
+    text += concat(std::setprecision(8), thermo.total_energy() / static_cast<double>(system_.facts.atoms), " eV/atom");
     return system_.has_volume() ? concat(text, ", ", std::setprecision(3), thermo.pressure(), " GPa") : text;
   }
 

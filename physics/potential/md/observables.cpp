@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "physics/potential/structures/elements.hpp"
 
@@ -42,11 +44,17 @@ std::string distribution_table(const System& system, std::span<const double> wei
   const char separator = as_gpumd ? ' ' : ',';
   const std::size_t types = system.elements.size();
   const std::size_t bins = weighted_pairs.size() / (types * types);
+  std::vector<std::size_t> order(types);
+  std::iota(order.begin(), order.end(), 0);
+  if (as_gpumd) {
+    const std::vector<int>& of_model = system.models.front().architecture.elements;
+    std::ranges::sort(order, {}, [&](std::size_t type) { return std::ranges::find(of_model, system.elements[type]); });
+  }
   std::string text = as_gpumd ? "#radius total" : "# millrace rdf 1\ndistance_A,g";
   for (std::size_t a = 0; a < types; ++a) {
     for (std::size_t b = a; b < types; ++b) {
-      text += fmt::format("{}{}-{}", as_gpumd ? " " : ",g_", element_symbol(system.elements[a]),
-                          element_symbol(system.elements[b]));
+      text += fmt::format("{}{}-{}", as_gpumd ? " " : ",g_", element_symbol(system.elements[order[a]]),
+                          element_symbol(system.elements[order[b]]));
     }
   }
   text += '\n';
@@ -58,11 +66,12 @@ std::string distribution_table(const System& system, std::span<const double> wei
     std::string partials;
     for (std::size_t a = 0; a < types; ++a) {
       for (std::size_t b = 0; b < types; ++b) {
-        const double pairs = weighted_pairs[(a * types + b) * bins + bin] / (samples * shell);
+        const double pairs = weighted_pairs[(order[a] * types + order[b]) * bins + bin] / (samples * shell);
         all += pairs;
         if (b < a) continue;
-        partials += fmt::format("{}{:.8g}", separator,
-                                pairs / static_cast<double>(system.atoms_of_type[a] * system.atoms_of_type[b]));
+        partials +=
+            fmt::format("{}{:.8g}", separator,
+                        pairs / static_cast<double>(system.atoms_of_type[order[a]] * system.atoms_of_type[order[b]]));
       }
     }
     const auto atoms = static_cast<double>(system.facts.atoms);

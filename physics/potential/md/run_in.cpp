@@ -35,7 +35,7 @@ class Ensemble {
         {"nvt_bao", "langevin"},   {"npt_ber", "berendsen"},   {"npt_scr", "rescaling"}, {"heat_nhc", "nose_hoover"},
         {"heat_bdp", "rescaling"}, {"heat_lan", "langevin"}};
     if (name_ == "nve") {
-      statement.require_count(1, 1);
+      require_values(0, "no values");
     } else if (name_ == "nvt_mttk" || name_ == "npt_mttk" || name_ == "nph_mttk") {
       read_mttk();
     } else if (thermostats.contains(name_)) {
@@ -68,12 +68,17 @@ class Ensemble {
   }
 
  private:
+  /// Those after the name.
+  void require_values(std::size_t count, std::string_view which) const {
+    if (statement_.values.size() != 1 + count) statement_.refuse(fmt::format("{} takes {}", name_, which));
+  }
+
   [[nodiscard]] double coupling(std::size_t index) const {
     return statement_.number(index, "a coupling time, which counts steps,", 1, 1e300);
   }
 
   void read_heat() {
-    statement_.require_count(6, 6);
+    require_values(5, "a temperature, its coupling, a difference, and the groups of source and sink");
     temperatures_ = {statement_.number(1)};
     thermostat_steps_ = coupling(2);
     further_ = {{"heat.difference", fmt::format("{}", statement_.number(3))},
@@ -83,7 +88,7 @@ class Ensemble {
 
   void read_standard() {
     const std::size_t values = statement_.values.size();
-    if (name_.starts_with("nvt")) statement_.require_count(4, 4);
+    if (name_.starts_with("nvt")) require_values(3, "two temperatures and their coupling");
     if (name_.starts_with("npt") && values != 7 && values != 11 && values != 17) {
       statement_.refuse(fmt::format(
           "{} takes two temperatures and their coupling, 1, 3 or 6 pressures, as many moduli, and their coupling",

@@ -1,7 +1,10 @@
 #include "physics/potential/md/settings.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
+#include <span>
 #include <string_view>
 
 #include "core/base/words.hpp"
@@ -71,6 +74,51 @@ std::vector<Activity> activities_of(const Settings& settings, bool has_velocitie
     at_start = at_start && !moves;
   }
   return activities;
+}
+
+/// Whether the stage has its own value for a key, and if so under which name.
+std::optional<std::string> overriding_key(const Config& config, const Stage& stage, const std::string& key) {
+  if (config.has(stage.own_key(key.c_str()))) return stage.own_key(key.c_str());
+  if (key == "barostat.bulk_modulus") return overriding_key(config, stage, "barostat.moduli");
+  return std::nullopt;
+}
+
+/// Whether the stage would heed the key outside the stages, if it had no value of its own.
+bool heeds(std::span<const Stage> stages, std::size_t index, const Activity& activity, const std::string& key) {
+  const Stage& stage = stages[index];
+  if (const auto* found = std::ranges::find(method_keys, key, &MethodKey::name); found != method_keys.end())
+    return activity.*found->used_if;
+  if (key == "pressure") return activity.has_barostat || activity.minimizes_cell;
+  if (key == "initial_temperature") {
+    const auto settles_velocities = [](const Stage& earlier) {
+      return earlier.is_empty() ? earlier.initial_temperature.has_value() : earlier.method.passes_time();
+    };
+    return !activity.minimizes && std::ranges::none_of(stages.first(index), settles_velocities);
+  }
+  return key == "ensemble" || stage.statement(key) != nullptr;
+}
+
+/// A case may have a default that none of its stages needs. A key on the command line is meant to change the case.
+void reject_overridden_keys(const Config& config, std::span<const Stage> stages, std::span<const Activity> activities) {
+  if (stages.front().name.empty()) return;
+  Config command_line = config;
+  command_line.read_case("", {});
+  command_line.inherit("", {});
+  for (const auto& [key, value, is_given] : command_line.settings()) {
+    const bool is_length = key == "time.steps" || key == "time.duration";  // Those cap the whole run.
+    if (!is_given || is_length || config.schema().find(stages.front().own_key(key.c_str())) == nullptr) continue;
+    bool is_used = false;
+    std::string winner;
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      const std::optional<std::string> own = overriding_key(config, stages[i], key);
+      is_used = is_used || (!own && heeds(stages, i, activities[i], key));
+      if (own && winner.empty() && !command_line.given(*own)) winner = *own;
+    }
+    if (is_used || winner.empty()) continue;
+    const std::string why = fmt::format(
+        "it has no effect, since each stage that could use it has its own; set a stage's key, such as {}", winner);
+    config.inherits() ? config.reject_if_changed(key, why) : config.reject(key, why);
+  }
 }
 
 void reject_idle_outputs(const Config& config, const Settings& settings) {
@@ -247,6 +295,7 @@ void reject_idle_keys(const Config& config, const Settings& settings, bool has_v
   if (!any(&Activity::has_barostat) && !any(&Activity::minimizes_cell) && !settings.uses("deform") &&
       !settings.uses("change_box"))
     config.reject_if_changed("fixed.", "the cell is fixed");
+  reject_overridden_keys(config, stages, activities);
   reject_idle_outputs(config, settings);
 }
 

@@ -239,6 +239,8 @@ void set_dynamics(const Config& config, const MethodKeys& keys, Stage& stage) {
 void set_deformation(const Statement& deform, Method& method) {
   const std::size_t count = deform.values.size();
   if (count != 4 && count != 6) deform.refuse("deform takes one rate or three, and three switches");
+  if (!deform.flag(count - 3) && !deform.flag(count - 2) && !deform.flag(count - 1))
+    deform.refuse("no axis is switched on; make one of the last three values 1");
   for (std::size_t k = 0; k < 3; ++k) {
     const double rate = deform.number(count == 4 ? 0 : k, "a rate in Å a step", -1, 1);
     if (!deform.flag(count - 3 + k)) continue;

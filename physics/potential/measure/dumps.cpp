@@ -214,16 +214,19 @@ class FrameDump : public Measurement {
 class PlainDump final : public FrameDump {
  public:
   PlainDump(Scene& scene, const Statement& statement) : FrameDump(scene, statement) {
-    read_interval(0);
+    read_interval(leads_with_group() ? 2 : 0);
     const std::string kind = statement.keyword.substr(statement.keyword.find('_') + 1);
     writes_frames = kind == "xyz" || kind == "exyz" || kind == "position";
     if (kind == "xyz") {
-      const std::string& name = statement.value(1);
-      if (whole_number(name))
-        statement.refuse("dump_xyz takes an interval and then a file; a group follows as an option");
+      const std::size_t place = leads_with_group() ? 3 : 1;
+      const std::string& name = statement.value(place);
+      if (whole_number(name)) statement.refuse("dump_xyz takes EVERY FILE, or METHOD GROUP EVERY FILE");
+      Layout layout;
+      if (leads_with_group() && statement.number(0) >= 0)
+        layout.selection = scene.system.groups.group_at(statement, 0, 1);
       if (name.ends_with('*')) numbered = {{name.substr(0, name.size() - 1), ""}};
       if (numbered.empty()) files = {{std::filesystem::path(name).lexically_normal()}};
-      add_writer(with_options(2, {}));
+      add_writer(with_options(place + 1, layout));
     } else if (kind == "exyz") {
       statement.require_count(1, 5);
       if (statement.flag(4)) numbered = {{"dump.", ".xyz"}};
@@ -246,6 +249,12 @@ class PlainDump final : public FrameDump {
   }
 
  private:
+  /// Earlier releases of GPUMD began dump_xyz with a grouping method, which is negative for all atoms, and a group.
+  [[nodiscard]] bool leads_with_group() const {
+    return statement_.keyword == "dump_xyz" && statement_.values.size() >= 4 && finite_number(statement_.values[1]) &&
+           finite_number(statement_.values[2]);
+  }
+
   [[nodiscard]] Layout with_options(std::size_t first, Layout layout) const {
     const Groups& groups = scene_.system.groups;
     const bool takes_quantities = statement_.keyword == "dump_xyz";
@@ -253,13 +262,13 @@ class PlainDump final : public FrameDump {
       const std::string word = statement_.word(i);
       const bool is_quantity =
           word != "uncertainty" && std::ranges::find(all_columns, word, &Column::quantity) != all_columns.end();
-      if (word == "group") {
+      if (word == "group" && !leads_with_group()) {
         layout.selection = groups.group_at(statement_, i + 1, i + 2);
         i += 2;
       } else if (word == "precision") {
         layout.is_exact = statement_.word(++i) == "double";
         if (!layout.is_exact && statement_.word(i) != "single") statement_.refuse("the precision is single or double");
-      } else if (takes_quantities && word == "group_labels") {
+      } else if (takes_quantities && (word == "group_labels" || word == "group")) {
         groups.require_any(statement_);
         layout.has_labels = true;
       } else if (takes_quantities && is_quantity) {
@@ -308,6 +317,8 @@ class Observers final : public FrameDump {
       add_writer(switched(3, {"velocity", "force"}));
     }
   }
+
+  [[nodiscard]] double period() const override { return static_cast<double>(std::max(rows_, frames_)); }
 
   void sample(std::int64_t step) override {
     for (int index = 0; index < count_; ++index) {

@@ -60,6 +60,8 @@ class Measurement {
 
   /// Refuses a stage in which it would be wrong. The statement is that stage's own.
   virtual void check(const Stage& /*stage*/, const Statement& /*statement*/) const {}
+  /// The steps after which it has done everything once.
+  [[nodiscard]] virtual double period() const { return static_cast<double>(interval); }
   /// Declares what checkpoints hold besides `numbers`, with names that no other has.
   virtual void declare(State& /*state*/, const std::string& /*name*/) {}
 

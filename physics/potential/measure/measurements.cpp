@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <set>
 
 #include "core/base/messages.hpp"
@@ -26,6 +28,33 @@ void require_absent(const fs::path& folder, const NumberedFiles& files) {
     const std::size_t end = std::min(name.size(), name.find_first_not_of("0123456789", before.size()));
     if (!name.starts_with(before) || end == before.size() || name.substr(end) != files.after) continue;
     throw InputError(fmt::format("{} exists; set overwrite=true to replace it and its like", entry.path().string()));
+  }
+}
+
+/// Infinite if it has no length.
+double steps_in(const Length& length, const Stage& stage) {
+  if (length.steps) return static_cast<double>(*length.steps);
+  if (!length.duration || !stage.method.passes_time()) return std::numeric_limits<double>::infinity();
+  return std::ceil(*length.duration / stage.method.dt);
+}
+
+void note_long_period(const Scene& scene, const Stage& stage, const Statement& statement, double period) {
+  // A key outside the stages is not meant for the single step of a static calculation.
+  const bool is_meant =
+      stage.method.passes_time() || scene.context.config.has(stage.own_key(statement.keyword.c_str()));
+  const double steps = steps_in(stage.length.is_set() ? stage.length : scene.settings.course.whole(), stage);
+  if (scene.context.comm.rank() != 0 || !is_meant || steps == 0 || steps >= period) return;
+  notice(fmt::format("{} {}: {} ends at its step {:.0f}, before the first interval of {:.0f} steps is over",
+                     statement.keyword, statement.text(), stage.name.empty() ? "the run" : "the stage " + stage.name,
+                     steps, period));
+}
+
+void require_no_keyed_file(const Scene& scene, const Statement& statement, const fs::path& name) {
+  const fs::path path = folder_of_results(scene.settings) / name;
+  for (const internal::NamedFile& other : internal::files_of_verb(scene.context.config)) {
+    if (!internal::same_file(path, other.path)) continue;
+    statement.refuse(fmt::format("{} would write over {}, which is the run's {}; give one of them another name",
+                                 statement.keyword, name.string(), other.role));
   }
 }
 
@@ -75,10 +104,8 @@ void Measurement::require_volume() const {
 
 void Measurement::check_lags(const Stage& stage, const Statement& statement, std::int64_t lags) const {
   if (!stage.method.passes_time()) statement.refuse("no time passes in this stage");
-  if (scene_.context.comm.rank() != 0 || stage.is_empty() || !stage.length.is_set()) return;
-  const double steps = stage.length.steps ? static_cast<double>(*stage.length.steps)
-                                          : stage.length.duration.value_or(0) / stage.method.dt;
-  if (steps >= static_cast<double>(interval) * static_cast<double>(lags)) return;
+  if (scene_.context.comm.rank() != 0 || stage.is_empty()) return;
+  if (steps_in(stage.length, stage) >= static_cast<double>(interval) * static_cast<double>(lags)) return;
   notice(fmt::format("{} {}: the stage has fewer samples than lags, so the later lags will be nan", statement.keyword,
                      statement.text()));
 }
@@ -99,6 +126,7 @@ Measurements::Measurements(const Context& context, const Settings& settings, con
       Entry* const entry = entry_for(statement);
       if (entry == nullptr) continue;
       entry->measurement->check(stage, statement);
+      note_long_period(scene_, stage, statement, entry->measurement->period());
       own.emplace_back(&statement, entries.emplace_back(entry));
     }
     add_files(stage, own);
@@ -141,6 +169,8 @@ void Measurements::add_files(const Stage& stage, const std::vector<std::pair<con
       const std::string writer = measurement.writes_frames ? "" : statement->keyword;
       const std::size_t index = scene_.index_of(file.name) - output_keys.size();
       if (index == scene_.further.size() && !stage.is_empty()) {
+        const Statement& writing = *statement;
+        scene_.context.comm.on_root([&] { require_no_keyed_file(scene_, writing, file.name); });
         scene_.further.push_back(file);
         writers_.push_back(writer);
       }

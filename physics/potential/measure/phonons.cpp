@@ -9,6 +9,7 @@
 #include "core/config/toml.hpp"
 #include "core/error.hpp"
 #include "core/linalg/eigenvalues.hpp"
+#include "core/results/named_files.hpp"
 #include "physics/potential/measure/measurement.hpp"
 #include "physics/potential/structures/fields.hpp"
 
@@ -92,6 +93,8 @@ class PhononDispersion final : public Measurement {
     if (file.empty()) statement.refuse("this needs the file of the key kpoints");
     std::string text;
     scene.context.comm.on_root([&] {
+      if (!internal::is_present(file))
+        statement.refuse(fmt::format("this needs a path of k-points in {}, which does not exist", file.string()));
       text =
           internal::decode_text(internal::read_case_file(file), file.string(), scene.context.config.text("encoding"));
     });

@@ -41,6 +41,8 @@ class GroupTable final : public Measurement {
     number_count = first_sum + flow_.size() + scene.system.groups.count(method_) * columns_of({}, 0).size();
   }
 
+  [[nodiscard]] double period() const override { return Measurement::period() * static_cast<double>(samples_of_row_); }
+
   void begin(bool afresh) override {
     flow_.bind(numbers.subspan(first_sum, flow_.size()));
     if (afresh) numbers[last_balance] = balance_of(scene_.probe->reservoirs());

@@ -72,6 +72,12 @@ class GreenKubo : public Measurement {
 
 constexpr std::array axis_of_part{0, 0, 1, 1, 2};
 
+/// The conductivity's name, which tells the method only in a stage that has both.
+std::string kappa_name(const Stage& stage, const std::string& method) {
+  const bool has_both = stage.statement("compute_hac") != nullptr && stage.statement("compute_hnemd") != nullptr;
+  return has_both ? "kappa_" + method : "kappa";
+}
+
 class HeatCorrelation final : public GreenKubo {
  public:
   HeatCorrelation(Scene& scene, const Statement& statement)
@@ -111,10 +117,10 @@ class HeatCorrelation final : public GreenKubo {
       return values;
     });
     write(width, kappa.errors);
+    const std::array<std::string, 4> names{"kappa_x", "kappa_y", "kappa_z", kappa_name(scene_.stage(), "hac")};
     for (int k = 0; k < 4; ++k) {
       const std::int64_t place = k * (rows + 1) + rows;
-      scene_.report(std::array{"kappa_x", "kappa_y", "kappa_z", "kappa"}.at(k), kappa.values[place],
-                    kappa.errors[place], "W/(m K)");
+      scene_.report(names.at(k), kappa.values[place], kappa.errors[place], "W/(m K)");
     }
   }
 
@@ -244,7 +250,7 @@ class DrivenHeat final : public Measurement {
   void end() override {
     if (rows_.samples() == 0) return;
     const Estimate kappa = rows_.estimate([](auto means) { return std::vector{means[0]}; });
-    scene_.report("kappa", kappa.values[0], kappa.errors[0], "W/(m K)");
+    scene_.report(kappa_name(scene_.stage(), "hnemd"), kappa.values[0], kappa.errors[0], "W/(m K)");
   }
 
  private:
