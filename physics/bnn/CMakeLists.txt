@@ -14,7 +14,7 @@ millrace_add_sources(millrace_bnn_host images arrays catalog decode image_set la
 millrace_add_sources(millrace_bnn_host import import_model)
 millrace_add_sources(millrace_bnn_host network network resnet18)
 
-millrace_add_sources(millrace_bnn engine executor portable/kernels)
+millrace_add_sources(millrace_bnn engine executor portable/byte_words portable/kernels)
 millrace_add_sources(millrace_bnn ensemble ballot ensemble local_members)
 millrace_add_sources(millrace_bnn verbs bench infer verbs)
 
@@ -34,7 +34,7 @@ endforeach()
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp DOC "Folder that holds protozero's headers, for reading ONNX")
 if(PROTOZERO_INCLUDE_DIR)
   target_include_directories(millrace_bnn_host SYSTEM PRIVATE "${PROTOZERO_INCLUDE_DIR}")
-  millrace_add_sources(millrace_bnn_host import/detail builder constant_folding elementwise_operators layer_operators
+  millrace_add_sources(millrace_bnn_host import/detail bit_planes builder constant_folding elementwise_operators layer_operators
     onnx_file onnx_reader operators tensor)
 else()
   message(STATUS "Without protozero, ONNX models cannot be read")
@@ -45,10 +45,12 @@ if(MILLRACE_BACKEND_CUDA)
   millrace_add_sources(millrace_bnn engine/tensor_cores launch)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Compiled for their instructions whatever MILLRACE_CPU_ARCH is, and chosen when the program runs.
-  add_library(millrace_bnn_x86 STATIC engine/x86/avx2.cpp engine/x86/avx512.cpp)
+  add_library(millrace_bnn_x86 STATIC engine/x86/avx2.cpp engine/x86/avx2_bits.cpp engine/x86/avx512.cpp)
   millrace_set_options(millrace_bnn_x86)
   target_include_directories(millrace_bnn_x86 PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(millrace_bnn_x86 PRIVATE -mavx2 -mfma -mtune=znver2)
+  # Its vectors are explicit, and vectorised addresses only slow it.
+  set_property(SOURCE engine/x86/avx2_bits.cpp PROPERTY COMPILE_OPTIONS -fno-tree-vectorize)
   set_property(SOURCE engine/x86/avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512bw -mavx512vpopcntdq -mtune=icelake-server)
   millrace_add_sources(millrace_bnn engine/x86 launch)
   target_link_libraries(millrace_bnn PRIVATE millrace_bnn_x86)

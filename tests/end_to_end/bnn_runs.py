@@ -39,7 +39,7 @@ def write_onnx(path, input_shape, classes, steps):
             values = np.asarray(operand, "<f4")
             axes = [(1, size) for size in values.shape]
             graph.append((5, message(*axes, (2, 1), (8, inputs[-1]), (9, values.tobytes()))))
-        domain = [(7, "qonnx.custom_op.general")] if operator == "BipolarQuant" else []
+        domain = [(7, "qonnx.custom_op.general")] if operator in ("BipolarQuant", "MultiThreshold") else []
         names = [*((1, name) for name in inputs), (2, f"x{index + 1}"), (3, f"node{index}")]
         graph.append((1, message(*names, (4, operator), *domain)))
     graph += [(2, "graph"), (11, port("x0", input_shape)), (12, port(f"x{len(steps)}", [classes]))]

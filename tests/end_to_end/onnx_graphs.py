@@ -38,6 +38,18 @@ def quant(x, scale, zero_point, bits, signed=1, narrow=0):
     return (y - zero_point) * scale
 
 
+def multi_threshold(
+    x: np.ndarray,
+    thresholds: np.ndarray,
+    out_scale: float = 1,
+    out_bias: float = 0,
+    data_layout: str = "NCHW",
+    **_: str,
+) -> np.ndarray:
+    shape = [-1] + [1] * (x.ndim - 2 if data_layout == "NCHW" else 0)
+    return sum(x >= step.reshape(shape) for step in thresholds.T) * float(out_scale) + out_bias
+
+
 def take_slice(x, starts, ends, axes, steps):
     index = [slice(None)] * x.ndim
     for axis, *limits in zip(axes, starts, ends, steps):
@@ -72,6 +84,7 @@ REFERENCE = {
     "Max": np.maximum,
     "MaxPool": lambda x, **geometry: windows(x, -np.inf, **geometry).max((4, 5)),
     "Mul": np.multiply,
+    "MultiThreshold": multi_threshold,
     "Not": np.logical_not,
     "Pad": lambda x, pads, value=0: np.pad(x, pads.reshape(2, -1).T, constant_values=value),
     "PRelu": lambda x, slope: np.where(x >= 0, x, slope * x),
@@ -88,7 +101,9 @@ REFERENCE = {
     "Transpose": lambda x, perm=None: x.transpose(perm),
     "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
     "Where": np.where,
+    "XnorPopcountMatMul": lambda x, w: (x[:, :, None] == w).sum(1, dtype=float),
 }
+QONNX = {"BipolarQuant", "MultiThreshold", "Quant", "XnorPopcountMatMul"}
 
 
 class Value:
@@ -121,7 +136,7 @@ class Graph:
         """Adds a node without evaluating it."""
         values = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
         name = f"{op.lower()}{len(self.nodes)}"
-        attributes.setdefault("domain", "qonnx.custom_op.general" if op.endswith("Quant") else "")
+        attributes.setdefault("domain", "qonnx.custom_op.general" if op in QONNX else "")
         self.nodes.append(helper.make_node(op, [x.name for x in values], [name + "_out"], name, **attributes))
         self.last = Value(name + "_out", values[0].array)
         return self.last

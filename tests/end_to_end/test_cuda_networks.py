@@ -1,10 +1,11 @@
 """The CUDA build's binary networks on tensor cores, on one GPU and on two. All answers are exact."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
-from bnn_runs import infer, write_one_logit_case
+from bnn_runs import infer, write_one_logit_case, write_onnx
 from cuda_runs import gpu_count, sized, summary_of
 
 EXPORTS = Path(__file__).with_name("bnn_exports")
@@ -44,6 +45,20 @@ def test_convolutional_exports_give_their_frameworks_logits(apps, name):
 @pytest.mark.parametrize("kernel", ON_TENSOR_CORES)
 def test_the_resnet_gives_the_stored_logits(apps, shared, kernel):
     assert resnet(apps, shared, sized(2, 8), f"kernel={kernel}")["kernel"] == kernel
+
+
+@pytest.mark.parametrize("kernel", [*ON_TENSOR_CORES, "portable"])
+def test_two_bit_layers_give_their_sums(apps: Any, kernel: str) -> None:
+    random = np.random.default_rng(0)
+    x = np.float32(random.integers(-8, 9, (20, 100)))
+    np.save(apps.folder / "rows.npy", x)
+    steps = []
+    for outputs, levels in [(64, [-1, 0, 1]), (70, [-3, -1, 1, 3]), (10, [-2, -1, 0, 1])]:
+        thresholds, weights = random.integers(-8, 9, (x.shape[1], 3)), random.choice(levels, (x.shape[1], outputs))
+        steps += [("MultiThreshold", thresholds), ("MatMul", weights)]
+        x = (x[:, :, None] >= thresholds).sum(2) @ weights
+    model = write_onnx(apps.folder / "two_bits.onnx", (100,), 10, steps)
+    np.testing.assert_array_equal(infer(apps, f"models={model}", "images=rows.npy", f"kernel={kernel}").scores, x)
 
 
 @pytest.mark.parametrize(("rule", "scores"), [("mean", [1, -1, 0.5, 0]), ("vote", [1, -1, 1, -3])])

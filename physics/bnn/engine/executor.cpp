@@ -60,7 +60,12 @@ Layer describe(const Stage& stage, TableWriter& tables) {
   layer.words = weights.words;
   layer.taps = tables.add(weights.taps);
   layer.border = tables.add(weights.border);
+  layer.zone_count = static_cast<int>(weights.zones.size());
+  layer.zones = tables.add(weights.zones);
+  layer.masked_taps = tables.add(weights.masked_taps);
+  layer.spots = tables.add(weights.spots);
   layer.bit_offsets = tables.add(weights.bit_offsets);
+  layer.paired_offsets = tables.add(weights.paired_offsets);
   layer.byte_offsets = tables.add(weights.byte_offsets);
   layer.plane_scales = tables.add(weights.plane_scales);
   if (weights.reals.empty()) {
@@ -83,6 +88,8 @@ Layer describe(const Stage& stage, TableWriter& tables) {
   epilogue.pool_shortcut = stage.pool_shortcut;
   epilogue.thresholds = tables.add(stage.thresholds);
   epilogue.flips = tables.add(stage.flips);
+  epilogue.whole = stage.whole;
+  epilogue.limits = tables.add(stage.limits);
   return layer;
 }
 
@@ -116,6 +123,7 @@ const char* label_of(StageKind kind) {
     case StageKind::byte_words:
       return "millrace::bnn::read_pixels";
     case StageKind::copy:
+    case StageKind::count:
     case StageKind::flatten_rows:
     case StageKind::flatten_channels:
       return "millrace::bnn::elementwise";
@@ -232,7 +240,7 @@ class Program {
       case StageKind::byte_convolution:
         return kernels_.bytes(label, stream, layer);
       case StageKind::real_convolution:
-        return kernels_.reals(label, stream, layer);
+        return (layer.planes == 1 ? kernels_.reals : kernels_.quads)(label, stream, layer);
       case StageKind::normalize:
         return normalize(label, stream, layer, byte_values_, byte_value_rows_);
       case StageKind::byte_words:
@@ -240,7 +248,7 @@ class Program {
       case StageKind::bit_pool:
         return pool_bits(label, stream, layer);
       default:
-        return move_numbers(label, stream, layer, call.kind);
+        return kernels_.numbers(label, stream, layer, call.kind);
     }
   }
 

@@ -107,6 +107,20 @@ struct ResultShape {
     return input;
   }
   Shape operator()(const Truncate&) const { return input; }
+  Shape operator()(const Count& count) const {
+    const std::int64_t size = std::ssize(count.thresholds);
+    if (count.steps < 1 || count.steps > Count::max_steps) {
+      throw InputError(fmt::format("it has {} thresholds for a channel, not 1 to {}", count.steps, Count::max_steps));
+    }
+    if (size != count.steps && size != std::int64_t{count.steps} * input.channels) {
+      throw InputError(
+          fmt::format("it has {} thresholds for {} channels x {} steps", size, input.channels, count.steps));
+    }
+    if (std::ranges::any_of(count.thresholds, [](float threshold) { return std::isnan(threshold); })) {
+      throw InputError("a threshold is not a number");
+    }
+    return input;
+  }
   Shape operator()(const Add&) const { return input; }
   Shape operator()(const MaxPool& pool) const { return pooled(pool.window); }
   Shape operator()(const AveragePool& pool) const { return pooled(pool.window); }

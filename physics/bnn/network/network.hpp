@@ -89,6 +89,14 @@ struct Clip {
 /// Rounds toward zero.
 struct Truncate {};
 
+/// The number of its channel's thresholds that x reaches, as QONNX's MultiThreshold counts them.
+struct Count {
+  static constexpr int max_steps = (1 << 16) - 1;
+
+  int steps = 0;
+  std::vector<float> thresholds;  ///< (channel, step), in any order of the steps; may be infinite
+};
+
 /// The sum of two values of one shape.
 struct Add {};
 
@@ -114,7 +122,7 @@ struct Flatten {
 };
 
 using Operation = std::variant<Convolution, Dense, Affine, Divide, Sign, PRelu, Clip, Truncate, Add, MaxPool,
-                               AveragePool, PadChannels, Flatten>;
+                               AveragePool, PadChannels, Flatten, Count>;
 
 /// Batch norm at inference, folded in float32 as ONNX Runtime and PyTorch fold it.
 Affine batch_norm(const std::vector<float>& scale, const std::vector<float>& bias, const std::vector<float>& mean,

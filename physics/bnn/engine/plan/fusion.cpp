@@ -119,6 +119,25 @@ void flatten_thresholds(Stage& stage) {
   }
 }
 
+void find_whole_numbers(const std::vector<PlannedTensor>& tensors, Stage& stage) {
+  const auto fits = [&](TensorId id) { return id == no_tensor || tensors[id].element == Element::int16; };
+  const bool adds = stage.shortcut != no_tensor;
+  if (stage.kind != StageKind::bit_convolution || std::ssize(stage.steps) != (adds ? 1 : 0) || !fits(stage.shortcut) ||
+      !fits(stage.stored)) {
+    return;
+  }
+  const double bound =
+      1.0 * group_channels * stage.weights.words + (adds ? std::ceil(tensors[stage.shortcut].bound) : 0);
+  std::vector<double> limits;
+  double farthest = 0;
+  for (const double threshold : stage.thresholds) {
+    limits.push_back(threshold <= bound ? std::ceil(std::max(threshold, -bound)) - 1 : bound);
+    farthest = std::max(farthest, std::abs(limits.back()));
+  }
+  stage.whole = bound + farthest < std::numeric_limits<std::int16_t>::max();
+  if (stage.whole) stage.limits.assign(limits.begin(), limits.end());
+}
+
 Uses::Uses(const Network& network)
     : nodes_(network.nodes()), readers_(nodes_.size()), fused_into_shortcut_(nodes_.size()) {
   readers_[network.output()].push_back(caller);

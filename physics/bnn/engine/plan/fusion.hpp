@@ -22,6 +22,9 @@ void fold_into_thresholds(const std::vector<Step>& steps, Stage& stage);
 /// Makes a stage that only thresholds write its pixels as one vector, which wastes no bits on few channels.
 void flatten_thresholds(Stage& stage);
 
+/// Sets `whole` and the limits of a bit convolution whose epilogue can work in int16.
+void find_whole_numbers(const std::vector<PlannedTensor>& tensors, Stage& stage);
+
 /// Nodes that lead from a value to a Sign through monotone steps and at most one max pool, and have no other use.
 struct SignPath {
   std::vector<ValueId> nodes;  ///< The Sign is the last.

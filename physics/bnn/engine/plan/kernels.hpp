@@ -10,15 +10,21 @@ namespace millrace::bnn::detail {
 using Launch = void (*)(const char* label, Stream& stream, const Layer& layer);
 
 void gather_byte_words(const char* label, Stream& stream, const Layer& layer);
+/// The convolution of quads.hpp.
+void convolve_quads(const char* label, Stream& stream, const Layer& layer);
+/// Copies, flattens or pools numbers, or counts their thresholds.
+void move_numbers(const char* label, Stream& stream, const Layer& layer, StageKind kind);
 
-/// One kernel path's convolutions. All paths add in the same order, so they agree in every bit.
+/// One kernel path's stages. All paths add in the same order, so they agree in every bit.
 struct Kernels {
   /// Puts a convolution's weights and offsets into the form that these kernels read.
   void (*arrange)(Stage& stage);
   Launch bits;
   Launch bytes;
   Launch reals;
+  Launch quads = convolve_quads;
   Launch byte_words = gather_byte_words;
+  decltype(&move_numbers) numbers = move_numbers;
 };
 
 Kernels portable_kernels();
@@ -38,7 +44,5 @@ Kernels kernels_of(KernelPath available_path);
 /// `byte_values` is (row, byte), with one row for each channel or one for all.
 void normalize(const char* label, Stream& stream, const Layer& layer, const float* byte_values, int rows);
 void pool_bits(const char* label, Stream& stream, const Layer& layer);
-/// Copies, flattens or pools numbers.
-void move_numbers(const char* label, Stream& stream, const Layer& layer, StageKind kind);
 
 }  // namespace millrace::bnn::detail

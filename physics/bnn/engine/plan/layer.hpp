@@ -89,6 +89,10 @@ struct Epilogue {
   std::uint64_t* bits = nullptr;    ///< (value >= threshold) XOR flip
   const float* thresholds = nullptr;
   const std::uint64_t* flips = nullptr;
+  /// Of a bit convolution: the only step may be an int16 shortcut, and values and their distances from the limits fit
+  /// int16. A kernel may then work in those.
+  bool whole = false;
+  const std::int16_t* limits = nullptr;  ///< the largest whole numbers that miss the thresholds
 };
 
 /// Where one word of a convolution's patch lies, from the patch's first pixel.
@@ -100,6 +104,43 @@ struct alignas(16) Tap {
 
 /// Taps that lie outside every image follow the last one, so that kernels may read ahead.
 inline constexpr int spare_taps = 12;
+
+/// The taps of a window that lie inside the image.
+struct Reach {
+  int top;
+  int bottom;
+  int left;
+  int right;
+
+  MILLRACE_BNN_INLINE bool holds(int dy, int dx) const { return dy >= top && dy < bottom && dx >= left && dx < right; }
+  MILLRACE_BNN_INLINE int taps() const { return (bottom - top) * (right - left); }
+};
+
+/// A rectangle of output pixels with the same reach, and so with the same row of offsets.
+struct Zone {
+  Reach reach;
+  int y;
+  int x;
+  Divisor height;
+  Divisor width;
+  int pixels_before;  ///< in one image's earlier zones
+};
+
+/// A Tap for the tensor cores. It lies outside the image where its mask meets that of the pixel's Spot.
+struct alignas(8) MaskedTap {
+  int offset;
+  std::uint32_t mask;
+};
+
+/// What the tensor cores look up for a pixel of an image.
+struct alignas(16) Spot {
+  int corner;  ///< in words, from the image's first
+  std::uint32_t mask;
+  int offset_row;
+};
+
+/// Up to this many, StageKind::count compares with every threshold; beyond, it bisects.
+inline constexpr int few_thresholds = 15;
 
 struct Layer {
   Operand input;
@@ -119,13 +160,19 @@ struct Layer {
   int padded_channels = 0;
 
   // A convolution of words. Bits have one plane, and sum = offset - 2 popcount(patch XOR weights). Bytes have a plane
-  // for each colour, and sum = offset + the planes' integer products, each times its scale.
+  // for each colour, and sum = offset + the planes' integer products, each times its scale. Reals have one
+  // plane, or those of quads.hpp. StageKind::count has `words` thresholds as its weights, (threshold, padded channel).
   int planes = 1;
   int words = 0;  ///< of one plane of a patch
   int pixel_words = 0;
   const Tap* taps = nullptr;
-  const int* border = nullptr;  ///< for each pixel of an image, its row of offsets
+  const int* border = nullptr;  ///< for each pixel of an image, its zone
+  int zone_count = 0;
+  const Zone* zones = nullptr;
+  const MaskedTap* masked_taps = nullptr;
+  const Spot* spots = nullptr;
   const int* bit_offsets = nullptr;
+  const std::uint32_t* paired_offsets = nullptr;  ///< two in one, for an epilogue of whole numbers
   const float* byte_offsets = nullptr;
   const float* plane_scales = nullptr;
   const void* weights = nullptr;
@@ -162,6 +209,11 @@ MILLRACE_BNN_INLINE Place place_of(const Layer& layer, int pixel) {
 MILLRACE_BNN_INLINE bool inside(const Operand& tensor, int y, int x) {
   return static_cast<unsigned>(y) < static_cast<unsigned>(tensor.height) &&
          static_cast<unsigned>(x) < static_cast<unsigned>(tensor.width);
+}
+
+MILLRACE_BNN_INLINE Reach reach_of(const Layer& layer, const Place& place) {
+  return {greater(0, -place.top), lesser(layer.window_height, layer.input.height - place.top), greater(0, -place.left),
+          lesser(layer.window_width, layer.input.width - place.left)};
 }
 
 /// Zero outside the image; the offsets turn that into the layer's padding.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "physics/bnn/engine/plan/quads.hpp"
 
 namespace millrace::bnn::detail {
 namespace {
@@ -47,18 +48,37 @@ void append_spare_taps(std::vector<Tap>& taps) { taps.resize(taps.size() + spare
 struct Reaches {
   std::vector<std::pair<int, int>> ranges;
   std::vector<int> of_output;
+  std::vector<int> starts;  ///< each range's first output, and the end
 
   Reaches(int outputs, int size, int taps, int stride, int pad) {
     for (int output = 0; output < outputs; ++output) {
       const int first = output * stride - pad;
       const std::pair range{std::clamp(-first, 0, taps), std::clamp(size - first, 0, taps)};
-      if (ranges.empty() || ranges.back() != range) ranges.push_back(range);
+      if (ranges.empty() || ranges.back() != range) {
+        ranges.push_back(range);
+        starts.push_back(output);
+      }
       of_output.push_back(static_cast<int>(ranges.size()) - 1);
     }
+    starts.push_back(outputs);
   }
 };
 
-/// Sets `border` and returns, for each of its rows and each channel, the sum of `term(tap, channel)` over the taps
+std::vector<Zone> zones_of(const Reaches& rows, const Reaches& columns) {
+  std::vector<Zone> zones;
+  int pixels = 0;
+  for (std::size_t i = 0; i < rows.ranges.size(); ++i) {
+    for (std::size_t j = 0; j < columns.ranges.size(); ++j) {
+      const Reach reach{rows.ranges[i].first, rows.ranges[i].second, columns.ranges[j].first, columns.ranges[j].second};
+      const int height = rows.starts[i + 1] - rows.starts[i], width = columns.starts[j + 1] - columns.starts[j];
+      zones.push_back({reach, rows.starts[i], columns.starts[j], Divisor::of(height), Divisor::of(width), pixels});
+      pixels += height * width;
+    }
+  }
+  return zones;
+}
+
+/// Sets the zones and returns, for each of them and each channel, the sum of `term(tap, channel)` over the taps
 /// inside the image, plus `base(channel)`.
 template <class Number, class Term, class Base>
 std::vector<Number> border_sums(const Filter& filter, PackedWeights& result, const Term& term, const Base& base) {
@@ -69,6 +89,7 @@ std::vector<Number> border_sums(const Filter& filter, PackedWeights& result, con
     for (const int column : columns.of_output) result.border.push_back(row * std::ssize(columns.ranges) + column);
   }
   std::vector<Number> sums(table_size(1.0 * rows.ranges.size() * columns.ranges.size(), result.padded_channels));
+  result.zones = zones_of(rows, columns);
   std::vector<double> running(std::size_t{1} * (window.height + 1) * (window.width + 1));
   const auto before = [&](int y, int x) -> double& { return running[y * (window.width + 1) + x]; };
   for (int channel = 0; channel < filter.output.channels; ++channel) {
@@ -109,6 +130,8 @@ PackedWeights pack_for_bits(const Filter& filter, int pad_sign) {
   const int outputs = filter.output.channels;
   const int pixel_words = divide_up(channels, group_channels);
   PackedWeights result = empty_words(filter, 1, std::int64_t{filter.taps()} * pixel_words);
+  result.pixel_words = pixel_words;
+  result.row_words = filter.input.width * pixel_words;
   std::vector<std::uint64_t> row_of_words(outputs);
   for (int word = 0; word < result.words; ++word) {
     const int tap = word / pixel_words;
@@ -158,6 +181,8 @@ PackedWeights pack_for_bytes(const Filter& filter, float pad_value, const Normal
   const int colours = filter.input.channels;
   const int row_words = divide_up(window.width, word_bytes);
   PackedWeights result = empty_words(filter, colours, window.height * row_words);
+  result.pixel_words = row_words * colours;
+  result.row_words = filter.output.width * result.pixel_words;
   for (int word = 0; word < result.words; ++word) {
     const int dy = word / row_words;
     result.taps.push_back({(std::int64_t{dy} * filter.output.width * row_words + word % row_words) * colours, dy, 0});
@@ -207,6 +232,59 @@ PackedWeights pack_for_reals(const Filter& filter) {
       result.reals[result.index(input, output)] =
           weights.signs.empty() ? weights.values[row + output] : static_cast<float>(weights.signs[row + output]);
     }
+  }
+  return result;
+}
+
+bool suits_quads(const Filter& filter) {
+  const Window& window = filter.window;
+  if (window.width != 7 || window.stride_x != 2 || window.height > max_quad_rows ||
+      filter.input.channels != quad_colours || filter.output.width % quad_pixels != 0) {
+    return false;
+  }
+  // Whole numbers and short fractions give exact sums, which may tie with a threshold, so those are added as they are.
+  const auto is_long = [](float weight) { return (std::bit_cast<std::uint32_t>(weight) & 0xFF) != 0; };
+  return std::ranges::any_of(filter.weights.values, is_long);
+}
+
+PackedWeights pack_for_quads(const Filter& filter) {
+  constexpr double points[quad_points - 1] = {1, -1, 2, -2, 0.5, -0.5};
+  const Window& window = filter.window;
+  PackedWeights result;
+  result.padded_channels = round_up(filter.output.channels, group_channels);
+  result.planes = quad_points;
+  result.words = window.height * pair_numbers;
+  result.reals.resize(table_size(quad_points * result.words, result.padded_channels));
+  for (int word = 0; word < result.words; ++word) {
+    for (int output = 0; output < filter.output.channels; ++output) {
+      double taps[4] = {};
+      for (int j = 0, number = word % pair_numbers; number < window.width * quad_colours; ++j, number += pair_numbers) {
+        taps[j] = filter.weights
+                      .values[weight_row(filter, word / pair_numbers * window.width * quad_colours + number) + output];
+      }
+      int at = word;
+      for (const double point : points) {
+        double value = taps[0] + point * (taps[1] + point * (taps[2] + point * taps[3]));
+        for (const double other : points) value /= other == point ? 1 : point - other;
+        result.reals[result.index(at, output)] = static_cast<float>(value);
+        at += result.words;
+      }
+      result.reals[result.index(at, output)] = static_cast<float>(taps[3]);
+    }
+  }
+  return result;
+}
+
+PackedWeights pack_thresholds(const Count& count, int channels) {
+  PackedWeights result;
+  result.padded_channels = round_up(channels, group_channels);
+  result.words = count.steps;
+  result.reals.resize(table_size(count.steps, result.padded_channels));
+  std::vector<float> sorted(count.steps);
+  for (std::size_t channel = 0; std::cmp_less(channel, channels); ++channel) {
+    std::copy_n(&count.thresholds[channel * count.steps % count.thresholds.size()], count.steps, sorted.begin());
+    std::ranges::sort(sorted);
+    for (std::size_t i = 0; i < sorted.size(); ++i) result.reals[i * result.padded_channels + channel] = sorted[i];
   }
   return result;
 }

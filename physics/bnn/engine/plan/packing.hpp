@@ -28,13 +28,21 @@ struct PackedWeights {
   int padded_channels = 0;
   int planes = 1;
   int words = 0;
+  int pixel_words = 0;  ///< of the input
+  int row_words = 0;
   std::vector<std::uint64_t> packed;
   std::vector<float> reals;
   std::vector<Tap> taps;
   std::vector<int> border;
+  std::vector<Zone> zones;
   std::vector<int> bit_offsets;
   std::vector<float> byte_offsets;
   std::vector<float> plane_scales;
+
+  // Kernel paths that read these fill them.
+  std::vector<MaskedTap> masked_taps;
+  std::vector<Spot> spots;
+  std::vector<std::uint32_t> paired_offsets;
 
   /// Of a word in `packed`; `word` counts through all planes.
   std::size_t index(int word, int channel) const {
@@ -57,5 +65,11 @@ Shape byte_words_shape(const Filter& filter);
 PackedWeights pack_for_bytes(const Filter& filter, float pad_value, const Normalization& normalization);
 
 PackedWeights pack_for_reals(const Filter& filter);
+
+/// Whether the filter is that of quads.hpp, and its weights have so many digits that no order of adding is exact.
+bool suits_quads(const Filter& filter);
+PackedWeights pack_for_quads(const Filter& filter);
+
+PackedWeights pack_thresholds(const Count& count, int channels);
 
 }  // namespace millrace::bnn::detail

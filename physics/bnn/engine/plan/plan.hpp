@@ -40,6 +40,7 @@ enum class StageKind : std::uint8_t {
   normalize,   ///< bytes to floats
   byte_words,  ///< for each padded row, output column and colour, the bytes under the window's row
   copy,
+  count,  ///< of the thresholds that a number reaches
   flatten_rows,
   flatten_channels,
   max_pool,
@@ -66,6 +67,8 @@ struct Stage {
   TensorId bits = no_tensor;
   std::vector<float> thresholds{};
   std::vector<std::uint64_t> flips{};
+  bool whole = false;  ///< see Epilogue
+  std::vector<std::int16_t> limits{};
 
   bool convolves() const { return kind <= StageKind::real_convolution; }
 };

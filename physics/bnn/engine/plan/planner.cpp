@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "core/build_config.hpp"
 #include "core/error.hpp"
 #include "physics/bnn/engine/plan/fusion.hpp"
 
@@ -148,6 +149,10 @@ class Planner {
       stage.range = {};
     } else if (const auto* pad = uses_.as<PadChannels>(value)) {
       stage.first_channel = pad->before;
+    } else if (const auto* count = uses_.as<Count>(value)) {
+      stage.kind = StageKind::count;
+      stage.weights = pack_thresholds(*count, stage.shape.channels);
+      stage.range = {static_cast<double>(count->steps), true};
     } else {
       absorb(stage, source, value);
     }
@@ -184,7 +189,8 @@ class Planner {
     } else {
       stage.kind = StageKind::real_convolution;
       stage.input = as_floats(tensor(source));
-      stage.weights = pack_for_reals(filter);
+      const bool quads = plan_.tensors[stage.input].stride == input.channels && suits_quads(filter);
+      stage.weights = quads ? pack_for_quads(filter) : pack_for_reals(filter);
     }
     stage.append({{StepKind::multiply, weights.scale}, {StepKind::add, weights.bias}});
   }
@@ -293,6 +299,15 @@ class Planner {
   Plan plan_;
 };
 
+/// Whether the stage can store over its shortcut, which halves a processor's traffic. On a GPU, the spare threads of a
+/// last tile would read what others write.
+bool can_add_in_place(const Plan& plan, const Stage& stage) {
+  if (MILLRACE_BACKEND_CUDA || stage.shortcut <= logits_tensor || stage.stored <= logits_tensor) return false;
+  const PlannedTensor &from = plan.tensors[stage.shortcut], &to = plan.tensors[stage.stored];
+  return stage.kind == StageKind::bit_convolution && !stage.pool_shortcut && from.element == to.element &&
+         from.stride == to.stride;
+}
+
 /// Sets the tensors' offsets and the workspace's size. Tensors that are never alive together share memory.
 void place_tensors(Plan& plan) {
   constexpr int alignment = 64;
@@ -304,7 +319,12 @@ void place_tensors(Plan& plan) {
   }
   std::map<std::size_t, std::size_t> taken;  // from begin to end
   for (const Stage& stage : plan.stages) {
-    for (const TensorId id : {stage.stored, stage.bits}) {
+    const bool in_place = can_add_in_place(plan, stage) && last_use[stage.shortcut] == &stage;
+    if (in_place) {
+      plan.tensors[stage.stored].offset = plan.tensors[stage.shortcut].offset;
+      last_use[stage.shortcut] = nullptr;
+    }
+    for (const TensorId id : {in_place ? no_tensor : stage.stored, stage.bits}) {
       if (id <= logits_tensor) continue;
       PlannedTensor& tensor = plan.tensors[id];
       const std::size_t bytes = round_up(tensor.bytes(), alignment);
@@ -334,6 +354,7 @@ Plan make_plan(const Network& network, const ExecutorOptions& options) {
                                    tensor.shape.height, tensor.shape.width));
     }
   }
+  for (Stage& stage : plan.stages) find_whole_numbers(plan.tensors, stage);
   place_tensors(plan);
   return plan;
 }

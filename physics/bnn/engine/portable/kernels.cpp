@@ -1,5 +1,6 @@
 #include "physics/bnn/engine/plan/kernels.hpp"
 #include "core/exec/parallel.hpp"
+#include "physics/bnn/engine/plan/quads.hpp"
 #include "physics/bnn/engine/portable/strip.hpp"
 
 namespace millrace::bnn::detail {
@@ -104,6 +105,57 @@ struct RealSums {
   }
 };
 
+/// The thread's pixels are a quad. It takes half of its strip at a time, so that the sums of all points fit registers.
+struct QuadSums {
+  static constexpr int lanes = strip_channels / 2;
+  struct alignas(16) Half {
+    float at[lanes];
+  };
+  struct Fma {
+    MILLRACE_BNN_INLINE float operator()(float a, float b, float c) const { return multiply_add(a, b, c); }
+  };
+
+  static MILLRACE_BNN_INLINE void compute(const Layer& layer, const Places& places, int first, Values& values) {
+    static_assert(rows == quad_pixels);
+    MILLRACE_BNN_UNROLL
+    for (int begin = 0; begin < strip_channels; begin += lanes) {
+      float sums[quad_points][lanes] = {};
+      const float* weights = weights_of_strip<float>(layer, first) + begin;
+      for (int word = 0; word < layer.words; ++word, weights += strip_channels) {
+        float inputs[quad_points];
+        read(layer, places[0], word / pair_numbers, word % pair_numbers, inputs);
+        MILLRACE_BNN_UNROLL
+        for (int point = 0; point < quad_points; ++point) {
+          const Half weight = *reinterpret_cast<const Half*>(weights + point * layer.words * strip_channels);
+          MILLRACE_BNN_LANES
+          for (int i = 0; i < lanes; ++i) sums[point][i] = multiply_add(inputs[point], weight.at[i], sums[point][i]);
+        }
+      }
+      MILLRACE_BNN_UNROLL
+      for (int i = 0; i < lanes; ++i) {
+        float at[quad_points], outputs[quad_pixels];
+        for (int point = 0; point < quad_points; ++point) at[point] = sums[point][i];
+        outputs_of_points(at, outputs, Fma{});
+        for (int row = 0; row < rows; ++row) values[row].at[begin + i] = outputs[row];
+      }
+    }
+  }
+
+  static MILLRACE_BNN_INLINE void read(const Layer& layer, const Place& place, int dy, int number,
+                                       float (&at)[quad_points]) {
+    const Operand& input = layer.input;
+    const float* source =
+        static_cast<const float*>(input.data) + (place.corner + dy * input.width) * quad_colours + number;
+    float pairs[quad_points];
+    MILLRACE_BNN_UNROLL
+    for (int j = 0; j < quad_points; ++j) {
+      const bool present = inside(input, place.top + dy, place.left + 2 * j + number / quad_colours);
+      pairs[j] = present ? source[j * pair_numbers] : layer.pad_value;
+    }
+    inputs_at_points(pairs, at, Fma{});
+  }
+};
+
 /// Neighbouring threads take the four strips of a group, then further pixels: a warp shares its weights.
 template <class Sums>
 struct Convolve {
@@ -139,6 +191,8 @@ void arrange(Stage& stage) {
 
 // The light stages, which all paths share.
 
+/// `Rows` is 0 where their number is not known.
+template <int Rows>
 struct Normalize {
   const std::uint8_t* bytes;
   float* floats;
@@ -146,55 +200,12 @@ struct Normalize {
   int rows;
 
   KOKKOS_FUNCTION void operator()(std::int64_t pixel) const {
-    for (int row = 0; row < rows; ++row)
-      floats[pixel * rows + row] = byte_values[256 * row + bytes[pixel * rows + row]];
-  }
-};
-
-/// A pixel of the result is (word of the window's row, colour). Bytes outside the image or the window are zero.
-template <int Colours>
-struct GatherByteWords {
-  Layer layer;
-
-  KOKKOS_FUNCTION void operator()(std::int64_t pixel) const {
-    const Operand& input = layer.input;
-    const Place place = place_of(layer, static_cast<int>(pixel));
-    const auto* bytes = static_cast<const std::uint8_t*>(input.data);
-    auto* target = static_cast<std::uint64_t*>(layer.epilogue.stored.data) + pixel * (layer.channels / 8);
-    for (int dx = 0; dx < layer.window_width; dx += 8, target += Colours) {
-      const int left = place.left + dx;
-      const std::int64_t first = (place.corner + dx) * Colours;
-      std::uint64_t words[Colours] = {};
-      if (inside(input, place.top, left) && left + 8 <= input.width) {
-        MILLRACE_BNN_UNROLL
-        for (int i = 0; i < 8; ++i) append(words, bytes + first + i * Colours, i);
-      } else {
-        for (int i = 0; i < 8; ++i) {
-          if (inside(input, place.top, left + i)) append(words, bytes + first + i * Colours, i);
-        }
-      }
-      const std::uint64_t in_window = ~std::uint64_t{0} >> 8 * greater(0, dx + 8 - layer.window_width);
-      for (int colour = 0; colour < Colours; ++colour) target[colour] = words[colour] & in_window;
+    const int count = Rows > 0 ? Rows : rows;
+    for (int row = 0; row < count; ++row) {
+      floats[pixel * count + row] = byte_values[256 * row + bytes[pixel * count + row]];
     }
   }
-
-  static MILLRACE_BNN_INLINE void append(std::uint64_t (&words)[Colours], const std::uint8_t* colours, int position) {
-    for (int colour = 0; colour < Colours; ++colour) words[colour] |= std::uint64_t{colours[colour]} << 8 * position;
-  }
 };
-
-/// The taps of a window that lie inside the image.
-struct Reach {
-  int top;
-  int bottom;
-  int left;
-  int right;
-};
-
-MILLRACE_BNN_INLINE Reach reach_of(const Layer& layer, const Place& place) {
-  return {greater(0, -place.top), lesser(layer.window_height, layer.input.height - place.top), greater(0, -place.left),
-          lesser(layer.window_width, layer.input.width - place.left)};
-}
 
 struct PoolBits {
   Layer layer;
@@ -238,12 +249,36 @@ struct MoveNumbers {
     Strip<float> values[1];
     if (kind == StageKind::copy) {
       values[0] = load_numbers<false>(layer.input, pixel, first - layer.first_channel);
+    } else if (kind == StageKind::count) {
+      values[0] = counted(load_numbers<false>(layer.input, pixel, first), first);
     } else if (kind == StageKind::flatten_rows || kind == StageKind::flatten_channels) {
       values[0] = flattened(pixel, first);
     } else {
       values[0] = pooled(places[0], first);
     }
     finish_strips<false>(layer, places, 1, first, values);
+  }
+
+  MILLRACE_BNN_INLINE Strip<float> counted(const Strip<float>& numbers, int first) const {
+    const float* thresholds = static_cast<const float*>(layer.weights) + first;
+    Strip<float> counts = {};
+    if (layer.words <= few_thresholds) {
+      for (int level = 0; level < layer.words; ++level, thresholds += layer.padded_channels) {
+        const Strip<float>& next = load_strip(thresholds);
+        MILLRACE_BNN_LANES
+        for (int i = 0; i < strip_channels; ++i) counts.at[i] += numbers.at[i] >= next.at[i] ? 1.0F : 0.0F;
+      }
+      return counts;
+    }
+    for (int i = 0; i < strip_channels; ++i) {
+      int reached = 0;
+      for (int open = first + i < layer.channels ? layer.words : 0; open > 0; open /= 2) {
+        const int half = (open + 1) / 2;
+        if (numbers.at[i] >= thresholds[(reached + half - 1) * layer.padded_channels + i]) reached += half;
+      }
+      counts.at[i] = static_cast<float>(reached);
+    }
+    return counts;
   }
 
   MILLRACE_BNN_INLINE Strip<float> flattened(int image, int first) const {
@@ -284,8 +319,7 @@ struct MoveNumbers {
       }
     }
     if (maximum) return values;
-    const int taps = kind == StageKind::average_pool ? (reach.bottom - reach.top) * (reach.right - reach.left)
-                                                     : layer.window_height * layer.window_width;
+    const int taps = kind == StageKind::average_pool ? reach.taps() : layer.window_height * layer.window_width;
     for (float& value : values.at) value /= static_cast<float>(taps);
     return values;
   }
@@ -296,23 +330,14 @@ struct MoveNumbers {
 Kernels portable_kernels() { return {arrange, convolve<BitSums>, convolve<ByteSums>, convolve<RealSums>}; }
 
 void normalize(const char* label, Stream& stream, const Layer& layer, const float* byte_values, int rows) {
-  parallel_for(label, stream, std::int64_t{layer.pixels} * layer.channels / rows,
-               Normalize{static_cast<const std::uint8_t*>(layer.input.data),
-                         static_cast<float*>(layer.epilogue.stored.data), byte_values, rows});
+  const std::int64_t count = std::int64_t{layer.pixels} * layer.channels / rows;
+  const auto* bytes = static_cast<const std::uint8_t*>(layer.input.data);
+  auto* floats = static_cast<float*>(layer.epilogue.stored.data);
+  if (rows == 3) return parallel_for(label, stream, count, Normalize<3>{bytes, floats, byte_values, rows});
+  parallel_for(label, stream, count, Normalize<0>{bytes, floats, byte_values, rows});
 }
 
-void gather_byte_words(const char* label, Stream& stream, const Layer& layer) {
-  switch (layer.input.channels) {
-    case 1:
-      return parallel_for(label, stream, layer.pixels, GatherByteWords<1>{layer});
-    case 2:
-      return parallel_for(label, stream, layer.pixels, GatherByteWords<2>{layer});
-    case 3:
-      return parallel_for(label, stream, layer.pixels, GatherByteWords<3>{layer});
-    default:
-      return parallel_for(label, stream, layer.pixels, GatherByteWords<4>{layer});
-  }
-}
+void convolve_quads(const char* label, Stream& stream, const Layer& layer) { convolve<QuadSums>(label, stream, layer); }
 
 void pool_bits(const char* label, Stream& stream, const Layer& layer) {
   parallel_for(label, stream, layer.pixels, layer.pixel_words, PoolBits{layer});

@@ -4,7 +4,7 @@
 // pixels with a tile of 16 for each warp. While the group's weights stay in shared memory the warps never wait for one
 // another.
 
-#include "physics/bnn/engine/portable/strip.hpp"
+#include "physics/bnn/engine/tensor_cores/whole_numbers.hpp"
 
 namespace millrace::bnn::detail {
 
@@ -25,75 +25,8 @@ struct alignas(16) WeightPair {
 };
 inline constexpr int step_pairs = 32 * products / 2;
 
-// The epilogue of a bit convolution whose sums stay whole numbers. It gives what finish_strips gives, without the
-// conversions to and from floats, which a GPU is slow at.
-
-/// A strip of int16, two to a register.
-struct alignas(16) PackedStrip {
-  std::uint32_t pairs[strip_channels / 2];
-
-  MILLRACE_BNN_INLINE int at(int channel) const {
-    return static_cast<std::int16_t>(pairs[channel / 2] >> channel % 2 * 16);
-  }
-  MILLRACE_BNN_INLINE void set_pair(int pair, int first, int second) {
-    pairs[pair] = (static_cast<std::uint32_t>(first) & 0xFFFFU) | static_cast<std::uint32_t>(second) << 16;
-  }
-};
-
-inline bool stays_whole(const Epilogue& epilogue) {
-  const bool adds_shortcut = epilogue.shortcut.data != nullptr;
-  return epilogue.step_count == (adds_shortcut ? 1 : 0) &&
-         (!adds_shortcut || epilogue.shortcut.element == Element::int16) &&
-         (epilogue.stored.data == nullptr || epilogue.stored.element == Element::int16);
-}
-
-/// The largest whole number that misses the threshold, within bounds that no sum reaches.
-MILLRACE_BNN_INLINE int whole_limit(float threshold) {
-  constexpr float far = 1 << 30;
-  return static_cast<int>(threshold < far ? ceilf(greater(threshold, -far)) : far) - 1;
-}
-
-MILLRACE_BNN_INLINE PackedStrip load_packed(const Operand& tensor, std::int64_t pixel, int first) {
-  const auto* source = static_cast<const std::int16_t*>(tensor.data) + pixel * tensor.stride + first;
-  return *reinterpret_cast<const PackedStrip*>(source);
-}
-
-MILLRACE_BNN_INLINE PackedStrip load_whole_shortcut(const Epilogue& epilogue, const Place& place, int first) {
-  const Operand& shortcut = epilogue.shortcut;
-  if (first >= shortcut.channels) return {};
-  const std::int64_t pixel = shortcut_pixel(epilogue, place);
-  PackedStrip term = load_packed(shortcut, pixel, first);
-  if (!epilogue.pool_shortcut) return term;
-  MILLRACE_BNN_UNROLL
-  for (int tap = 1; tap < 4; ++tap) {
-    const PackedStrip next = load_packed(shortcut, pixel + tap / 2 * shortcut.width + tap % 2, first);
-    for (int i = 0; i < strip_channels; i += 2) {
-      term.set_pair(i / 2, greater(term.at(i), next.at(i)), greater(term.at(i + 1), next.at(i + 1)));
-    }
-  }
-  return term;
-}
-
-MILLRACE_BNN_INLINE void finish_whole_numbers(const Layer& layer, int pixel, int first, Strip<int> values,
-                                              const PackedStrip& shortcut, const Strip<int>& shared_limits) {
-  const Epilogue& epilogue = layer.epilogue;
-  if (epilogue.step_count > 0) {
-    for (int i = 0; i < strip_channels; ++i) values.at[i] += shortcut.at(i);
-  }
-  if (epilogue.stored.data != nullptr) {
-    PackedStrip packed;
-    for (int i = 0; i < strip_channels; i += 2) packed.set_pair(i / 2, values.at[i], values.at[i + 1]);
-    auto* target = static_cast<std::int16_t*>(epilogue.stored.data) + std::int64_t{pixel} * epilogue.stored.stride;
-    *reinterpret_cast<PackedStrip*>(target + first) = packed;
-  }
-  if (epilogue.bits == nullptr) return;
-  const Strip<int>& limits = load_strip(shared_limits.at);
-  unsigned bits = 0;
-  for (int i = strip_channels - 1; i >= 0; --i)
-    bits = bits << 1 | static_cast<unsigned>(limits.at[i] - values.at[i]) >> 31;
-  store_bits(layer, pixel, first,
-             bits ^ static_cast<unsigned>(epilogue.flips[first / group_channels] >> first % group_channels));
-}
+/// Set in the mask of every Spot, and of the taps that follow the last one.
+inline constexpr std::uint32_t spare_mask = 1U << 31;
 
 // The block.
 
@@ -109,23 +42,25 @@ enum class Terms : std::uint8_t { native, masked_bytes };
 
 /// The steps whose weights are in shared memory at a time.
 inline constexpr int staged_steps = 20;
-/// The steps whose inputs a thread asks for before it waits.
-inline constexpr int fetched_steps = 3;
 
 struct SharedMemory {
   WeightPair weights[staged_steps * step_pairs];
-  Strip<int> limits[group_channels / strip_channels];
+  PairedStrip limits[group_channels / strip_channels];
 };
 
-#define MILLRACE_BNN_MMA(instruction)                                                         \
-  asm volatile(instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                   \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+#define MILLRACE_BNN_MMA(instruction)                                                                          \
+  asm volatile(instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};"              \
+               : "=r"(sums[0]), "=r"(sums[1]), "=r"(sums[2]), "=r"(sums[3])                                    \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(sums[0]), "r"(sums[1]), \
+                 "r"(sums[2]), "r"(sums[3]))
 
 template <Product Kind, Terms As>
 class BlockConvolution {
   static constexpr int rows = 2;  // g and g + 8
   static constexpr int parts = As == Terms::masked_bytes ? 8 : 1;
+  static constexpr bool whole = Kind == Product::bits_to_whole_numbers;
+  /// The steps whose inputs a thread asks for before it waits.
+  static constexpr int fetched_steps = Kind == Product::bytes ? 2 : 3;
 
  public:
   /// Neighbouring blocks take the groups of the same pixels, which they then find in the cache.
@@ -139,10 +74,7 @@ class BlockConvolution {
 
   __device__ __forceinline__ void run(int block_rows) {
     if (keeps_weights()) stage_weights(0, planes_ * steps_);
-    if (Kind == Product::bits_to_whole_numbers && layer_.epilogue.bits != nullptr && thread() < group_channels) {
-      shared_.limits[thread() / strip_channels].at[thread() % strip_channels] =
-          whole_limit(layer_.epilogue.thresholds[group_ * group_channels + thread()]);
-    }
+    if (whole && layer_.epilogue.bits != nullptr) stage_limits();
     meet();
     for (int tile = block_row_, tiles = (layer_.pixels - 1) / block_pixels + 1; tile < tiles; tile += block_rows) {
       // The thread's other pixel is 8 later.
@@ -152,7 +84,11 @@ class BlockConvolution {
         multiply_plane(plane);
         if (Kind == Product::bytes) add_plane(plane);
       }
-      finish(pixel);
+      if constexpr (whole) {
+        finish_pairs(pixel);
+      } else {
+        finish_reals(pixel);
+      }
     }
   }
 
@@ -186,14 +122,27 @@ class BlockConvolution {
     }
   }
 
-  __device__ __forceinline__ void begin(int pixel) {
+  __device__ __forceinline__ void stage_limits() {
+    flips_ = static_cast<unsigned>(layer_.epilogue.flips[group_] >> thread() % 4 * strip_channels);
+    if (thread() >= group_channels / 2) return;
+    const std::int16_t* limits = layer_.epilogue.limits + group_ * group_channels + 2 * thread();
+    shared_.limits[thread() / strip_pairs].pairs[thread() % strip_pairs] = pair_of_limits(limits[0], limits[1]);
+  }
+
+  __device__ __forceinline__ void begin(int first_pixel) {
+    const int image_words = layer_.input.height * layer_.input.width * layer_.pixel_words;
 #pragma unroll
     for (int row = 0; row < rows; ++row) {
-      const Place& place = places_[row] = place_of(layer_, pixel + 8 * row);
+      const int pixel = lesser(first_pixel + 8 * row, layer_.pixels - 1);
+      const int image = layer_.image_pixels.quotient(pixel);
+      const Spot spot = layer_.spots[pixel - image * layer_.image_pixels.value];
+      patches_[row] = static_cast<const uint2*>(layer_.input.data) + (std::int64_t{image} * image_words + spot.corner);
+      masks_[row] = spot.mask;
+      offset_rows_[row] = spot.offset_row + first_channel();
       if constexpr (Kind == Product::bytes) {
-        values_[row] = load_strip(layer_.byte_offsets + offset_row(layer_, place) + first_channel());
-      } else if constexpr (Kind == Product::bits_to_whole_numbers) {
-        shortcuts_[row] = load_whole_shortcut(layer_.epilogue, place, first_channel());
+        values_[row] = load_strip(layer_.byte_offsets + offset_rows_[row]);
+      } else if constexpr (whole) {
+        if (layer_.epilogue.step_count > 0) shortcuts_[row] = load_whole_shortcut(layer_, pixel, first_channel());
       }
     }
   }
@@ -216,24 +165,30 @@ class BlockConvolution {
 
   __device__ __forceinline__ void multiply_steps(int plane, int first, int first_staged, int most) {
     static_assert((fetched_steps - 1) * step_words + step_words - 1 <= spare_taps);
-    std::uint64_t inputs[fetched_steps][rows];
+    const MaskedTap* const taps = layer_.masked_taps + (first * step_words + thread() % 4);
+    uint2 inputs[fetched_steps][rows];
 #pragma unroll
     for (int step = 0; step < fetched_steps; ++step) {
-      const Tap tap = layer_.taps[(first + step) * step_words + thread() % 4];
-      for (int row = 0; row < rows; ++row) inputs[step][row] = patch_word(layer_, places_[row], tap, plane);
+      const MaskedTap tap = taps[step * step_words];
+      for (int row = 0; row < rows; ++row) {
+        // Byte words include the padding, and a spare tap's weights are zero.
+        const bool present = Kind == Product::bytes || (tap.mask & masks_[row]) == 0;
+        inputs[step][row] = present ? patches_[row][tap.offset + plane] : uint2{0, 0};
+      }
     }
+    const auto* const pairs =
+        reinterpret_cast<const uint4*>(shared_.weights) + first_staged * step_pairs + thread() % 32;
 #pragma unroll
     for (int step = 0; step < fetched_steps; ++step) {
-      if (step >= most) break;
-      const WeightPair* const pairs = shared_.weights + (first_staged + step) * step_pairs + thread() % 32;
-      std::uint64_t weights[products + 1];
+      if (step > 0 && step >= most) break;
+      uint2 weights[products + 1];
 #pragma unroll
       for (int pair = 0; pair < products / 2; ++pair) {
-        const WeightPair loaded = pairs[pair * 32];
-        weights[2 * pair] = loaded.words[0];
-        weights[2 * pair + 1] = loaded.words[1];
+        const uint4 loaded = pairs[step * step_pairs + pair * 32];
+        weights[2 * pair] = {loaded.x, loaded.y};
+        weights[2 * pair + 1] = {loaded.z, loaded.w};
       }
-      weights[products] = ~std::uint64_t{0};
+      weights[products] = {~0U, ~0U};
 #pragma unroll 1
       for (int part = 0; part < parts; ++part) {
 #pragma unroll
@@ -243,14 +198,13 @@ class BlockConvolution {
     }
   }
 
-  static __device__ __forceinline__ void multiply(int (&sums)[4], const std::uint64_t (&inputs)[rows],
-                                                  std::uint64_t weights, int part) {
+  static __device__ __forceinline__ void multiply(int (&sums)[4], const uint2 (&inputs)[rows], uint2 weights,
+                                                  int part) {
     const std::uint32_t input_mask = As == Terms::masked_bytes ? 0x01010101U << part : ~0U;
     const std::uint32_t weight_mask = As == Terms::masked_bytes ? 0x80808080U >> part : ~0U;
-    const auto low = [](std::uint64_t word, std::uint32_t mask) { return static_cast<std::uint32_t>(word) & mask; };
-    const std::uint32_t a[4] = {low(inputs[0], input_mask), low(inputs[1], input_mask),
-                                low(inputs[0] >> 32, input_mask), low(inputs[1] >> 32, input_mask)};
-    const std::uint32_t b[2] = {low(weights, weight_mask), low(weights >> 32, weight_mask)};
+    const std::uint32_t a[4] = {inputs[0].x & input_mask, inputs[1].x & input_mask, inputs[0].y & input_mask,
+                                inputs[1].y & input_mask};
+    const std::uint32_t b[2] = {weights.x & weight_mask, weights.y & weight_mask};
     if constexpr (As == Terms::masked_bytes) {
       MILLRACE_BNN_MMA("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32");
     } else if constexpr (Kind == Product::bytes) {
@@ -271,20 +225,38 @@ class BlockConvolution {
     }
   }
 
-  __device__ __forceinline__ void finish(int pixel) {
-    const int present = divide_up(layer_.pixels - pixel, 8), first = first_channel();
+  // popcount(a XOR w) = popcount(a) + popcount(w) - 2 popcount(a AND w)
+
+  __device__ __forceinline__ void finish_reals(int pixel) {
 #pragma unroll
     for (int row = 0; row < (Kind == Product::bytes ? 0 : rows); ++row) {
-      // popcount(a XOR w) = popcount(a) + popcount(w) - 2 popcount(a AND w)
-      Strip<int> sums = load_strip(layer_.bit_offsets + offset_row(layer_, places_[row]) + first);
-      for (int i = 0; i < strip_channels; ++i) sums.at[i] += 4 * sum(row, i) - 2 * sum(row, 2 * products);
-      if constexpr (Kind == Product::bits) {
-        for (int i = 0; i < strip_channels; ++i) values_[row].at[i] = static_cast<float>(sums.at[i]);
-      } else if (row < present) {
-        finish_whole_numbers(layer_, places_[row].pixel, first, sums, shortcuts_[row], shared_.limits[thread() % 4]);
+      const Strip<int> offsets = load_strip(layer_.bit_offsets + offset_rows_[row]);
+      for (int i = 0; i < strip_channels; ++i) {
+        values_[row].at[i] = static_cast<float>(offsets.at[i] + 4 * sum(row, i) - 2 * sum(row, 2 * products));
       }
     }
-    if (Kind != Product::bits_to_whole_numbers) finish_strips<true>(layer_, places_, present, first, values_);
+    const Place places[rows] = {place_of(layer_, pixel), place_of(layer_, pixel + 8)};
+    finish_strips<true>(layer_, places, divide_up(layer_.pixels - pixel, 8), first_channel(), values_);
+  }
+
+  __device__ __forceinline__ void finish_pairs(int pixel) {
+    const PairedStrip limits = shared_.limits[thread() % 4];
+    const bool adds = layer_.epilogue.step_count > 0;
+#pragma unroll
+    for (int row = 0; row < rows; ++row) {
+      if (pixel + 8 * row >= layer_.pixels) break;
+      PairedStrip values = *reinterpret_cast<const PairedStrip*>(layer_.paired_offsets + (offset_rows_[row] >> 1));
+      const std::uint32_t common = sum(row, 2 * products) * pair_of(-2, -2) + (adds ? 0 : pair_bias);
+#pragma unroll
+      for (int i = 0; i < strip_pairs; ++i) {
+        values.pairs[i] += 4 * __byte_perm(sum(row, 2 * i), sum(row, 2 * i + 1), 0x5410) + common;
+      }
+      if (adds) {
+#pragma unroll
+        for (int i = 0; i < strip_pairs; ++i) values.pairs[i] += shortcuts_[row].pairs[i] ^ pair_bias;
+      }
+      finish_whole_numbers(layer_, pixel + 8 * row, first_channel(), values, limits, flips_);
+    }
   }
 
   SharedMemory& shared_;
@@ -293,10 +265,13 @@ class BlockConvolution {
   int block_row_;
   int planes_;
   int steps_;
-  Place places_[rows];
+  unsigned flips_ = 0;
+  const uint2* patches_[rows];
+  std::uint32_t masks_[rows];
+  int offset_rows_[rows];
   int sums_[products + 1][4];  // The last product, with weights of all ones, counts the input's bits.
   Strip<float> values_[rows];
-  PackedStrip shortcuts_[rows];
+  PairedStrip shortcuts_[rows];
 };
 
 #endif

@@ -1,5 +1,6 @@
 #include <Kokkos_Core.hpp>  // Sends this file to nvcc.
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -15,9 +16,46 @@ using internal::device_attribute;
 
 constexpr int blocks_on_multiprocessor = 2;
 
+/// Gives a bit of the masks to each row and column of the window that lies outside the image for some pixel. Returns
+/// false if there are too many.
+bool mask_taps(Stage& stage) {
+  PackedWeights& weights = stage.weights;
+  const Window& window = stage.window;
+  std::vector<std::uint32_t> zone_masks(weights.zones.size(), spare_mask);
+  int used = 0;
+  const auto masks_along = [&](int taps, int Reach::*begin, int Reach::*end) {
+    std::vector<std::uint32_t> masks(taps);
+    for (int tap = 0; tap < taps && stage.kind == StageKind::bit_convolution; ++tap) {
+      for (std::size_t zone = 0; zone < zone_masks.size(); ++zone) {
+        const Reach& reach = weights.zones[zone].reach;
+        if (tap >= reach.*begin && tap < reach.*end) continue;
+        if (masks[tap] == 0) masks[tap] = 1U << std::min(used++, 31);
+        zone_masks[zone] |= masks[tap];
+      }
+    }
+    return masks;
+  };
+  const auto rows = masks_along(window.height, &Reach::top, &Reach::bottom);
+  const auto columns = masks_along(window.width, &Reach::left, &Reach::right);
+  if (used > 31) return false;
+  for (int word = 0; word < weights.words; ++word) {
+    const Tap& tap = weights.taps[word];
+    weights.masked_taps.push_back({static_cast<int>(tap.offset), rows[tap.dy] | columns[tap.dx]});
+  }
+  weights.masked_taps.resize(weights.words + spare_taps, {0, spare_mask});
+  for (int pixel = 0; pixel < stage.shape.pixels(); ++pixel) {
+    const int top = pixel / stage.shape.width * window.stride_y - window.pad_top;
+    const int left = pixel % stage.shape.width * window.stride_x - window.pad_left;
+    const int zone = weights.border[pixel];
+    weights.spots.push_back(
+        {top * weights.row_words + left * weights.pixel_words, zone_masks[zone], zone * weights.padded_channels});
+  }
+  return true;
+}
+
 /// Makes the weights (group, plane, step, pair of products, lane) and folds their popcounts into the offsets.
 void arrange_for_tensor_cores(Stage& stage) {
-  if (stage.kind == StageKind::real_convolution) return;
+  if (stage.kind == StageKind::real_convolution || !mask_taps(stage)) return;
   PackedWeights& weights = stage.weights;
   const std::size_t steps = divide_up(weights.words, step_words);
   std::vector<std::uint64_t> fragments(steps * step_words * weights.planes * weights.padded_channels);
@@ -40,6 +78,9 @@ void arrange_for_tensor_cores(Stage& stage) {
     }
   }
   weights.packed = std::move(fragments);
+  for (std::size_t i = 0; stage.whole && i < weights.bit_offsets.size(); i += 2) {
+    weights.paired_offsets.push_back(pair_of(weights.bit_offsets[i], weights.bit_offsets[i + 1]));
+  }
 }
 
 /// Whether a product of bytes counts within 32 bits for a patch of so many words. Longer ones keep the product of bits.
@@ -49,7 +90,9 @@ bool suits_byte_products(int words) { return words < (1 << (32 - 7 - 6)); }
 /// 2^(7 - i), so that a product of bytes counts the pairs of set bits, 128 times.
 void arrange_for_byte_products(Stage& stage) {
   arrange_for_tensor_cores(stage);
-  if (stage.kind != StageKind::bit_convolution || !suits_byte_products(stage.weights.words)) return;
+  if (stage.kind != StageKind::bit_convolution || stage.weights.spots.empty() ||
+      !suits_byte_products(stage.weights.words))
+    return;
   constexpr std::uint64_t lowest_bits = 0x0101010101010101;
   for (std::uint64_t& word : stage.weights.packed) {
     const std::uint64_t bits = std::exchange(word, 0);
@@ -81,10 +124,10 @@ void launch(const char*, Stream& stream, const Layer& layer) {
 
 template <Terms As>
 void launch_bits(const char* label, Stream& stream, const Layer& layer) {
+  if (layer.spots == nullptr) return portable_kernels().bits(label, stream, layer);
   if (As == Terms::masked_bytes && !suits_byte_products(layer.words))
     return launch_bits<Terms::native>(label, stream, layer);
-  const Launch chosen =
-      stays_whole(layer.epilogue) ? launch<Product::bits_to_whole_numbers, As> : launch<Product::bits, As>;
+  const Launch chosen = layer.epilogue.whole ? launch<Product::bits_to_whole_numbers, As> : launch<Product::bits, As>;
   chosen(label, stream, layer);
 }
 

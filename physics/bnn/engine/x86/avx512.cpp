@@ -47,6 +47,6 @@ struct Avx512 {
 
 }  // namespace
 
-const TileKernels avx512_tiles{carry_save_tile<Avx512>, byte_tile<Avx512>, real_tile<Avx512>};
+const TileKernels avx512_tiles = tiles_of<Avx512>(carry_save_tile<Avx512>);
 
 }  // namespace millrace::bnn::detail

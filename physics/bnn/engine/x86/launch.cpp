@@ -9,30 +9,50 @@
 namespace millrace::bnn::detail {
 namespace {
 
-/// Makes the weights (group, nibble, 64 bytes), in the order in which avx2.cpp reads nibbles and channels.
+/// Makes the weights (group, nibble, 64 bytes), in the order in which avx2_bits.cpp reads nibbles and channels.
 void spread_nibbles(PackedWeights& weights) {
-  const std::size_t nibbles = std::size_t{16} * round_up(weights.words, nibble_chunk_words / 2);
+  const std::size_t nibbles = std::size_t{16} * weights.words;
   std::vector<std::uint64_t> spread(nibbles * weights.padded_channels / 8);
   auto* bytes = reinterpret_cast<std::uint8_t*>(spread.data());
-  std::vector<int> odd_nibbles(weights.padded_channels);
   for (int word = 0; word < weights.words; ++word) {
     for (int channel = 0; channel < weights.padded_channels; ++channel) {
       const std::uint64_t bits = weights.packed[weights.index(word, channel)];
-      const int position = (channel & 32) + channel % 8 * 4 + channel % 32 / 8;
+      const int position = (channel & 32) + channel % 16 * 2 + channel % 32 / 16;
       std::uint8_t* target = bytes + (channel / group_channels * nibbles + 16 * word) * group_channels + position;
       for (int slot = 0; slot < 16; ++slot) target[slot * group_channels] = bits >> (slot % 4 * 16 + slot / 4 * 4) & 15;
-      odd_nibbles[channel] += std::popcount((bits ^ bits >> 1 ^ bits >> 2 ^ bits >> 3) & 0x1111111111111111);
     }
-  }
-  for (std::size_t i = 0; i < weights.bit_offsets.size(); ++i) {
-    weights.bit_offsets[i] -= 2 * odd_nibbles[i % odd_nibbles.size()];
   }
   weights.packed = std::move(spread);
 }
 
+/// Moves into the offsets what that kernel leaves out: the weights' odd nibbles, and taps outside the image.
+void complete_offsets(PackedWeights& weights) {
+  const int channels = weights.padded_channels;
+  std::vector<int> odd_nibbles(channels), ones(channels);
+  for (int word = 0; word < weights.words; ++word) {
+    for (int channel = 0; channel < channels; ++channel) {
+      const std::uint64_t bits = weights.packed[weights.index(word, channel)];
+      odd_nibbles[channel] = std::popcount((bits ^ bits >> 1 ^ bits >> 2 ^ bits >> 3) & 0x1111111111111111);
+      ones[channel] = std::popcount(bits);
+    }
+    int* offset = weights.bit_offsets.data();
+    for (const Zone& zone : weights.zones) {
+      const bool within = zone.reach.holds(weights.taps[word].dy, weights.taps[word].dx);
+      for (const int differing : within ? odd_nibbles : ones) *offset++ -= 2 * differing;
+    }
+  }
+}
+
 void arrange_for_avx2(Stage& stage) {
   if (stage.kind != StageKind::bit_convolution) return split_words(stage);
-  if (stage.weights.words <= max_nibble_words) spread_nibbles(stage.weights);
+  PackedWeights& weights = stage.weights;
+  if (weights.words > max_nibble_words) return;
+  complete_offsets(weights);
+  spread_nibbles(weights);
+  for (std::size_t i = 0; stage.whole && i < weights.bit_offsets.size(); i += 2) {
+    const std::uint32_t low = weights.bit_offsets[i], high = weights.bit_offsets[i + 1];
+    weights.paired_offsets.push_back((low & 0xFFFF) | high << 16);
+  }
 }
 
 void avx2_bits(const char* label, Stream& stream, const Layer& layer) {
@@ -64,6 +84,22 @@ void run_tiles(const char* label, Stream& stream, const Layer& layer, TileKernel
       kernel(layer, {pixel, std::min(tile_pixels, layer.pixels - pixel), group, std::min(tile_groups, groups - group)});
     }
   });
+}
+
+void move_tiles(const char* label, Stream& stream, const Layer& layer, StageKind kind, const TileKernels& tiles) {
+  const auto in_groups = [](const Operand& tensor) {
+    return tensor.element != Element::bit && tensor.channels % group_channels == 0;
+  };
+  TileKernel kernel = nullptr;
+  if (in_groups(layer.input) && in_groups(layer.epilogue.shortcut) && layer.channels == layer.input.channels) {
+    if (kind == StageKind::copy) kernel = tiles.copies;
+    if (kind == StageKind::count && layer.words <= few_thresholds) kernel = tiles.counts;
+    if (kind == StageKind::max_pool) kernel = tiles.maxima;
+    if (kind == StageKind::average_pool) kernel = tiles.means;
+    if (kind == StageKind::average_pool_with_padding) kernel = tiles.means_with_padding;
+  }
+  if (kernel == nullptr) return move_numbers(label, stream, layer, kind);
+  run_tiles(label, stream, layer, kernel);
 }
 
 void split_words(Stage& stage) {

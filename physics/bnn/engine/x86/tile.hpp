@@ -22,6 +22,12 @@ struct TileKernels {
   TileKernel bits;
   TileKernel bytes;
   TileKernel reals;
+  TileKernel quads;
+  TileKernel copies;
+  TileKernel counts;
+  TileKernel maxima;
+  TileKernel means;
+  TileKernel means_with_padding;
 };
 
 extern const TileKernels avx2_tiles;
@@ -31,11 +37,7 @@ extern const TileKernels avx512_tiles;
 using RowKernel = void (*)(const Layer& layer, int row);
 extern const RowKernel avx2_byte_words[4];
 
-/// The AVX2 kernel adds this many table entries before it separates their halves.
-inline constexpr int nibble_run = 6;
-/// It takes this many words of a patch at a time, and its weights are padded to a multiple of half as many.
-inline constexpr int nibble_chunk_words = 6;
-/// Its counters are 16 bits wide. A longer patch would overflow them, and takes the portable kernel.
+/// The AVX2 bit kernel's counters are 16 bits wide. A longer patch would overflow them, and takes the portable kernel.
 inline constexpr int max_nibble_words = 2047;
 
 // What all tiles share. `Isa` supplies vector types of `lanes` 32-bit lanes and the few operations that the compiler's
@@ -53,24 +55,34 @@ MILLRACE_BNN_INLINE void store_vector(T* first, const Vector& vector) {
   __builtin_memcpy(first, &vector, sizeof vector);
 }
 
+/// Where vector `v` of a block finds its weights, from the block's first strip.
+template <class Isa>
+MILLRACE_BNN_INLINE std::int64_t vector_offset(int v, std::int64_t strip_size) {
+  return v * Isa::lanes / strip_channels * strip_size + v * Isa::lanes % strip_channels;
+}
+
+/// Within a row.
+MILLRACE_BNN_INLINE void step_right(const Layer& layer, Place& place) {
+  ++place.pixel;
+  ++place.in_image;
+  ++place.x;
+  place.left += layer.stride_x;
+  place.corner += layer.stride_x;
+}
+
 MILLRACE_BNN_INLINE void place_tile(const Layer& layer, const Tile& tile, Place (&places)[tile_pixels]) {
   Place place = place_of(layer, tile.first_pixel);
   for (Place& next : places) {
     next = place;
     if (place.x + 1 == layer.width.value) {
       place = place_of(layer, place.pixel + 1);
-      continue;
+    } else {
+      step_right(layer, place);
     }
-    ++place.pixel;
-    ++place.in_image;
-    ++place.x;
-    place.left += layer.stride_x;
-    place.corner += layer.stride_x;
   }
 }
 
 MILLRACE_BNN_INLINE void prefetch_group(const Operand& tensor, std::int64_t pixel, int group) {
-  if (group * group_channels >= tensor.channels) return;
   const int size = tensor.element == Element::int16 ? 2 : 4;
   const char* first = static_cast<char*>(tensor.data) + (pixel * tensor.stride + group * group_channels) * size;
   __builtin_prefetch(first);
@@ -81,9 +93,20 @@ MILLRACE_BNN_INLINE void prefetch_group(const Operand& tensor, std::int64_t pixe
 }
 
 /// Asks for the memory that the epilogue will read and write, so that it arrives while the sums are formed.
-MILLRACE_BNN_INLINE void prefetch_numbers(const Epilogue& epilogue, const Place& place, int group) {
-  prefetch_group(epilogue.shortcut, shortcut_pixel(epilogue, place), group);
-  prefetch_group(epilogue.stored, place.pixel, group);
+MILLRACE_BNN_INLINE void prefetch_numbers(const Epilogue& epilogue, const Place* places, int count, int group) {
+  const Operand& shortcut = epilogue.shortcut;
+  if (group * group_channels < shortcut.channels && shortcut.data != epilogue.stored.data) {
+    for (int i = 0; i < count; ++i) {
+      const std::int64_t pixel = shortcut_pixel(epilogue, places[i]);
+      prefetch_group(shortcut, pixel, group);
+      if (!epilogue.pool_shortcut) continue;
+      prefetch_group(shortcut, pixel + 1, group);
+      prefetch_group(shortcut, pixel + shortcut.width, group);
+      prefetch_group(shortcut, pixel + shortcut.width + 1, group);
+    }
+  }
+  if (epilogue.stored.data == nullptr) return;
+  for (int i = 0; i < count; ++i) prefetch_group(epilogue.stored, places[i].pixel, group);
 }
 
 /// One pixel's group of channels, in registers.
@@ -99,10 +122,11 @@ class GroupOfValues {
       : layer_(layer), epilogue_(layer.epilogue), place_(place), group_(group), first_(group * group_channels) {}
 
   MILLRACE_BNN_INLINE void finish() {
-    for (int step = 0; step < epilogue_.step_count; ++step) {
-      operands_ = epilogue_.operands + std::int64_t{step} * layer_.padded_channels + first_;
-      dispatch_step(epilogue_.steps[step], *this);
-    }
+    // The usual steps come first, since the loop for all others keeps values in memory.
+    if (next_is(StepKind::multiply)) apply<StepKind::multiply>();
+    if (next_is(StepKind::add)) apply<StepKind::add>();
+    if (!epilogue_.pool_shortcut && next_is(StepKind::add_shortcut)) add_shortcut();
+    while (__builtin_expect(step_ < epilogue_.step_count, 0)) dispatch_step(take_step(), *this);
     if (epilogue_.stored.data != nullptr) store();
     if (epilogue_.bits == nullptr) return;
     const std::uint64_t bits = Isa::reached(values, epilogue_.thresholds + first_) ^ epilogue_.flips[group_];
@@ -133,10 +157,21 @@ class GroupOfValues {
     }
   }
 
- private:
   static MILLRACE_BNN_INLINE Floats numbers(const float* first) { return load_vector<Floats>(first); }
   static MILLRACE_BNN_INLINE Floats numbers(const std::int16_t* first) {
     return __builtin_convertvector(Isa::widen(first), Floats);
+  }
+
+ private:
+  MILLRACE_BNN_INLINE StepKind take_step() {
+    operands_ = epilogue_.operands + std::int64_t{step_} * layer_.padded_channels + first_;
+    return epilogue_.steps[step_++];
+  }
+
+  MILLRACE_BNN_INLINE bool next_is(StepKind kind) {
+    if (step_ == epilogue_.step_count || epilogue_.steps[step_] != kind) return false;
+    take_step();
+    return true;
   }
 
   template <class T>
@@ -175,6 +210,7 @@ class GroupOfValues {
   const Place& place_;
   int group_;
   int first_;
+  int step_ = 0;
   const float* operands_ = nullptr;
 };
 

@@ -1,18 +1,13 @@
 #pragma once
 
-#include "physics/bnn/engine/x86/tile.hpp"
+#include "physics/bnn/engine/x86/number_tiles.hpp"
+#include "physics/bnn/engine/x86/quad_tile.hpp"
 
 // Convolutions of bytes and of floats. Both hold 6 pixels by `Isa::block` vectors of channels in registers.
 
 namespace millrace::bnn::detail {
 
 inline constexpr int block_rows = 6;
-
-/// Where vector `v` of a block finds its weights, from the block's first strip.
-template <class Isa>
-MILLRACE_BNN_INLINE std::int64_t vector_offset(int v, std::int64_t strip_size) {
-  return v * Isa::lanes / strip_channels * strip_size + v * Isa::lanes % strip_channels;
-}
 
 /// Adds one plane's products for `places` to `values`. A 32-bit lane holds two 16-bit sums of its channel.
 template <class Isa>
@@ -65,7 +60,7 @@ void byte_tile(const Layer& layer, const Tile& tile) {
       __builtin_memcpy(values[row], layer.byte_offsets + offset_row(layer, places[row]) + first, sizeof values[row]);
     }
     for (int row = 0; row < tile.pixels; row += block_rows) {
-      for (int i = 0; i < block_rows; ++i) prefetch_numbers(layer.epilogue, places[row + i], group);
+      prefetch_numbers(layer.epilogue, places + row, block_rows, group);
       for (int c = 0; c < lesser(group_channels, layer.channels - first); c += Isa::block * Isa::lanes) {
         for (int plane = 0; plane < layer.planes; ++plane) {
           add_byte_plane<Isa>(layer, places + row, plane, first + c, &values[row][c]);
@@ -79,10 +74,14 @@ void byte_tile(const Layer& layer, const Tile& tile) {
 /// The inputs of a patch that are gathered at a time. With their weights they stay in the first-level cache.
 inline constexpr int real_chunk = 160;
 
-/// Copies inputs `begin` to `begin + count` of a patch.
+/// Returns inputs `begin` to `begin + count` of a patch, which it copies to `buffer` unless they are of one pixel.
 template <class Isa>
-void gather_reals(const Layer& layer, const Place& place, int begin, int count, float* target) {
+const float* gather_reals(const Layer& layer, const Place& place, int begin, int count, float* buffer) {
   const Operand& input = layer.input;
+  if (layer.words == input.channels && inside(input, place.top, place.left)) {
+    return static_cast<const float*>(input.data) + place.corner * input.stride + begin;
+  }
+  float* target = buffer;
   const bool whole_rows =
       input.stride == input.channels && place.left >= 0 && place.left + layer.window_width <= input.width;
   // Runs are contiguous in memory: a row of the window, or else one pixel.
@@ -108,10 +107,11 @@ void gather_reals(const Layer& layer, const Place& place, int begin, int count, 
       ++dy;
     }
   }
+  return buffer;
 }
 
 template <class Isa>
-MILLRACE_BNN_INLINE void add_real_products(const float* inputs, int count, const float* weights,
+MILLRACE_BNN_INLINE void add_real_products(const float* const* patches, int count, const float* weights,
                                            std::int64_t strip_size, float* values) {
   using Floats = typename Isa::Floats;
   Floats sums[block_rows][Isa::block];
@@ -124,7 +124,7 @@ MILLRACE_BNN_INLINE void add_real_products(const float* inputs, int count, const
   for (int k = 0; k < count; ++k, weights += strip_channels) {
     MILLRACE_BNN_UNROLL
     for (int row = 0; row < block_rows; ++row) {
-      const Floats input = inputs[row * real_chunk + k] - Floats{};
+      const Floats input = patches[row][k] - Floats{};
       MILLRACE_BNN_UNROLL
       for (int v = 0; v < Isa::block; ++v) {
         const Floats weight = load_vector<Floats>(weights + vector_offset<Isa>(v, strip_size));
@@ -146,23 +146,23 @@ void real_tile(const Layer& layer, const Tile& tile) {
   const int rows = round_up(tile.pixels, block_rows);
   const std::int64_t strip_size = std::int64_t{layer.words} * strip_channels;
   alignas(64) float inputs[tile_pixels * real_chunk];
+  const float* patches[tile_pixels];
   for (int group = tile.first_group; group < tile.first_group + tile.groups; ++group) {
     const int first = group * group_channels;
     alignas(64) TileValues values = {};
     for (int begin = 0; begin < layer.words; begin += real_chunk) {
       const int count = lesser(real_chunk, layer.words - begin);
       if (group == tile.first_group || layer.words > real_chunk) {
-        for (int row = 0; row < rows; ++row)
-          gather_reals<Isa>(layer, places[row], begin, count, inputs + row * real_chunk);
+        for (int row = 0; row < rows; ++row) {
+          patches[row] = gather_reals<Isa>(layer, places[row], begin, count, inputs + row * real_chunk);
+        }
       }
       for (int c = 0; c < lesser(group_channels, layer.channels - first); c += Isa::block * Isa::lanes) {
         const float* weights = static_cast<const float*>(layer.weights) + (first + c) / strip_channels * strip_size +
                                begin * strip_channels;
         for (int row = 0; row < rows; row += block_rows) {
-          if (begin + c == 0) {
-            for (int i = 0; i < block_rows; ++i) prefetch_numbers(layer.epilogue, places[row + i], group);
-          }
-          add_real_products<Isa>(inputs + row * real_chunk, count, weights, strip_size, &values[row][c]);
+          if (begin + c == 0) prefetch_numbers(layer.epilogue, places + row, block_rows, group);
+          add_real_products<Isa>(patches + row, count, weights, strip_size, &values[row][c]);
         }
       }
     }
@@ -237,10 +237,7 @@ void carry_save_tile(const Layer& layer, const Tile& tile) {
       const int* weights = static_cast<const int*>(layer.weights) +
                            group * (group_channels / strip_channels) * strip_size + 2 * begin * strip_channels;
       for (int row = 0; row < rows; row += 2) {
-        if (begin + words == layer.words) {
-          prefetch_numbers(layer.epilogue, places[row], group);
-          prefetch_numbers(layer.epilogue, places[row + 1], group);
-        }
+        if (begin + words == layer.words) prefetch_numbers(layer.epilogue, places + row, 2, group);
         add_differing_bits<Isa>(patches + row * carry_save_chunk, words, weights, strip_size,
                                 differing[g] + row * group_channels);
       }
@@ -260,6 +257,19 @@ void carry_save_tile(const Layer& layer, const Tile& tile) {
       pixel.finish();
     }
   }
+}
+
+template <class Isa>
+constexpr TileKernels tiles_of(TileKernel bits) {
+  return {bits,
+          byte_tile<Isa>,
+          real_tile<Isa>,
+          quad_tile<Isa>,
+          number_tile<Isa, Move::copy>,
+          number_tile<Isa, Move::count>,
+          number_tile<Isa, Move::maximum>,
+          number_tile<Isa, Move::mean>,
+          number_tile<Isa, Move::mean_with_padding>};
 }
 
 }  // namespace millrace::bnn::detail

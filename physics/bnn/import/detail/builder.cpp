@@ -89,7 +89,8 @@ ValueId Builder::emit(Operation operation, std::vector<ValueId> inputs) {
     const std::string prefix = "node \"" + label_ + "\": ";
     refuse(message.substr(message.starts_with(prefix) ? prefix.size() : 0));
   }
-  const Facts& facts = facts_.emplace_back(facts_of(value));
+  Facts& facts = facts_.emplace_back(facts_of(value));
+  facts.levels = levels_of(value);
   budget_.spend({static_cast<std::int64_t>(facts.linear.scale.size() + facts.linear.shift.size() + facts.rest.size())});
   return value;
 }
@@ -150,6 +151,13 @@ ValueId Builder::sum(ValueId a, ValueId b) {
   if (const auto left = cancel(a, b)) return *left;
   if (const auto left = cancel(b, a)) return *left;
   return emit(Add{}, {a, b});
+}
+
+ValueId Builder::count(ValueId x, Count thresholds) {
+  const auto is_finite = [](float threshold) { return std::isfinite(threshold); };
+  if (thresholds.steps > 1 || !std::ranges::all_of(thresholds.thresholds, is_finite))
+    return emit(std::move(thresholds), {x});
+  return affine(bipolar(affine(x, 1, 0 - Channels(thresholds.thresholds, 0))), 0.5, 0.5);
 }
 
 ValueId Builder::unsupported(ValueId x, const std::string& why) {
@@ -217,6 +225,10 @@ ValueId Builder::apply(WeightedLayer layer, ValueId x) {
   const bool three_valued = as<Add>(form.source) && signum_arguments_.contains(form.source);
   const std::vector<Signs> sets = factor_signs(layer.weights, three_valued || sign_behind(form.source) != nullptr);
   if (sets.size() == 1) layer.weights.signs = sets[0];
+  const bool on_signs = three_valued || sign_behind(x) != nullptr || as<Sign>(form.source) != nullptr;
+  if (sets.empty() || (sets.size() == 1 && !on_signs)) {
+    if (const auto result = apply_to_planes(layer, x)) return *result;
+  }
   if (sets.empty() || (sets.size() == 1 && !three_valued)) return apply_to_signs(std::move(layer), x);
 
   // Inputs or weights with zeros are the mean of two sets of bits, and the layer is linear in both. Scaling last keeps

@@ -37,6 +37,15 @@ Channels operator-(const Channels& a, const Channels& b);
 Channels operator*(const Channels& a, const Channels& b);
 Channels operator/(const Channels& a, const Channels& b);
 
+/// The evenly spaced values that a quantized tensor takes in all its channels.
+struct Levels {
+  static constexpr int most = 4;
+
+  int count = 0;  ///< 0 if nothing is known, or there are more than `most`
+  double lowest = 0;
+  double step = 1;
+};
+
 /// A convolution, or without a window a dense layer.
 struct WeightedLayer {
   std::optional<Window> window;
@@ -70,6 +79,10 @@ class Builder {
   ValueId bipolar(ValueId x);
   /// ONNX's Sign, which is 0 at 0.
   ValueId signum(ValueId x);
+  /// The number of thresholds that x reaches; see Count.
+  ValueId count(ValueId x, Count thresholds);
+  /// Notes that x holds only the whole numbers from `low` to `high`.
+  void declare_whole(ValueId x, double low, double high);
   ValueId pad(ValueId x, const Window& margins, double value);
   /// Takes the layer's weights as `values`, and its bias.
   ValueId apply(WeightedLayer layer, ValueId x);
@@ -86,6 +99,7 @@ class Builder {
   struct Facts {
     Linear linear;
     Channels rest;  ///< what the value is where all sums before it are 0
+    Levels levels{};
   };
   struct Remark {
     std::string label, text;
@@ -111,12 +125,20 @@ class Builder {
   [[nodiscard]] const Sign* sign_behind(ValueId x) const;
   ValueId apply_to_signs(WeightedLayer layer, ValueId x);
 
+  // In bit_planes.cpp.
+  [[nodiscard]] Levels levels_of(ValueId value) const;
+  /// Signs that add up to x, as `shares_of` says.
+  const std::vector<ValueId>& planes_of(ValueId x, bool flatten);
+  /// Nothing unless input and weights have at most two bits each, and that is faster than reals.
+  std::optional<ValueId> apply_to_planes(const WeightedLayer& layer, ValueId x);
+
   Network network_;
   Budget& budget_;
   std::string label_;
   std::vector<Facts> facts_;
   std::map<ValueId, ValueId> signum_arguments_;
   std::map<ValueId, Padding> paddings_;
+  std::map<std::pair<ValueId, bool>, std::vector<ValueId>> planes_;
   std::map<ValueId, Remark> warnings_, errors_;
 };
 

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "physics/bnn/import/detail/operators.hpp"
@@ -200,8 +201,46 @@ Activation quant(const Call& call, Builder& builder) {
     // Near 1.5 x 2^23 float32 holds only whole numbers, so adding it rounds to even.
     y = builder.emit(Clip{static_cast<float>(range.low), static_cast<float>(range.high)}, {y});
     y = builder.affine(builder.emit(Truncate{}, {builder.affine(y, 1, 0x1.8p23)}), 1, -0x1.8p23);
+    builder.declare_whole(y, range.low, range.high);
   }
   return x.holding(builder.affine(builder.affine(y, 1, 0 - zero_point), scale, 0));
+}
+
+Activation multi_threshold(const Call& call, Builder& builder) {
+  call.node.find("out_dtype");  // what FINN may store the result in
+  Activation x = call.activation(0);
+  const Tensor& thresholds = call.constant(1);
+  const std::string_view layout = call.node.text("data_layout", "NCHW");
+  if (layout != "NCHW" && layout != "NHWC" && layout != "NC") {
+    refuse("attribute \"data_layout\" = ", cite(layout), " is not supported; NCHW, NHWC and NC are");
+  }
+  // QONNX's releases differ in where they take the channels of three axes to be.
+  if (x.dims.size() != 2 && (x.dims.size() != 4 || layout == "NC") &&
+      (thresholds.dims.empty() || thresholds.dims[0] != 1)) {
+    refuse("the input ", to_text(x.dims), " does not have the layout ", layout);
+  }
+  const std::size_t axis = layout == "NCHW" && x.dims.size() > 1 ? 1 : x.dims.size() - 1;
+  if (thresholds.dims.size() != 2 || thresholds.values().empty() ||
+      (thresholds.dims[0] != 1 && thresholds.dims[0] != x.dims[axis])) {
+    refuse("thresholds of shape ", to_text(thresholds.dims), " need a row for each of the ", x.dims[axis],
+           " channels of ", to_text(x.dims), ", or one for all");
+  }
+  call.budget.spend(thresholds.dims);
+
+  // The row of thresholds for each channel of the value, which a flattened or transposed view renumbers.
+  Dims dims(x.dims.size() - axis, 1);
+  dims[0] = thresholds.dims[0];
+  std::vector<double> numbers(dims[0]);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const Channels rows = per_channel(make_tensor(dims, Number::integer, std::move(numbers)), x, call, builder);
+  Count count{small(thresholds.dims[1]), {}};
+  count.thresholds.reserve(call.budget.spend({static_cast<std::int64_t>(rows.size()), count.steps}));
+  for (std::size_t channel = 0; channel < rows.size(); ++channel) {
+    const auto row = thresholds.values().begin() + static_cast<std::int64_t>(rows[channel]) * count.steps;
+    count.thresholds.insert(count.thresholds.end(), row, row + count.steps);
+  }
+  const ValueId reached = builder.count(x.value, std::move(count));
+  return x.holding(builder.affine(reached, call.node.real("out_scale", 1), call.node.real("out_bias", 0)));
 }
 
 Activation sign(const Call& call, Builder& builder) {
@@ -296,6 +335,7 @@ Operator elementwise_operator(std::string_view op) {
   if (op == "Greater" || op == "GreaterOrEqual" || op == "Less" || op == "LessOrEqual") return compare;
   if (op == "Dropout") return dropout;
   if (op == "Equal") return equal;
+  if (op == "MultiThreshold") return multi_threshold;
   if (op == "Neg" || op == "Not") return negate;
   if (op == "Quant" || op == "IntQuant") return quant;
   if (op == "Relu" || op == "LeakyRelu" || op == "PRelu") return rectify;

@@ -259,6 +259,20 @@ Activation dense(const Call& call, Builder& builder) {
   return result;
 }
 
+// FINN's product of zeros and ones: the number of inputs that equal their weights.
+Activation count_agreements(const Call& call, Builder& builder) {
+  const Activation& x = call.activation(0);
+  const Tensor& w = call.constant(1);
+  std::vector<double> signs;
+  signs.reserve(call.budget.spend(w.dims));
+  for (const double bit : w.values()) signs.push_back(2 * bit - 1);
+  Call on_signs = call;
+  on_signs.inputs[0] = x.holding(builder.affine(x.value, 2, -1));
+  on_signs.inputs[1] = make_tensor(w.dims, Number::single, std::move(signs));
+  const Activation sums = dense(on_signs, builder);
+  return sums.holding(builder.affine(sums.value, 0.5, 0.5 * static_cast<double>(w.dims[0])));
+}
+
 /// The padding to add so that a last, partial window counts, if it starts inside the image.
 int ceiling_padding(std::int64_t extent, int kernel, int stride, int before, int after) {
   const std::int64_t span = extent + before + after - kernel;
@@ -297,6 +311,7 @@ Activation pool(const Call& call, Builder& builder) {
 Operator layer_operator(std::string_view op) {
   if (op == "Conv") return convolution;
   if (op == "Gemm" || op == "MatMul") return dense;
+  if (op == "XnorPopcountMatMul") return count_agreements;
   if (op == "MaxPool" || op == "AveragePool" || op == "GlobalMaxPool" || op == "GlobalAveragePool") return pool;
   if (op == "ReduceMean" || op == "ReduceMax" || op == "ReduceSum") return reduce;
   if (op == "Identity" || op == "Reshape" || op == "Flatten" || op == "Squeeze" || op == "Unsqueeze") return reshape;

@@ -11,7 +11,8 @@ constexpr std::int64_t max_held_values = std::int64_t{1} << 29;
 
 bool in_known_domain(const OnnxNode& node) {
   if (node.domain.empty() || node.domain == "ai.onnx") return true;
-  return (node.op == "BipolarQuant" || node.op == "Quant" || node.op == "IntQuant") &&
+  return (node.op == "BipolarQuant" || node.op == "Quant" || node.op == "IntQuant" || node.op == "MultiThreshold" ||
+          node.op == "XnorPopcountMatMul") &&
          (node.domain == "qonnx.custom_op.general" || node.domain == "onnx.brevitas" ||
           node.domain == "finn.custom_op.general");
 }

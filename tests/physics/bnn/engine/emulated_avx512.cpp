@@ -66,8 +66,7 @@ struct PlainIsa {
   }
 };
 
-const detail::TileKernels plain_tiles{detail::carry_save_tile<PlainIsa>, detail::byte_tile<PlainIsa>,
-                                      detail::real_tile<PlainIsa>};
+const detail::TileKernels plain_tiles = detail::tiles_of<PlainIsa>(detail::carry_save_tile<PlainIsa>);
 
 }  // namespace
 

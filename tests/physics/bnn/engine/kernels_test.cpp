@@ -90,6 +90,64 @@ TEST(ByteConvolution, AgreesWithFloatsAndAcrossPaths) {
   }
 }
 
+// Limits at and beyond the largest sums, on both sides of the size up to which epilogues work in 16 bits.
+TEST(BitConvolution, ThresholdsTheLargestSums) {
+  for (const int inputs : {64 * 255, 64 * 256}) {
+    const auto most = static_cast<float>(inputs);
+    const std::vector<float> thresholds{-1e9F, -most, 0.5F - most, 0, most, most + 0.5F, 1e9F};
+    Network network({1, 1, inputs});
+    ValueId value = network.add("sign", Sign{}, {Network::input});
+    value = network.add("sums", Dense{{7, std::vector<std::int8_t>(7 * inputs, 1)}}, {value});
+    network.add("bits", Sign{}, {network.add("excess", Affine{{-1}, thresholds}, {value})});
+    std::vector<float> images(2 * inputs, 1);
+    std::fill_n(images.begin(), inputs, -1);
+    const ExecutorOptions options{.batch = 2, .pixels = PixelType::floats};
+    EXPECT_EQ(detail::make_plan(network, options).stages.at(1).whole, inputs == 64 * 255);
+    for (const auto& [name, kernels] : all_kernels()) {
+      EXPECT_EQ(run(kernels, network, options, images.data(), 2),
+                (std::vector<float>{-1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, 1, 1, 1}))
+          << name;
+    }
+  }
+}
+
+TEST(BitConvolution, TakesLargeWindowsThatLieMostlyOutside) {
+  Draws draws(1);
+  for (const int size : {15, 19}) {
+    const Shape shape{3, 4, 5};
+    const auto signs = draws.signs(2 * shape.size());
+    const Weights weights{3, draws.signs(size * size * shape.channels * 3)};
+    expect_integer_sums(shape, {Window::square(size, 2, size - 1), weights}, {signs.begin(), signs.end()});
+  }
+}
+
+TEST(QuadConvolution, AgreesWithFloatsAndAcrossPaths) {
+  for (int seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Draws draws(seed);
+    const Window window{draws.between(1, 7), 7, draws.between(1, 2), 2, 3, draws.between(0, 4), 3, 2};
+    const Shape shape{draws.between(1, 6), 8 * draws.between(1, 7) + draws.between(3, 4) - window.pad_left, 3};
+    const int inputs = window.height * 7 * 3, outputs = draws.one_of({5, 64, 70});
+    const bool exact = seed % 6 == 0;
+    const Weights weights{outputs, {}, draws.numbers(inputs * outputs, -100, 100, exact ? 0x1p-7F : 0.01F)};
+    Network network(shape);
+    network.add("stem", Convolution{window, weights, draws.one_of({0.0F, -1.0F})}, {Network::input});
+    const ExecutorOptions options{.batch = 2, .pixels = PixelType::floats};
+    ASSERT_EQ(detail::make_plan(network, options).stages.at(0).weights.planes, exact ? 1 : 7);
+
+    const auto images = draws.numbers(2 * shape.size(), -128, 128, 0x1p-7F);
+    const std::vector<float> expected = evaluate(network, {images.begin() + shape.size(), images.end()});
+    const std::vector<float> portable = run(detail::portable_kernels(), network, options, images.data(), 2);
+    // Either rounds once for each input, at sums of about the root of their number; the points' sums are larger.
+    const double tolerance = exact ? 0 : 2 * 0x1p-23 * inputs;
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      ASSERT_NEAR(portable[expected.size() + i], expected[i], tolerance);
+    for (const auto& [name, kernels] : all_kernels()) {
+      ASSERT_EQ(run(kernels, network, options, images.data(), 2), portable) << name;
+    }
+  }
+}
+
 TEST(Divisor, DividesExactly) {
   Draws draws(1);
   for (int trial = 0; trial < 10000; ++trial) {

@@ -60,7 +60,7 @@ class RandomGraph {
 
   ValueId elementwise(ValueId value) {
     const int channels = network.shape(value).channels;
-    switch (draws_.between(0, 7)) {
+    switch (draws_.between(0, 8)) {
       case 0:
         return add(Divide{per_channel(channels, 1, 7, draws_.one_of({0.3F, -0.3F}))}, value);
       case 1:
@@ -69,6 +69,10 @@ class RandomGraph {
         return add(Clip{draws_.one_of({-1.0F, 0.0F, -INFINITY}), draws_.one_of({2.0F, INFINITY})}, value);
       case 3:
         return add(Truncate{}, value);
+      case 4: {
+        const int steps = draws_.one_of({1, 3, 15, 16, 37});
+        return add(Count{steps, draws_.numbers(steps * draws_.one_of({1, channels}), -12, 12, 0.25F)}, value);
+      }
       default:  // Tenths make ties that only the rounding decides.
         return add(Affine{per_channel(channels, -3, 3, 0.1F), per_channel(channels, -9, 9, 0.1F)}, value);
     }

@@ -86,6 +86,14 @@ struct Evaluate {
   Values operator()(const Truncate&) const {
     return map([&](std::size_t i) { return std::trunc(x[i]); });
   }
+  Values operator()(const Count& count) const {
+    return map([&](std::size_t i) {
+      float reached = 0;
+      for (int step = 0; step < count.steps; ++step)
+        reached += x[i] >= at(count.thresholds, i * count.steps + step) ? 1 : 0;
+      return reached;
+    });
+  }
   Values operator()(const Add&) const {
     return map([&](std::size_t i) { return x[i] + other[i]; });
   }
