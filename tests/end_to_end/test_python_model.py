@@ -163,10 +163,11 @@ def test_a_small_forcing_arrives_in_single_precision(millrace):
 
 
 def test_a_saved_state_starts_a_model_with_its_forcing(millrace, tmp_path):
-    first = millrace.atmosphere.Model(WAVE | {"forcing.kind": "held_suarez", "forcing.t_max": 300})
+    sil3 = {"dynamics.integrator": "sil3"}  # A saved state lacks leapfrog's earlier level.
+    first = millrace.atmosphere.Model(WAVE | sil3 | {"forcing.kind": "held_suarez", "forcing.t_max": 300})
     first.step(3)
     first.state().to_netcdf(tmp_path / "state.nc")
-    second = millrace.atmosphere.Model({"initial.file": tmp_path / "state.nc", "precision": "double"})
+    second = millrace.atmosphere.Model(sil3 | {"initial.file": tmp_path / "state.nc", "precision": "double"})
     for model in (first, second):
         model.step(3)
     np.testing.assert_allclose(second.state().temperature, first.state().temperature, rtol=1e-10)
