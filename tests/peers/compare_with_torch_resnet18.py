@@ -48,7 +48,7 @@ def compare(options: argparse.Namespace) -> None:
     print(f"Millrace on {summary['backend']} with {summary['threads']} threads; {processor()}.")
     fastest = max(theirs, key=lambda name: statistics.median(theirs[name]))
     record_comparison(
-        case=f"binary ResNet-18, batch {options.batch}",
+        case=f"binary ResNet-18 beside PyTorch, batch {options.batch}",
         peer=fastest,
         unit="ms an image",
         theirs=[1e3 / rate for rate in theirs[fastest]],
