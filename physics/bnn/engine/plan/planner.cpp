@@ -191,6 +191,7 @@ class Planner {
       stage.input = as_floats(tensor(source));
       const bool quads = plan_.tensors[stage.input].stride == input.channels && suits_quads(filter);
       stage.weights = quads ? pack_for_quads(filter) : pack_for_reals(filter);
+      if (quads) stage.multiply_adds *= 273.0 / 588;  // The profile rates what is computed.
     }
     stage.append({{StepKind::multiply, weights.scale}, {StepKind::add, weights.bias}});
   }
