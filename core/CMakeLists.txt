@@ -65,10 +65,10 @@ set_source_files_properties(comm/detail/numbers.cpp io/array_file.cpp PROPERTIES
 millrace_add_sources(millrace_core comm device_collectives exchange reduction transport
   detail/combine_numbers detail/device_hierarchy)
 millrace_add_sources(millrace_core driver program job detail/simulation detail/step_loop)
-millrace_add_sources(millrace_core exec copy_strided pipeline region runtime threads)
+millrace_add_sources(millrace_core exec copy_strided core_sharing pipeline region runtime threads)
 millrace_add_sources(millrace_core grid read_field)
 millrace_add_sources(millrace_core linalg conjugate_gradient gemm solvers sparse_matrix)
-millrace_add_sources(millrace_core particles domain neighbor_list particles detail/bins detail/decomposition
+millrace_add_sources(millrace_core particles domain neighbor_list particles detail/bins detail/decomposition detail/capacity
   detail/particle_store)
 millrace_add_sources(millrace_core profile measure_roofs)
 millrace_add_sources(millrace_core results archive detail/snapshot)

@@ -49,7 +49,9 @@ def read_functionals(file: Path) -> dict[str, Any]:
     table = tomllib.loads(file.read_text(encoding="utf-8"))
     defaults = table["default"]["parameter"]["d3"]["bj"]
     functionals = {
-        name.replace("_", "").replace("-", ""): {key: (defaults | entry["d3"]["bj"])[key] for key in ("s6", "s8", "a1", "a2")}
+        name.replace("_", "").replace("-", ""): {
+            key: (defaults | entry["d3"]["bj"])[key] for key in ("s6", "s8", "a1", "a2")
+        }
         for name, entry in table["parameter"].items()
         if "bj" in entry["d3"]
     }
@@ -62,7 +64,9 @@ def main() -> None:
         sys.exit("the package dftd3 is not installed")
     folder = Path(package.origin).parent
     library = ctypes.CDLL(str(next(folder.glob("_libdftd3*.so"))))
-    json.dump({"functionals": read_functionals(folder / "parameters.toml"), "elements": read_elements(library)}, sys.stdout)
+    json.dump(
+        {"functionals": read_functionals(folder / "parameters.toml"), "elements": read_elements(library)}, sys.stdout
+    )
 
 
 if __name__ == "__main__":

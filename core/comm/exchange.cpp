@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "core/comm/channel.hpp"
 #include "core/comm/transport.hpp"
 #include "core/comm/waiting.hpp"
 #include "core/error.hpp"
@@ -75,15 +76,9 @@ void require_matching(const Communicator& comm, const std::vector<Message>& send
   });
 }
 
-}  // namespace
-}  // namespace millrace::internal
-
-namespace millrace {
-namespace {
-
 /// All exchanges between start and finish. Waiting for one moves the others on, so they may finish in any order.
-std::vector<internal::Transport*>& in_flight() {
-  static std::vector<internal::Transport*> transports;
+std::vector<Transport*>& in_flight() {
+  static std::vector<Transport*> transports;
   return transports;
 }
 
@@ -96,63 +91,80 @@ std::vector<Message> select(std::vector<Message> messages, Peers peers, int rank
   return messages;
 }
 
-internal::StridedArray as_array(const Message& message) {
+StridedArray as_array(const Message& message) {
   return {.data = static_cast<std::byte*>(message.data), .element_bytes = message.bytes};
 }
 
 }  // namespace
 
-struct Exchange::Impl {
-  Impl(const Communicator& comm, const std::vector<Message>& sends, const std::vector<Message>& receives,
-       const std::string& label)
-      : what("the exchange \"" + label + "\""),
-        own_sends(select(sends, Peers::self, comm.rank())),
-        own_receives(select(receives, Peers::self, comm.rank())) {
-    internal::require_matching(comm, sends, receives, label);
-    if (comm.size() == 1) return;
-    for (const Message& message : select(sends, Peers::others, comm.rank())) sent_bytes += message.bytes;
-    transport = internal::make_transport(
-        {comm.duplicate(), select(sends, Peers::others, comm.rank()), select(receives, Peers::others, comm.rank())});
+Channel::Channel(const Communicator& comm, const std::vector<Message>& sends, const std::vector<Message>& receives,
+                 const std::string& label)
+    : what_("the exchange \"" + label + "\""), rank_(comm.rank()) {
+  require_matching(comm, sends, receives, label);
+  if (comm.size() > 1) {
+    transport_ = make_transport({comm.duplicate(), {}, {}});
     in_flight().reserve(in_flight().capacity() + 1);
   }
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
-  ~Impl() {
-    if (started) std::erase(in_flight(), transport.get());
-  }
+  redirect(sends, receives);
+}
 
-  void start(Stream& stream) {
-    if (started) throw RunError(what + " was started again before it had finished");
-    const Region region("millrace::comm::start", Work::communication());
-    transport->start(stream);
-    started = true;
-    in_flight().push_back(transport.get());
-    advance_all();
-  }
+Channel::~Channel() {
+  if (started_) std::erase(in_flight(), transport_.get());
+}
 
-  void finish(Stream& stream) {
-    if (!started) throw RunError(what + " was finished without having been started");
-    const Region region("millrace::comm::wait", Work::communication(sent_bytes));
-    internal::wait_until(what, [this] { return advance_all(); });
-    std::erase(in_flight(), transport.get());
-    started = false;
-    transport->finish(stream);
-  }
+void Channel::redirect(const std::vector<Message>& sends, const std::vector<Message>& receives) {
+  if (started_) throw RunError(what_ + " was changed before it had finished");
+  own_sends_ = select(sends, Peers::self, rank_);
+  own_receives_ = select(receives, Peers::self, rank_);
+  sent_bytes_ = 0;
+  for (const Message& message : select(sends, Peers::others, rank_)) sent_bytes_ += message.bytes;
+  if (transport_) transport_->redirect(select(sends, Peers::others, rank_), select(receives, Peers::others, rank_));
+}
 
-  /// Returns whether this exchange is done.
-  bool advance_all() const {
-    for (internal::Transport* other : in_flight()) {
-      if (other != transport.get()) other->advance();
-    }
-    return transport->advance();
+void Channel::start(Stream& stream) {
+  if (transport_) stream.on_host([this, on = &stream] { start_now(*on); });
+  for (std::size_t i = 0; i < own_sends_.size(); ++i) {
+    const Message& from = own_sends_[i];
+    const Message& to = own_receives_[i];
+    if (from.data != to.data) copy_strided(stream, as_array(to), as_array(from));
   }
+}
 
-  std::string what;
-  std::vector<Message> own_sends;
-  std::vector<Message> own_receives;
-  std::unique_ptr<internal::Transport> transport;  // none on one rank, where a step then stays one graph
-  std::size_t sent_bytes = 0;
-  bool started = false;
+void Channel::finish(Stream& stream) {
+  if (transport_) stream.on_host([this, on = &stream] { finish_now(*on); });
+}
+
+void Channel::start_now(Stream& stream) {
+  if (started_) throw RunError(what_ + " was started again before it had finished");
+  const Region region("millrace::comm::start", Work::communication());
+  transport_->start(stream);
+  started_ = true;
+  in_flight().push_back(transport_.get());
+  static_cast<void>(advance_all());
+}
+
+void Channel::finish_now(Stream& stream) {
+  if (!started_) throw RunError(what_ + " was finished without having been started");
+  const Region region("millrace::comm::wait", Work::communication(sent_bytes_));
+  wait_until(what_, [this] { return advance_all(); });
+  std::erase(in_flight(), transport_.get());
+  started_ = false;
+  transport_->finish(stream);
+}
+
+bool Channel::advance_all() const {
+  for (Transport* other : in_flight()) {
+    if (other != transport_.get()) other->advance();
+  }
+  return transport_->advance();
+}
+
+}  // namespace millrace::internal
+
+namespace millrace {
+
+struct Exchange::Impl : internal::Channel {
+  using Channel::Channel;
 };
 
 Exchange::Exchange(const Communicator& comm, const std::vector<Message>& sends, const std::vector<Message>& receives,
@@ -162,18 +174,8 @@ Exchange::Exchange(Exchange&&) noexcept = default;
 Exchange& Exchange::operator=(Exchange&&) noexcept = default;
 Exchange::~Exchange() = default;
 
-void Exchange::start(Stream& stream) {
-  if (impl_->transport) stream.on_host([impl = impl_.get(), on = &stream] { impl->start(*on); });
-  for (std::size_t i = 0; i < impl_->own_sends.size(); ++i) {
-    const Message& from = impl_->own_sends[i];
-    const Message& to = impl_->own_receives[i];
-    if (from.data != to.data) internal::copy_strided(stream, as_array(to), as_array(from));
-  }
-}
-
-void Exchange::finish(Stream& stream) {
-  if (impl_->transport) stream.on_host([impl = impl_.get(), on = &stream] { impl->finish(*on); });
-}
+void Exchange::start(Stream& stream) { impl_->start(stream); }
+void Exchange::finish(Stream& stream) { impl_->finish(stream); }
 
 }  // namespace millrace
 

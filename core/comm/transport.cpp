@@ -6,7 +6,7 @@
 
 #include "core/base/host.hpp"
 #include "core/error.hpp"
-#include "core/exec/buffer.hpp"
+#include "core/exec/device_array.hpp"
 #include "core/exec/stream.hpp"
 
 namespace millrace::internal {
@@ -44,6 +44,11 @@ namespace {
 class DirectTransport final : public Transport {
  public:
   explicit DirectTransport(RemoteMessages messages) : messages_(std::move(messages)) {}
+
+  void redirect(std::vector<Message> sends, std::vector<Message> receives) override {
+    messages_.sends = std::move(sends);
+    messages_.receives = std::move(receives);
+  }
 
   void start(Stream& stream) override {
     // On the host the caller's next kernel would keep it from coming back here to post the messages.
@@ -92,6 +97,11 @@ class NcclTransport final : public Transport {
   explicit NcclTransport(RemoteMessages messages)
       : messages_(std::move(messages)), nccl_(connect_nccl(messages_.comm)) {}
 
+  void redirect(std::vector<Message> sends, std::vector<Message> receives) override {
+    messages_.sends = std::move(sends);
+    messages_.receives = std::move(receives);
+  }
+
   void start(Stream& stream) override {
     stream.record(ready_);
     nccl_->exchange_stream().wait(ready_);
@@ -110,6 +120,8 @@ class NcclTransport final : public Transport {
   Event arrived_;
 };
 
+using Pinned = DeviceArray<std::byte, Buffer::pinned>;
+
 struct Chunk {
   int peer;
   std::byte* device;
@@ -123,8 +135,9 @@ std::size_t total_bytes(const std::vector<Message>& messages) {
 }
 
 /// All first chunks, then all second ones: every peer is served early, and both ends of a pair see one order.
-std::vector<Chunk> cut_into_chunks(const std::vector<Message>& messages, std::size_t chunk_bytes,
-                                   const Buffer& pinned) {
+std::vector<Chunk> cut_into_chunks(const std::vector<Message>& messages, std::size_t chunk_bytes, Pinned& room) {
+  const std::size_t total = total_bytes(messages);
+  const std::span<std::byte> pinned(room.reserve(total), total);
   std::vector<Chunk> chunks;
   for (std::size_t offset = 0, used = 0; used < pinned.size(); offset += chunk_bytes) {
     for (const Message& message : messages) {
@@ -141,13 +154,16 @@ std::vector<Chunk> cut_into_chunks(const std::vector<Message>& messages, std::si
 class StagedTransport final : public Transport {
  public:
   StagedTransport(const RemoteMessages& messages, std::size_t chunk_bytes)
-      : comm_(messages.comm),
-        outbox_(Buffer::pinned("millrace::comm::outbox", total_bytes(messages.sends))),
-        inbox_(Buffer::pinned("millrace::comm::inbox", total_bytes(messages.receives))),
-        outgoing_(cut_into_chunks(messages.sends, chunk_bytes, outbox_)),
-        incoming_(cut_into_chunks(messages.receives, chunk_bytes, inbox_)),
-        downloaded_(outgoing_.size()),
-        receives_(incoming_.size()) {}
+      : comm_(messages.comm), chunk_bytes_(chunk_bytes) {
+    StagedTransport::redirect(messages.sends, messages.receives);
+  }
+
+  void redirect(std::vector<Message> sends, std::vector<Message> receives) override {
+    outgoing_ = cut_into_chunks(sends, chunk_bytes_, outbox_);
+    incoming_ = cut_into_chunks(receives, chunk_bytes_, inbox_);
+    downloaded_.resize(outgoing_.size());
+    receives_.resize(incoming_.size());
+  }
 
   void start(Stream& stream) override {
     stream.record(ready_);
@@ -187,8 +203,9 @@ class StagedTransport final : public Transport {
   }
 
   Communicator comm_;
-  Buffer outbox_;
-  Buffer inbox_;
+  std::size_t chunk_bytes_;
+  Pinned outbox_{"millrace::comm::outbox"};
+  Pinned inbox_{"millrace::comm::inbox"};
   std::vector<Chunk> outgoing_;
   std::vector<Chunk> incoming_;
   Event ready_;

@@ -67,6 +67,8 @@ class Transport {
   Transport& operator=(const Transport&) = delete;
   virtual ~Transport() = default;
 
+  /// Other messages, as in RemoteMessages, between two rounds.
+  virtual void redirect(std::vector<Message> sends, std::vector<Message> receives) = 0;
   /// Begins once the stream's work so far is done.
   virtual void start(Stream& stream) = 0;
   /// Does what can be done now. True once the host has nothing left to do.

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/exec/buffer.hpp"
+#include "core/exec/core_sharing.hpp"
 #include "core/exec/device.hpp"
 #include "core/exec/memory.hpp"
 #include "core/exec/region.hpp"
@@ -18,6 +19,7 @@ namespace {
 std::thread::id runtime_thread;
 int runtime_threads = 1;
 std::atomic<bool> graphs_are_suspended{false};
+std::optional<internal::CoreSharing> core_sharing;
 
 }  // namespace
 
@@ -37,6 +39,7 @@ Runtime::Runtime(const RuntimeOptions& options) {
   settings.disable_warnings = true;
 #endif
   Kokkos::initialize(settings);
+  core_sharing.emplace(runtime_threads);
   internal::let_any_thread_make_streams();
   static constexpr internal::ToolHooks hooks{internal::push_tools_region, internal::pop_tools_region};
   internal::set_tool_hooks(&hooks);
@@ -44,6 +47,7 @@ Runtime::Runtime(const RuntimeOptions& options) {
 
 Runtime::~Runtime() {
   internal::set_tool_hooks(nullptr);
+  core_sharing.reset();
   Kokkos::finalize();
 }
 

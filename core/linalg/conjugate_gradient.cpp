@@ -24,6 +24,32 @@ void combine(Stream& stream, const DeviceView<Real*>& target, double a, const De
       });
 }
 
+/// Enqueues the step of an iteration in one pass: x += a direction, and residual -= b product.
+template <class Real>
+void advance(Stream& stream, const DeviceView<Real*>& x, double a, const DeviceView<Real*>& direction,
+             const DeviceView<Real*>& residual, double b, const DeviceView<Real*>& product) {
+  Real *const solution = x.data(), *const rest = residual.data();
+  const Real *const p = direction.data(), *const q = product.data();
+  parallel_for(
+      "millrace::sparse::advance", stream, x.size(), KOKKOS_LAMBDA(std::int64_t i) {
+        solution[i] = static_cast<Real>(solution[i] + a * p[i]);
+        rest[i] = static_cast<Real>(rest[i] - b * q[i]);
+      });
+}
+
+/// Enqueues correction = a correction + b change, and adds that to the sum or, if it `starts`, sets the sum to it.
+template <class Real>
+void correct(Stream& stream, const DeviceView<Real*>& sum, bool starts, const DeviceView<Real*>& correction, double a,
+             double b, const DeviceView<Real*>& change) {
+  Real *const z = sum.data(), *const d = correction.data();
+  const Real* const r = change.data();
+  parallel_for(
+      "millrace::sparse::correct", stream, sum.size(), KOKKOS_LAMBDA(std::int64_t i) {
+        d[i] = static_cast<Real>((starts ? 0 : a * d[i]) + b * r[i]);
+        z[i] = starts ? d[i] : z[i] + d[i];
+      });
+}
+
 /// Of a with b and with itself. Kokkos Kernels' dot would wait for each, and sum in the vectors' precision.
 template <class Real>
 std::pair<double, double> dot_products(Stream& stream, Reduction& dots, const DeviceView<Real*>& a,
@@ -33,6 +59,19 @@ std::pair<double, double> dot_products(Stream& stream, Reduction& dots, const De
       "millrace::sparse::dot", stream, a.size(), KOKKOS_LAMBDA(std::int64_t i) {
         const double value = x[i];
         return Kokkos::Array<double, 2>{value * y[i], value * value};
+      });
+  const std::span<const double> results = dots.results(stream);
+  return {results[0], results[1]};
+}
+
+template <class Real>
+std::pair<double, double> squares(Stream& stream, Reduction& dots, const DeviceView<Real*>& a,
+                                  const DeviceView<Real*>& b) {
+  const Real *const x = a.data(), *const y = b.data();
+  dots.start(
+      "millrace::sparse::squares", stream, a.size(), KOKKOS_LAMBDA(std::int64_t i) {
+        const double first = x[i], second = y[i];
+        return Kokkos::Array<double, 2>{first * first, second * second};
       });
   const std::span<const double> results = dots.results(stream);
   return {results[0], results[1]};
@@ -74,16 +113,15 @@ void ConjugateGradient<Real>::precondition(Stream& stream) {
   if (options_.degree <= 0) return;
   const double largest = 1.01 * matrix_.scaled_radius(), least = largest / (4 * std::pow(options_.degree + 1, 2));
   const double centre = (largest + least) / 2, half_width = (largest - least) / 2;
-  combine(stream, correction_, 1 / centre, preconditioned_, 0, preconditioned_);
-  combine(stream, preconditioned_, 1, correction_, 0, correction_);
+  correct(stream, preconditioned_, true, correction_, 0, 1 / centre, preconditioned_);
   double ratio = half_width / centre;
   for (int degree = 0; degree < options_.degree; ++degree) {
     matrix_.multiply(stream, product_, preconditioned_);
     combine(stream, product_, 1, residual_, -1, product_);
     matrix_.divide_by_diagonal(stream, scaled_, product_);
     const double next = 1 / (2 * centre / half_width - ratio);
-    combine(stream, correction_, std::exchange(ratio, next) * next, correction_, 2 * next / half_width, scaled_);
-    combine(stream, preconditioned_, 1, preconditioned_, 1, correction_);
+    correct(stream, preconditioned_, false, correction_, std::exchange(ratio, next) * next, 2 * next / half_width,
+            scaled_);
   }
 }
 
@@ -99,12 +137,11 @@ Solution ConjugateGradient<Real>::solve(Stream& stream, const Vector& x, const V
   // The iteration works on numbers near 1, or those of a field that has died away would underflow.
   const double unit = std::isfinite(largest) ? std::ldexp(1.0, std::max(std::ilogb(largest), -1000)) : 1;
   combine(stream, direction_, 1 / unit, b, 0, b);
-  const double scale = dot_products(stream, dots_, direction_, direction_).second;
   combine(stream, preconditioned_, 1 / unit, x, 0, x);
   matrix_.multiply(stream, product_, preconditioned_);
   combine(stream, residual_, 1, direction_, -1, product_);
-  if (!(dot_products(stream, dots_, residual_, residual_).second <=
-        1e6 * scale)) {  // The guess would only cost digits.
+  const auto [scale, of_guess] = squares(stream, dots_, direction_, residual_);
+  if (!(of_guess <= 1e6 * scale)) {  // The guess would only cost digits.
     combine(stream, x, 0, b, 0, b);
     combine(stream, residual_, 1, direction_, 0, direction_);
   }
@@ -124,8 +161,7 @@ Solution ConjugateGradient<Real>::solve(Stream& stream, const Vector& x, const V
     matrix_.multiply(stream, product_, direction_);
     const double curvature = dot_products(stream, dots_, direction_, product_).first;
     if (!(curvature > 0 && weighted > 0)) fail("the matrix or its preconditioner is not positive definite");
-    combine(stream, x, 1, x, unit * weighted / curvature, direction_);
-    combine(stream, residual_, 1, residual_, -weighted / curvature, product_);
+    advance(stream, x, unit * weighted / curvature, direction_, residual_, weighted / curvature, product_);
     before = weighted;
   }
 }

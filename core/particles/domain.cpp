@@ -108,10 +108,11 @@ struct Follow {
   }
 };
 
-void count_pairs(Stream& stream, const HaloView& halo, const BinView& sorted, int types, double radius, int bins,
+void count_pairs(Stream& stream, const HaloView& halo, const BinView* view, int types, double radius, int bins,
                  int copies, std::int64_t* counts) {
   parallel_for(
       "millrace::particles::count_pairs", stream, halo.owned, KOKKOS_LAMBDA(std::int64_t i) {
+        const BinView sorted = *view;
         const Site center = halo.sites[i];
         std::int64_t* const own = counts + (i * copies / halo.owned * types + center.type) * types * bins;
         sorted.for_each_candidate(center, types, [&](int candidate) {
@@ -124,6 +125,12 @@ void count_pairs(Stream& stream, const HaloView& halo, const BinView& sorted, in
       });
 }
 
+/// Side by side, so that one copy brings both.
+struct Status {
+  Alarms alarms;
+  double cell[9];
+};
+
 }  // namespace
 
 struct Domain::Impl {
@@ -133,9 +140,10 @@ struct Domain::Impl {
         shape(of_shape),
         outline(outline_of(comm, particles, shape)),
         store(stream, comm, shape.extras, particles) {
-    stream.copy_bytes(cell.reserve(9), outline.cell.vectors.data(), sizeof(outline.cell.vectors));
-    fill(stream, alarms.reserve(1), 1, Alarms{});
-    if (!outline.resumed) take_reference();
+    fill(stream, status.reserve(1), 1, Status{});
+    stream.copy_bytes(cell(), outline.cell.vectors.data(), sizeof(outline.cell.vectors));
+    stream.fence();
+    if (!outline.resumed) take_reference(outline.cell);
     try {
       arrange();
     } catch (const RunError& error) {
@@ -143,15 +151,18 @@ struct Domain::Impl {
     }
   }
 
-  [[nodiscard]] Cell current_cell() const {
+  [[nodiscard]] double* cell() const { return status.data()->cell; }
+
+  /// Waits.
+  [[nodiscard]] std::pair<Alarms, Cell> read_status() const {
+    const Status now = fetch(stream, status.data());
     Cell current = outline.cell;
-    stream.copy_bytes(current.vectors.data(), cell.data(), sizeof(current.vectors));
-    stream.fence();
-    return current;
+    for (int k = 0; k < 9; ++k) current.vectors[k / 3][k % 3] = now.cell[k];
+    return {now.alarms, current};
   }
 
-  void take_reference() {
-    outline.reference_cell = current_cell();
+  void take_reference(const Cell& now) {
+    outline.reference_cell = now;
     if (!is_usable(outline.reference_cell)) throw RunError("the cell has collapsed or grown without bound");
     wrap(stream, store.arrays(), basis_of(outline.reference_cell));
   }
@@ -161,9 +172,17 @@ struct Domain::Impl {
     const double radius = shape.cutoff + shape.skin;
     slabs = decomposition.divide(stream, comm, basis_of(outline.reference_cell), store.arrays().reference,
                                  store.arrays().count, radius);
-    groups = store.arrange(slabs, radius, shape.types, bins);
-    halo.build(stream, comm, store.arrays(), slabs, radius, shape.sum_width, shape.shared_width);
-    comm.fail_together([&] { list.build(stream, halo.view(), shape.types, radius, bins); });
+    groups = store.arrange(slabs, radius, shape.types, bins, capacity);
+    halo.build(stream, comm, store.arrays(), slabs, capacity, radius, shape.sum_width, shape.shared_width);
+    const std::int64_t* const sites = capacity.is_fitting() ? &capacity.demand()->sites : nullptr;
+    comm.fail_together([&] { list.build(stream, halo.view(), sites, shape.types, radius, bins, capacity); });
+  }
+
+  /// Several ranks need the counts on the host for their messages, and so fit each step by itself.
+  void arrange_again() {
+    if (comm.size() > 1) return arrange();
+    capacity.fit(stream, shape.cutoff + shape.skin, [&] { arrange(); });
+    halo.trim(capacity);
   }
 
   Stream& stream;
@@ -171,8 +190,9 @@ struct Domain::Impl {
   DomainShape shape;
   Outline outline;
   ParticleStore store;
-  DeviceArray<double> cell{"millrace::particles::cell"};
-  DeviceArray<Alarms> alarms{"millrace::particles::alarms"};
+  DeviceArray<Status> status{"millrace::particles::status"};
+  Cell cell_at_alarms;
+  Capacity capacity;
   Decomposition decomposition;
   Slabs slabs{};
   Bins bins;
@@ -189,14 +209,15 @@ Domain::~Domain() = default;
 
 ParticleView Domain::view() const {
   const ParticleArrays& own = impl_->store.arrays();
-  return {own.count,    own.extras, own.id,    own.type,           own.mass,         own.position,
-          own.velocity, own.image,  own.extra, impl_->cell.data(), &alarms()->paused};
+  return {own.count,    own.extras, own.id,    own.type,      own.mass,         own.position,
+          own.velocity, own.image,  own.extra, impl_->cell(), &alarms()->paused};
 }
 
 std::int64_t Domain::total_count() const { return impl_->outline.count; }
 std::int64_t Domain::rebuilds() const { return impl_->rebuilds; }
-Cell Domain::cell() const { return impl_->current_cell(); }
-Alarms* Domain::alarms() const { return impl_->alarms.data(); }
+Cell Domain::cell() const { return impl_->read_status().second; }
+const Cell& Domain::cell_at_alarms() const { return impl_->cell_at_alarms; }
+Alarms* Domain::alarms() const { return &impl_->status.data()->alarms; }
 Halo& Domain::halo() { return impl_->halo; }
 const ListView& Domain::lists() const { return impl_->list.view(); }
 const std::vector<int>& Domain::groups() const { return impl_->groups; }
@@ -241,16 +262,16 @@ void Domain::follow(double fastest_allowed) {
   const int placed = halo.slot_count - (halo.site_count - halo.local);
   const Region region("millrace::particles::follow", stream(),
                       Work::flops<double>(32.0 * own.count, 72.0 * own.count + 24.0 * placed));
-  parallel_for("millrace::particles::follow", stream(), (own.count + Follow::per_task - 1) / Follow::per_task,
-               Follow{own, halo, impl_->slabs.basis, impl_->cell.data(), shape().cutoff, shape().skin, fastest_allowed,
-                      alarms()});
+  parallel_for(
+      "millrace::particles::follow", stream(), (own.count + Follow::per_task - 1) / Follow::per_task,
+      Follow{own, halo, impl_->slabs.basis, impl_->cell(), shape().cutoff, shape().skin, fastest_allowed, alarms()});
 }
 
-void Domain::rebuild() {
+void Domain::rebuild(const Cell& now) {
   const Region region("millrace::particles::rebuild", stream());
-  impl_->take_reference();
-  impl_->arrange();
-  clear_alarms();
+  impl_->take_reference(now);
+  impl_->arrange_again();
+  fill(stream(), alarms(), 1, Alarms{});
   ++impl_->rebuilds;
 }
 
@@ -259,20 +280,25 @@ void Domain::clear_alarms() {
   stream().fence();
 }
 
-Alarms Domain::read_alarms() const { return fetch(stream(), alarms()); }
+Alarms Domain::read_alarms() const {
+  Alarms raised{};
+  std::tie(raised, impl_->cell_at_alarms) = impl_->read_status();
+  return raised;
+}
 
 void Domain::share_alarms(DeviceCollectives& ranks) {
   ranks.all_reduce(stream(), std::span(reinterpret_cast<int*>(alarms()), Alarms::shared), ReduceOp::max);
 }
 
-void Domain::surround(Halo& halo, double radius) const {
+void Domain::surround(Halo& halo, Capacity& capacity, double radius) const {
   const Cell now = cell();
   double vectors[9];
   for (int k = 0; k < 9; ++k) vectors[k] = now.vectors[k / 3][k % 3];
   // While the lists hold, no pair within the radius was farther apart than this at the last rebuild.
   const double beyond =
       std::max(0.0, radius - shape().cutoff) / Deformation(impl_->slabs.basis, vectors).least_stretch();
-  halo.build(stream(), impl_->comm, impl_->store.arrays(), impl_->slabs, shape().cutoff + shape().skin + beyond, 0);
+  halo.build(stream(), impl_->comm, impl_->store.arrays(), impl_->slabs, capacity,
+             shape().cutoff + shape().skin + beyond, 0);
   halo.place(stream(), view().position, view().cell);
   halo.start_sending(stream());
   halo.finish_sending(stream());
@@ -284,6 +310,7 @@ struct PairHistogram::Impl {
   int bins = 0;
   Halo halo;
   Bins sorter;
+  Capacity capacity;
   DeviceArray<std::int64_t> counts{"millrace::particles::pair_counts"};
 };
 
@@ -300,11 +327,14 @@ std::vector<std::int64_t> PairHistogram::count(const Domain& domain) {
   const std::int64_t size = std::int64_t{types} * types * impl_->bins;
   // Threads that count in different copies do not fight over cache lines.
   const auto copies = static_cast<int>(std::clamp<std::int64_t>((1 << 17) / size, 1, 64));
-  domain.surround(impl_->halo, impl_->radius);
+  domain.surround(impl_->halo, impl_->capacity, impl_->radius);
   const HaloView& halo = impl_->halo.view();
   domain.communicator().fail_together([&] {
-    const BinView sorted =
-        impl_->sorter.sort(stream, halo.sites, halo.site_count, types, impl_->radius, search_reach(types));
+    const BinView* sorted = nullptr;
+    impl_->capacity.fit(stream, impl_->radius, [&] {
+      sorted = impl_->sorter.sort(stream, impl_->capacity, halo.sites, halo.site_count, nullptr, types, impl_->radius,
+                                  search_reach(types));
+    });
     fill<std::int64_t>(stream, impl_->counts.reserve(copies * size), copies * size, 0);
     count_pairs(stream, halo, sorted, types, impl_->radius, impl_->bins, copies, impl_->counts.data());
   });

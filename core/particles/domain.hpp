@@ -28,6 +28,7 @@ struct ParticleView {
 };
 
 class Halo;
+class Capacity;
 struct ListView;
 
 struct DomainShape {
@@ -81,10 +82,13 @@ class Domain {
   /// Enqueues the move of the sites to the current positions, short of sending them, and raises `stale` and `unruly`.
   void follow(double fastest_allowed);
   /// Wraps, migrates, sorts and searches, and clears the alarms. No particle may be unruly. Collective, and waits.
-  void rebuild();
-  /// Both wait.
+  void rebuild() { rebuild(cell()); }
+  /// For a caller that knows the current cell. A lone rank then waits once, unless its arrays must grow.
+  void rebuild(const Cell& now);
+  /// Both wait. The second brings the cell along.
   void clear_alarms();
   [[nodiscard]] Alarms read_alarms() const;
+  [[nodiscard]] const Cell& cell_at_alarms() const;
   /// Enqueues the all-reduce that pauses every rank if one is paused.
   void share_alarms(DeviceCollectives& ranks);
 
@@ -96,7 +100,7 @@ class Domain {
   [[nodiscard]] const std::vector<int>& groups() const;
 
   /// Fills another halo with the current sites out to any radius. The lists must not be stale. Collective, and waits.
-  void surround(Halo& halo, double radius) const;
+  void surround(Halo& halo, Capacity& capacity, double radius) const;
   [[nodiscard]] Stream& stream() const;
   [[nodiscard]] const Communicator& communicator() const;
   [[nodiscard]] const DomainShape& shape() const;

@@ -45,9 +45,10 @@ void count_ghosts(Stream& stream, const ParticleArrays& particles, const Slabs& 
 }
 
 void make_ghosts(Stream& stream, const ParticleArrays& particles, const Slabs& slabs, double radius,
-                 std::int64_t* next_slots, const HaloView& view, Ghost* ghosts) {
+                 const Demand* demand, std::int64_t* next_slots, const HaloView& view, Ghost* ghosts) {
   parallel_for(
       "millrace::particles::make_ghosts", stream, particles.count, KOKKOS_LAMBDA(std::int64_t i) {
+        if (demand != nullptr && demand->unmet != 0) return;
         const Site site{{}, particles.type[i], static_cast<int>(particles.id[i])};
         view.sites[i] = site;
         int next = view.ghost_begin[i];
@@ -59,6 +60,18 @@ void make_ghosts(Stream& stream, const ParticleArrays& particles, const Slabs& s
         double cell[9];
         for (int k = 0; k < 9; ++k) cell[k] = slabs.basis.vectors[k / 3][k % 3];
         view.place(i, particles.reference + 3 * i, cell);
+      });
+}
+
+/// A lone rank's count of ghosts becomes the first one's slot.
+void demand_sites(Stream& stream, const Capacity& capacity, int owned, std::int64_t* counter) {
+  Demand* const demand = capacity.demand();
+  const int most = capacity.sites();
+  parallel_for(
+      "millrace::particles::demand_sites", stream, 1, KOKKOS_LAMBDA(std::int64_t) {
+        demand->sites = owned + *counter;
+        if (demand->sites > most) demand->unmet = 1;
+        *counter = owned;
       });
 }
 
@@ -79,12 +92,13 @@ std::vector<Message> messages_of(const std::vector<std::int64_t>& counts, T* val
   return messages;
 }
 
-/// Counts every neighbour and stores those that fit. Returns the largest count.
-int search(Stream& stream, const HaloView& halo, const BinView& bins, int types, double radius, const ListView& list) {
-  int most = 0;
-  Kokkos::parallel_reduce(
-      "millrace::particles::search", range_on(stream, halo.owned),
-      KOKKOS_LAMBDA(int i, int& largest) {
+/// Counts every neighbour and stores those that fit.
+void search(Stream& stream, const HaloView& halo, const BinView* sorted, int types, double radius, const ListView& list,
+            Demand* demand) {
+  parallel_for(
+      "millrace::particles::search", stream, halo.owned, KOKKOS_LAMBDA(std::int64_t i) {
+        if (demand->unmet != 0) return;
+        const BinView bins = *sorted;
         const Site center = halo.sites[i];
         int* const entries = list.of(i);
         const int last = list.rows - 1;
@@ -99,59 +113,94 @@ int search(Stream& stream, const HaloView& halo, const BinView& bins, int types,
           count += near;
         });
         list.counts[i] = count;
-        if (count > largest) largest = count;
-      },
-      Kokkos::Max<int>(most));
-  return halo.owned > 0 ? most : 0;
+        if (count > last) Kokkos::atomic_fetch_max(&demand->neighbors, count);
+      });
+  parallel_for(
+      "millrace::particles::check_lists", stream, 1, KOKKOS_LAMBDA(std::int64_t) {
+        if (demand->neighbors > 0) demand->unmet = 1;
+      });
+}
+
+void connect(std::optional<Channel>& channel, const Communicator& comm, const std::vector<Message>& sends,
+             const std::vector<Message>& receives, const char* label) {
+  if (channel) return channel->redirect(sends, receives);
+  channel.emplace(comm, sends, receives, label);
 }
 
 }  // namespace
 
 void Halo::build(Stream& stream, const Communicator& comm, const ParticleArrays& particles, const Slabs& slabs,
-                 double radius, int sum_width, int shared_width) {
+                 Capacity& capacity, double radius, int sum_width, int shared_width) {
+  sum_width_ = sum_width;
   shared_width_ = shared_width;
   require_few_images(slabs.basis, radius);
-  stream.fence();
-  const int ranks = comm.size(), me = comm.rank();
-  fill<std::int64_t>(stream, counters_.reserve(ranks), ranks, 0);
-  count_ghosts(stream, particles, slabs, radius, counters_.data(), ghost_begin_.reserve(particles.count + 1));
-  std::vector<std::int64_t> outgoing = counters_.download(stream, ranks);
-  const std::int64_t local = particles.count + std::exchange(outgoing[me], 0);
-  const std::vector<std::int64_t> incoming = comm.all_to_all(outgoing, "the counts of ghosts");
-  const std::int64_t sites = std::accumulate(incoming.begin(), incoming.end(), local);
-  const std::int64_t slots = std::accumulate(outgoing.begin(), outgoing.end(), sites);
-  if (const std::int64_t most = comm.all_reduce(slots, ReduceOp::max, "the counts of ghosts"); most > most_sites) {
-    throw RunError(concat("a rank would hold ", most, " particles and ghosts; the limit is ", most_sites));
+  const auto count = [&] {
+    fill<std::int64_t>(stream, counters_.reserve(comm.size()), comm.size(), 0);
+    count_ghosts(stream, particles, slabs, radius, counters_.data(), ghost_begin_.reserve(particles.count + 1));
+  };
+  if (comm.size() > 1) {
+    count();
+    return build_among_ranks(stream, comm, particles, slabs, radius);
   }
+  capacity.fit(stream, radius, [&] {
+    count();
+    demand_sites(stream, capacity, particles.count, counters_.data());
+    if (capacity.sites() == 0) return;
+    lay_out(particles, capacity.sites(), capacity.sites(), capacity.sites());
+    fill_slots(stream, particles, slabs, radius, capacity.demand());
+  });
+  if (!capacity.is_fitting()) trim(capacity);
+}
 
-  exclusive_scan(stream, ghost_begin_.data(), particles.count + 1);
+void Halo::trim(const Capacity& capacity) {
+  view_.local = view_.site_count = view_.slot_count = static_cast<int>(capacity.found().sites);
+}
+
+void Halo::lay_out(const ParticleArrays& particles, std::int64_t local, std::int64_t sites, std::int64_t slots) {
   view_ = {.owned = particles.count,
            .local = static_cast<int>(local),
            .site_count = static_cast<int>(sites),
            .slot_count = static_cast<int>(slots),
            .sites = sites_.reserve(slots),
-           .sums = sums_.reserve(slots * sum_width),
-           .shared = shared_.reserve(slots * shared_width),
+           .sums = sums_.reserve(slots * sum_width_),
+           .shared = shared_.reserve(slots * shared_width_),
            .ghost_begin = ghost_begin_.data(),
            .ghosts = ghosts_.reserve((local - particles.count) + (slots - sites))};
+}
+
+void Halo::fill_slots(Stream& stream, const ParticleArrays& particles, const Slabs& slabs, double radius,
+                      const Demand* demand) {
+  exclusive_scan(stream, ghost_begin_.data(), particles.count + 1);
+  make_ghosts(stream, particles, slabs, radius, demand, counters_.data(), view_, ghosts_.data());
+  fill(stream, view_.sums, std::int64_t{view_.slot_count} * sum_width_, 0.0);
+  fill(stream, view_.shared, std::int64_t{view_.slot_count} * shared_width_, 0.0);
+}
+
+void Halo::build_among_ranks(Stream& stream, const Communicator& comm, const ParticleArrays& particles,
+                             const Slabs& slabs, double radius) {
+  const int ranks = comm.size(), me = comm.rank();
+  std::vector<std::int64_t> outgoing = counters_.download(stream, ranks);
+  const std::int64_t local = particles.count + std::exchange(outgoing[me], 0);
+  const std::vector<std::int64_t> incoming = comm.all_to_all(outgoing, "the counts of ghosts");
+  const std::int64_t sites = std::accumulate(incoming.begin(), incoming.end(), local);
+  const std::int64_t slots = std::accumulate(outgoing.begin(), outgoing.end(), sites);
+  require_few_sites(comm.all_reduce(slots, ReduceOp::max, "the counts of ghosts"));
+
+  lay_out(particles, local, sites, slots);
   std::vector<std::int64_t> first_slots(ranks);
   std::exclusive_scan(outgoing.begin(), outgoing.end(), first_slots.begin(), sites);
   first_slots[me] = particles.count;
-  make_ghosts(stream, particles, slabs, radius, counters_.upload(stream, first_slots), view_, ghosts_.data());
-  fill(stream, view_.sums, slots * sum_width, 0.0);
-  fill(stream, view_.shared, slots * shared_width, 0.0);
-  // The old exchanges last until the new ones stand, which keeps NCCL's connection open.
-  if (ranks > 1) {
-    sending_ = Exchange(comm, messages_of(outgoing, view_.sites, sites, 1),
-                        messages_of(incoming, view_.sites, local, 1), "ghosts");
+  counters_.upload(stream, first_slots);
+  fill_slots(stream, particles, slabs, radius, nullptr);
+  connect(sending_, comm, messages_of(outgoing, view_.sites, sites, 1), messages_of(incoming, view_.sites, local, 1),
+          "ghosts");
+  if (sum_width_ > 0) {
+    connect(summing_, comm, messages_of(incoming, view_.sums, local, sum_width_),
+            messages_of(outgoing, view_.sums, sites, sum_width_), "sums of ghosts");
   }
-  if (ranks > 1 && sum_width > 0) {
-    summing_ = Exchange(comm, messages_of(incoming, view_.sums, local, sum_width),
-                        messages_of(outgoing, view_.sums, sites, sum_width), "sums of ghosts");
-  }
-  if (ranks > 1 && shared_width > 0) {
-    sharing_ = Exchange(comm, messages_of(outgoing, view_.shared, sites, shared_width),
-                        messages_of(incoming, view_.shared, local, shared_width), "values of ghosts");
+  if (shared_width_ > 0) {
+    connect(sharing_, comm, messages_of(outgoing, view_.shared, sites, shared_width_),
+            messages_of(incoming, view_.shared, local, shared_width_), "values of ghosts");
   }
   start_sending(stream);
   finish_sending(stream);
@@ -198,19 +247,15 @@ void Halo::spread(Stream& stream, const double* values, int width) {
   sharing_->finish(stream);
 }
 
-void VerletList::build(Stream& stream, const HaloView& halo, int types, double radius, Bins& bins) {
-  const BinView sorted = bins.sort(stream, halo.sites, halo.site_count, types, radius, search_reach(types));
+void VerletList::build(Stream& stream, const HaloView& halo, const std::int64_t* sites, int types, double radius,
+                       Bins& bins, Capacity& capacity) {
   const std::size_t padded = (halo.owned + ListView::stride - 1) / ListView::stride * ListView::stride;
-  view_.counts = counts_.reserve(padded);
-  while (true) {
-    view_.entries = entries_.reserve(padded * view_.rows);
-    const int most = search(stream, halo, sorted, types, radius, view_);
-    if (most < view_.rows) return;
-    if (most > most_neighbors) {
-      throw RunError(concat("a particle has ", most, " neighbours within ", radius, "; the limit is ", most_neighbors));
-    }
-    view_.rows = most + most / 8 + 2;
-  }
+  capacity.fit(stream, radius, [&] {
+    const BinView* const sorted =
+        bins.sort(stream, capacity, halo.sites, halo.site_count, sites, types, radius, search_reach(types));
+    view_ = {capacity.rows(), counts_.reserve(padded), entries_.reserve(padded * capacity.rows())};
+    search(stream, halo, sorted, types, radius, view_, capacity.demand());
+  });
 }
 
 }  // namespace millrace::internal

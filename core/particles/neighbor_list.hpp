@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/comm/exchange.hpp"
+#include "core/comm/channel.hpp"
 #include "core/particles/detail/particle_store.hpp"
 
 namespace millrace::internal {
@@ -41,9 +41,11 @@ struct HaloView {
 /// from their owners, in no fixed order.
 class Halo {
  public:
-  /// Leaves all sites at their reference positions. Collective, and waits; throws a RunError if there are too many.
+  /// Leaves all sites at their reference positions. Collective; throws a RunError if there are too many. It waits,
+  /// but for a lone rank within Capacity::fit, whose view counts all the room until `trim` follows the fit.
   void build(Stream& stream, const Communicator& comm, const ParticleArrays& particles, const Slabs& slabs,
-             double radius, int sum_width, int shared_width = 0);
+             Capacity& capacity, double radius, int sum_width, int shared_width = 0);
+  void trim(const Capacity& capacity);
   [[nodiscard]] const HaloView& view() const { return view_; }
 
   /// Enqueues HaloView::place for all particles.
@@ -58,6 +60,12 @@ class Halo {
   void spread(Stream& stream, const double* values, int width);
 
  private:
+  void lay_out(const ParticleArrays& particles, std::int64_t local, std::int64_t sites, std::int64_t slots);
+  void fill_slots(Stream& stream, const ParticleArrays& particles, const Slabs& slabs, double radius,
+                  const Demand* demand);
+  void build_among_ranks(Stream& stream, const Communicator& comm, const ParticleArrays& particles, const Slabs& slabs,
+                         double radius);
+
   HaloView view_{};
   DeviceArray<Site> sites_{"millrace::particles::sites"};
   DeviceArray<double> sums_{"millrace::particles::site_sums"};
@@ -66,8 +74,8 @@ class Halo {
   DeviceArray<Ghost> ghosts_{"millrace::particles::ghosts"};
   DeviceArray<std::int64_t> counters_{"millrace::particles::ghost_counts"};
   // After the arrays that they use. None on one rank.
-  std::optional<Exchange> sending_, summing_, sharing_;
-  int shared_width_ = 0;
+  std::optional<Channel> sending_, summing_, sharing_;
+  int sum_width_ = 0, shared_width_ = 0;
 };
 
 /// For each owned particle, all the other sites within a radius, by rising type.
@@ -87,10 +95,9 @@ struct ListView {
 
 class VerletList {
  public:
-  static constexpr int most_neighbors = 10000;
-
-  /// Grows until everything fits. Waits. Throws a RunError, on this rank alone, beyond most_neighbors.
-  void build(Stream& stream, const HaloView& halo, int types, double radius, Bins& bins);
+  /// As a Capacity::fit. `sites` counts those of a halo that is not yet trimmed, on the device, and is otherwise null.
+  void build(Stream& stream, const HaloView& halo, const std::int64_t* sites, int types, double radius, Bins& bins,
+             Capacity& capacity);
   [[nodiscard]] const ListView& view() const { return view_; }
 
  private:

@@ -35,8 +35,8 @@ ParticleSetup checked(const Context& context, ParticleSetup setup) {
   const auto count = static_cast<double>(setup.count);
   if (setup.cell.periodic == std::array{true, true, true} && setup.cell.volume() > 0) {
     const double sphere = 4 * std::numbers::pi / 3 * std::pow(setup.cutoff + setup.skin, 3);
-    bytes_each += sizeof(int) *
-                  std::min<double>(1.5 * sphere * count / setup.cell.volume(), internal::VerletList::most_neighbors);
+    bytes_each +=
+        sizeof(int) * std::min<double>(1.5 * sphere * count / setup.cell.volume(), internal::Capacity::most_neighbors);
   }
   context.require_memory(bytes_each * count / context.comm.size());
   std::ranges::stable_sort(setup.columns, std::greater<>(), &ColumnInfo::shared);
@@ -217,7 +217,7 @@ void Particles::update() {
     throw CollectiveError(concat("a particle's position or velocity is not finite, or it is farther away than ",
                                  internal::Domain::farthest, "; try a shorter time step"));
   }
-  raised[0] != 0 ? domain().rebuild() : impl_->send_ghosts();
+  raised[0] != 0 ? domain().rebuild(domain().cell_at_alarms()) : impl_->send_ghosts();
 }
 
 void Particles::share() {

@@ -24,12 +24,13 @@ millrace_add_sources(millrace_potential_host train data_sets keys label_checks n
   session start_model)
 
 millrace_add_sources(millrace_potential fit apply_verb fit_verb fused_passes gemm_passes learner)
-millrace_add_sources(millrace_potential md dispersion dynamics force_field force_pass integrator md_verb observer
+millrace_add_sources(millrace_potential md dispersion dynamics force_field force_pass integrator observer
   tile_kernels)
 millrace_add_sources(millrace_potential measure device_correlator device_probe)
 millrace_add_sources(millrace_potential nep device_model evaluator tiling)
 millrace_add_sources(millrace_potential optimize gradient_descent levenberg_marquardt)
 millrace_add_sources(millrace_potential predict predict)
+millrace_add_sources(millrace_potential simulate md_verb)
 millrace_add_sources(millrace_potential train block_kernels frame_set nep_trainer objective plan train_verb)
 if(MILLRACE_BACKEND_CUDA)
   target_sources(millrace_potential PRIVATE fit/cuda/narrow_passes.cpp)

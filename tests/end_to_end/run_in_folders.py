@@ -99,7 +99,13 @@ def assert_close_results(ours, theirs, tolerance):
     assert ours.keys() == theirs.keys()
     for name in ours.keys() - {"results.out"}:
         first, second = (
-            np.array([float(word) for word in text.replace('"', " ").replace("=", " ").split() if word[-1].isdigit() and word[0] in "-0123456789"])
+            np.array(
+                [
+                    float(word)
+                    for word in text.replace('"', " ").replace("=", " ").split()
+                    if word[-1].isdigit() and word[0] in "-0123456789"
+                ]
+            )
             for text in (ours[name], theirs[name])
         )
         assert first.size > 0, name

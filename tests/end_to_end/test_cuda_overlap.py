@@ -77,6 +77,16 @@ def test_md_hides_its_ghosts_and_frames_behind_forces(apps):
         assert_hidden(copies(work, "to pinned")[1:4], forces, least=3)
 
 
+def test_a_rebuild_of_the_lists_waits_once(apps):
+    case = [f"model={MODEL}", f"structure={DIAMOND}", "replicate=[2,2,2]", "temperature=2000", "neighbors.skin=0.2"]
+    (work,) = work_of(apps, "nnp", "md", *case, "time.steps=60")
+    kernels = named(work, "kernel")
+    starts = [i for i, kernel in enumerate(kernels) if "wrap" in kernel.name][1:]
+    waits = [named(kernels[i:], "kernel", "StageOfTiles")[0].waits - kernels[i].waits for i in starts]
+    # One more for each array that must grow.
+    assert len(waits) >= 5 and waits.count(1) >= len(waits) - 2, waits
+
+
 def test_predict_copies_one_batch_while_it_evaluates_another(apps, shared):
     (work,) = work_of(apps, "nnp", "predict", f"model={MODEL}", f"input={shared}/data/potential/mlearn_Si_train.xyz.xz")
     kernels, uploads, downloads = named(work, "kernel", "tiles"), copies(work, "pinned to"), copies(work, "to pinned")

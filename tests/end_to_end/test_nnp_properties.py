@@ -29,14 +29,18 @@ def test_the_elastic_constants_turn_with_the_crystal(apps):
     for rotation, ranks in ((np.eye(3), None), (turn, 2)):
         folder(apps, "change_box 0 0 0\ncompute_elastic 0.0005")
         atoms = [f"Si {x} {y} {z}" for x, y, z in np.loadtxt(DIAMOND, skiprows=2, usecols=(1, 2, 3)) @ rotation.T]
-        write_structure(apps.folder / "model.xyz", atoms, f'Lattice="{" ".join(map(str, (5.431 * rotation.T).ravel()))}"')
+        write_structure(
+            apps.folder / "model.xyz", atoms, f'Lattice="{" ".join(map(str, (5.431 * rotation.T).ravel()))}"'
+        )
         run(apps, ranks=ranks)
         voigt = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
         matrices.append(numbers(apps, "elastic.out")[voigt[:, :, None, None], voigt])
     np.testing.assert_allclose(np.einsum("ai,bj,ck,dl,ijkl", *[turn] * 4, matrices[0]), matrices[1], atol=0.05)
 
 
-@pytest.mark.parametrize(("choice", "points", "axes"), [(11, 11, [1, 1, 1]), (6, 21, [1, 1, 1]), (1, 21, [0, 1, 0]), (5, 21, [1, 0, 1])])
+@pytest.mark.parametrize(
+    ("choice", "points", "axes"), [(11, 11, [1, 1, 1]), (6, 21, [1, 1, 1]), (1, 21, [0, 1, 0]), (5, 21, [1, 0, 1])]
+)
 def test_the_cohesive_curve_has_the_energies_of_scaled_cells(apps, choice, points, axes):
     change = " ".join(str(0.01 * 5.431 * axis) for axis in axes)
     folder(apps, f"compute_cohesive 0.99 1.01 {choice}\nchange_box {change}\n{STILL}", copies=(1, 1, 1))
@@ -51,13 +55,24 @@ def test_the_phonons_are_those_of_phonopy(apps, shared, copies, ranks):
     """Two masses tell the atoms apart, and the small supercell has images that are equally near."""
     phonopy = pytest.importorskip("phonopy")
     cell, masses = 2.73 * (1 - np.eye(3)), [28.0, 40.0]
-    write_structure(apps.folder / "model.xyz", ["Si 0 0 0 28", "Si 1.365 1.365 1.365 40"], f'Lattice="{" ".join(map(str, cell.ravel()))}"', ":mass:R:1")
+    write_structure(
+        apps.folder / "model.xyz",
+        ["Si 0 0 0 28", "Si 1.365 1.365 1.365 40"],
+        f'Lattice="{" ".join(map(str, cell.ravel()))}"',
+        ":mass:R:1",
+    )
     shutil.copy(shared / SILICON_MODEL, apps.folder / "nep.txt")
-    (apps.folder / "run.in").write_text(f"replicate {copies} {copies} {copies}\npotential nep.txt\ncompute_phonon 0.0005\n")
-    (apps.folder / "kpoints.in").write_bytes(b"# path\r\n0 0 0 G\r\n0.5 0 0.5 X\r\n\r\n0.375 0.375 0.75 K\r\n0.5 0.5 0.5 L\r\n")
+    (apps.folder / "run.in").write_text(
+        f"replicate {copies} {copies} {copies}\npotential nep.txt\ncompute_phonon 0.0005\n"
+    )
+    (apps.folder / "kpoints.in").write_bytes(
+        b"# path\r\n0 0 0 G\r\n0.5 0 0.5 X\r\n\r\n0.375 0.375 0.75 K\r\n0.5 0.5 0.5 L\r\n"
+    )
     run(apps, ranks=ranks)
 
-    unit = phonopy.structure.atoms.PhonopyAtoms(["Si", "Si"], cell=cell, scaled_positions=[[0] * 3, [0.25] * 3], masses=masses)
+    unit = phonopy.structure.atoms.PhonopyAtoms(
+        ["Si", "Si"], cell=cell, scaled_positions=[[0] * 3, [0.25] * 3], masses=masses
+    )
     theirs = phonopy.Phonopy(unit, copies * np.eye(3, dtype=int), is_symmetry=False)
     theirs.generate_displacements(distance=0.0005, is_plusminus=True)
     with (apps.folder / "moved.xyz").open("w") as file:
@@ -118,7 +133,9 @@ def check_d3(apps, elements, functional, precision, ranks):
     write_structure(apps.folder / "model.xyz", atoms, f'Lattice="{" ".join(map(str, cell.ravel()))}"')
     (apps.folder / "run.in").write_text(f"potential nep.txt\n{STILL}\ndftd3 {functional} 11 6\n")
     run(apps, f"precision={precision}", "check_units=false", ranks=ranks)
-    asked = json.dumps([frames(apps.folder / "model.xyz")[0].numbers.tolist(), positions.tolist(), cell.tolist(), functional])
+    asked = json.dumps(
+        [frames(apps.folder / "model.xyz")[0].numbers.tolist(), positions.tolist(), cell.tolist(), functional]
+    )
     expected = json.loads(subprocess.check_output([python, "-c", MAKERS_D3], input=asked, text=True))
     (found,) = read_xyz(apps.folder / "still.xyz")
     for key, values in zip(("energy", "forces", "virial"), expected):
@@ -128,7 +145,11 @@ def check_d3(apps, elements, functional, precision, ranks):
 
 @pytest.mark.parametrize(
     ("elements", "functional", "precision", "ranks"),
-    [(["O", "H", "C"], "pbe", "double", None), (["C", "Li", "H"], "B3LYP", "single", 2), (["Es", "H"], "bp86", "double", 3)],
+    [
+        (["O", "H", "C"], "pbe", "double", None),
+        (["C", "Li", "H"], "B3LYP", "single", 2),
+        (["Es", "H"], "bp86", "double", 3),
+    ],
 )
 def test_d3_is_that_of_its_makers(apps, elements, functional, precision, ranks):
     check_d3(apps, elements, functional, precision, ranks)

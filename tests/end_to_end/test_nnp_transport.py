@@ -69,7 +69,9 @@ def test_the_heat_current_has_the_virials_of_nep_cpu(apps, shared, name, ranks):
 
 
 def test_green_kubo_follows_its_definition(apps):
-    folder(apps, NVT + f"run 20\nensemble nve\n{EVERYTHING.format(2)}\ncompute_hac 2 12 3\ncompute_viscosity 2 12\nrun 256")
+    folder(
+        apps, NVT + f"run 20\nensemble nve\n{EVERYTHING.format(2)}\ncompute_hac 2 12 3\ncompute_viscosity 2 12\nrun 256"
+    )
     results, dump = run(apps), Dump(apps)
     parts = dump.parts()
     hac = correlation(parts, dump.flux.sum(axis=(1, 3))[:, [0, 0, 1, 1, 2]], 12)
@@ -91,7 +93,9 @@ def test_green_kubo_follows_its_definition(apps):
 
 def test_hnemd_drives_by_the_virials_and_its_power_is_the_current(apps):
     drive = np.array([0, 0.02, 0])
-    folder(apps, NVT + f"run 50\nensemble nve\ntime_step 0.05\ncompute_hnemd 20 0 0.02 0\n{EVERYTHING.format(1)}\nrun 100")
+    folder(
+        apps, NVT + f"run 50\nensemble nve\ntime_step 0.05\ncompute_hnemd 20 0 0.02 0\n{EVERYTHING.format(1)}\nrun 100"
+    )
     results = run(apps, "precision=double")
     apps.run("nnp", "predict", "model=nep.txt", "input=all.xyz", "output=plain.xyz", "precision=double")
     dump = Dump(apps)
@@ -120,7 +124,9 @@ def test_the_correlations_of_atoms_follow_their_definitions(apps, ranks):
     dump, omega, lags = Dump(apps), np.arange(1, 31) * 5.0, np.arange(20)
 
     def compare(found, expected):
-        np.testing.assert_allclose(found / np.abs(expected).max(axis=0), expected / np.abs(expected).max(axis=0), atol=1e-5)
+        np.testing.assert_allclose(
+            found / np.abs(expected).max(axis=0), expected / np.abs(expected).max(axis=0), atol=1e-5
+        )
 
     w, v = dump.w[:, dump.groups[1] == 1, 1], dump.v[:, dump.groups[1] == 1]
     k = 1000 * np.concatenate([correlation(v, w, 20)[:0:-1], correlation(w, v, 20)]).sum(axis=1)
@@ -161,7 +167,9 @@ def test_lags_beyond_a_short_run_are_nan_and_the_rest_is_right(apps):
 
 
 def test_compute_gives_the_means_of_each_group(apps):
-    folder(apps, NVT + f"compute 0 2 3 momentum jk jp virial force potential temperature\n{EVERYTHING.format(2)}\nrun 12")
+    folder(
+        apps, NVT + f"compute 0 2 3 momentum jk jp virial force potential temperature\n{EVERYTHING.format(2)}\nrun 12"
+    )
     run(apps)
     dump, unit = Dump(apps), KINETIC_UNIT**0.5
     columns = [
@@ -202,7 +210,8 @@ def test_the_radial_distribution_is_that_of_output_rdf(apps):
 
 
 def test_the_plots_show_the_results_and_refuse_other_tables(apps):
-    computes = "compute_hac 1 8 1\ncompute_hnemd 10 1e-3 0 0\ncompute_shc 1 8 0 9 99\ncompute_viscosity 1 8\ncompute_dos 1 8 99\n"
+    computes = "compute_hac 1 8 1\ncompute_hnemd 10 1e-3 0 0\ncompute_shc 1 8 0 9 99\n"
+    computes += "compute_viscosity 1 8\ncompute_dos 1 8 99\n"
     heating = "ensemble heat_bdp 300 20 100 0 1\ncompute 0 1 4 temperature\nrun 40"
     folder(apps, f"replicate 2 2 2\ncompute_phonon 0.01\n{NVT}{computes}run 160\n{heating}", copies=(2, 1, 1))
     (apps.folder / "kpoints.in").write_text("0 0 0 G\n0.5 0 0 Xpoint\n")

@@ -94,7 +94,9 @@ def draw_shc(arguments: Namespace) -> Figure:
     runs = np.split(rows, starts)
     times = 2 * int((runs[0][:, 0] < 0).sum()) + 1
     if len(runs[0]) <= times or any(run.shape != runs[0].shape for run in runs):
-        raise InputError(f"{arguments.file}: expected runs of like length, each with its times and then its frequencies")
+        raise InputError(
+            f"{arguments.file}: expected runs of like length, each with its times and then its frequencies"
+        )
     correlations, spectra = np.split(np.array(runs), [times], axis=1)
     errors, frequency = errors_beside(arguments.file, spectra.shape[1]), spectra[0, :, 0] / (2 * np.pi)
     figure, (left, right) = picture.new_figure([arguments.file.name], 1, 2)
@@ -110,7 +112,9 @@ def draw_profile(arguments: Namespace) -> Figure:
     rows = read_numbers(arguments.file)
     groups = rows.shape[1] - 2 if arguments.groups is None else arguments.groups
     if not 1 <= groups <= rows.shape[1] - 2 or (rows[:, :groups] < 0).any():
-        raise InputError(f"{arguments.file}: expected temperatures and then two energies; for more columns, give --groups")
+        raise InputError(
+            f"{arguments.file}: expected temperatures and then two energies; for more columns, give --groups"
+        )
     late = rows[len(rows) // 2 :, :groups]
     batches = np.array([batch.mean(axis=0) for batch in np.array_split(late, min(BATCHES // 2, len(late)))])
     free = np.flatnonzero(late.max(axis=0) > 0)

@@ -18,7 +18,8 @@ namespace millrace::internal {
 /// A stream's launches as CUDA graphs, with host actions between them. Recording runs nothing.
 class Recording {
  public:
-  Recording() = default;
+  /// Where its launches are of the same kinds, it updates those of `outdated`, which is faster than making them.
+  explicit Recording(std::unique_ptr<Recording> outdated) : outdated_(std::move(outdated)) {}
   ~Recording();
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
@@ -29,6 +30,8 @@ class Recording {
   /// Leaves capture after a failure.
   static void abandon_segment(cudaStream_t stream) noexcept;
 
+  void finish() { outdated_.reset(); }
+
   void replay(cudaStream_t stream) const;
 
  private:
@@ -36,7 +39,12 @@ class Recording {
     cudaGraphExec_t launches = nullptr;  // null if there are none
     std::function<void()> then;
   };
+
+  /// Null if that fails.
+  cudaGraphExec_t update_outdated(cudaGraph_t graph);
+
   std::vector<Segment> segments_;
+  std::unique_ptr<Recording> outdated_;
 };
 
 Recording::~Recording() {
@@ -50,13 +58,26 @@ void Recording::begin_segment(cudaStream_t stream) {
   check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "starting to record a graph");
 }
 
+cudaGraphExec_t Recording::update_outdated(cudaGraph_t graph) {
+  if (!outdated_ || segments_.size() >= outdated_->segments_.size()) return nullptr;
+  cudaGraphExec_t& launches = outdated_->segments_[segments_.size()].launches;
+  if (launches == nullptr) return nullptr;
+  cudaGraphExecUpdateResultInfo result{};
+  if (cudaGraphExecUpdate(launches, graph, &result) == cudaSuccess) return std::exchange(launches, nullptr);
+  cudaGetLastError();
+  return nullptr;
+}
+
 void Recording::end_segment(cudaStream_t stream, std::function<void()> then) {
   cudaGraph_t graph = nullptr;
   check_cuda(cudaStreamEndCapture(stream, &graph), "recording a graph");
   Segment segment{nullptr, std::move(then)};
   std::size_t nodes = 0;
   cudaError_t status = cudaGraphGetNodes(graph, nullptr, &nodes);
-  if (status == cudaSuccess && nodes > 0) status = cudaGraphInstantiateWithFlags(&segment.launches, graph, 0);
+  if (status == cudaSuccess && nodes > 0) {
+    segment.launches = update_outdated(graph);
+    if (segment.launches == nullptr) status = cudaGraphInstantiateWithFlags(&segment.launches, graph, 0);
+  }
   cudaGraphDestroy(graph);
   check_cuda(status, "instantiating a graph");
   segments_.push_back(std::move(segment));
@@ -222,7 +243,7 @@ void Stream::end_segment(std::function<void()> action) {
 
 struct Graph::Impl {
   bool warm = false;  // Kokkos and the vendor libraries allocate in their first call, which capture forbids.
-  std::unique_ptr<Recording> recording;
+  std::unique_ptr<Recording> recording, outdated;
 };
 
 Graph::Graph() : impl_(std::make_unique<Impl>()) {}
@@ -230,7 +251,10 @@ Graph::~Graph() = default;
 Graph::Graph(Graph&&) noexcept = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
 
-void Graph::reset() { *impl_ = Impl{}; }
+void Graph::reset() {
+  impl_->warm = false;
+  if (impl_->recording) impl_->outdated = std::move(impl_->recording);
+}
 
 void Graph::run(Stream& stream, const void* body, void (*call)(const void*)) {
   // A tool fences around every kernel, which capture forbids too.
@@ -241,7 +265,7 @@ void Graph::run(Stream& stream, const void* body, void (*call)(const void*)) {
   }
   cudaStream_t handle = internal::cuda_stream(stream);
   if (!impl_->recording) {
-    auto recording = std::make_unique<Recording>();
+    auto recording = std::make_unique<Recording>(std::move(impl_->outdated));
     Recording::begin_segment(handle);
     stream.impl_->recording = recording.get();
     try {
@@ -253,6 +277,7 @@ void Graph::run(Stream& stream, const void* body, void (*call)(const void*)) {
     }
     stream.impl_->recording = nullptr;
     recording->end_segment(handle, nullptr);
+    recording->finish();
     impl_->recording = std::move(recording);
   }
   impl_->recording->replay(handle);

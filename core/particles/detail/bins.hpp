@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "core/exec/device_array.hpp"
+#include "core/particles/detail/capacity.hpp"
 
 namespace millrace::internal {
 
@@ -25,6 +25,7 @@ KOKKOS_FORCEINLINE_FUNCTION double squared_distance(const Site& a, const Site& b
 struct BinView {
   double origin[3], inverse_width;
   int counts[3];
+  int sites;
   int reach;         ///< Cubes to the radius.
   const int* begin;  ///< [type][z][y][x], and the end.
   const Site* sorted;
@@ -59,16 +60,21 @@ struct BinView {
   }
 };
 
+/// The least and the greatest coordinates of some sites.
+struct Bounds {
+  double low[3], high[3];
+};
+
 class Bins {
  public:
-  /// Searches slow down with the square of this.
-  static constexpr int most_in_a_bin = 20000;
-
-  /// The result depends on the set of sites and not on their order, unless two coincide. Waits. Throws a RunError, on
-  /// this rank alone, if a bin is too full.
-  BinView sort(Stream& stream, const Site* sites, int count, int types, double radius, int reach);
+  /// Enqueues the sort within Capacity::fit, and returns a view in device memory. There are `most` sites, or as many as
+  /// `count` has on the device. The result depends on their set and not on their order, unless two coincide.
+  const BinView* sort(Stream& stream, const Capacity& capacity, const Site* sites, int most, const std::int64_t* count,
+                      int types, double radius, int reach);
 
  private:
+  DeviceArray<BinView> view_{"millrace::particles::bins"};
+  DeviceArray<Bounds> bounds_{"millrace::particles::bounds"};
   DeviceArray<int> begin_{"millrace::particles::bin_begin"};
   DeviceArray<int> place_{"millrace::particles::place_in_bin"};
   DeviceArray<int> members_{"millrace::particles::bin_members"};

@@ -50,10 +50,12 @@ void deal(Stream& stream, const ParticleArrays& arrays, const Slabs& slabs, std:
       });
 }
 
-void unpack_all(Stream& stream, const double* records, const int* order, const ParticleArrays& arrays) {
+void unpack_all(Stream& stream, const double* records, const BinView* order, const Demand* demand,
+                const ParticleArrays& arrays) {
   parallel_for(
       "millrace::particles::unpack", stream, arrays.count, KOKKOS_LAMBDA(std::int64_t i) {
-        const double* const record = records + (order != nullptr ? order[i] : i) * (extra_word + arrays.extras);
+        if (demand != nullptr && demand->unmet != 0) return;
+        const double* const record = records + (order != nullptr ? order->index[i] : i) * (extra_word + arrays.extras);
         arrays.id[i] = static_cast<std::int64_t>(record[id_word]);
         arrays.type[i] = static_cast<int>(record[type_word]);
         arrays.mass[i] = record[mass_word];
@@ -78,10 +80,10 @@ void make_keys(Stream& stream, const double* records, std::int64_t words, int co
       });
 }
 
-void find_groups(Stream& stream, const BinView& bins, int groups, std::int64_t* begins) {
+void find_groups(Stream& stream, const BinView* bins, int groups, std::int64_t* begins) {
   parallel_for(
       "millrace::particles::find_groups", stream, groups + 1,
-      KOKKOS_LAMBDA(std::int64_t group) { begins[group] = bins.begin[group * bins.bins_per_type()]; });
+      KOKKOS_LAMBDA(std::int64_t group) { begins[group] = bins->begin[group * bins->bins_per_type()]; });
 }
 
 std::vector<double> records_of(const HostParticles& particles, int extras) {
@@ -112,10 +114,11 @@ ParticleStore::ParticleStore(Stream& stream, Communicator comm, int extras, cons
   arrays_.extras = extras;
   const std::vector<double> records = records_of(particles, extras);
   records_.upload(stream, records);
-  unpack(static_cast<int>(particles.count()), nullptr);
+  unpack(static_cast<int>(particles.count()), nullptr, nullptr);
+  stream_.fence();
 }
 
-void ParticleStore::unpack(int count, const int* order) {
+void ParticleStore::unpack(int count, const BinView* order, const Demand* demand) {
   const auto size = static_cast<std::size_t>(count);
   arrays_.count = count;
   arrays_.id = ids_.reserve(size);
@@ -126,8 +129,7 @@ void ParticleStore::unpack(int count, const int* order) {
   arrays_.velocity = arrays_.position + 3 * size;
   arrays_.reference = arrays_.velocity + 3 * size;
   arrays_.extra = arrays_.reference + 3 * size;
-  unpack_all(stream_, records_.data(), order, arrays_);
-  stream_.fence();
+  unpack_all(stream_, records_.data(), order, demand, arrays_);
 }
 
 int ParticleStore::migrate(const Slabs& slabs) {
@@ -169,16 +171,22 @@ int ParticleStore::migrate(const Slabs& slabs) {
   return static_cast<int>(count);
 }
 
-std::vector<int> ParticleStore::arrange(const Slabs& slabs, double radius, int types, Bins& bins) {
+const std::vector<int>& ParticleStore::arrange(const Slabs& slabs, double radius, int types, Bins& bins,
+                                               Capacity& capacity) {
   const int count = migrate(slabs), groups = 2 * types;
   make_keys(stream_, records_.data(), static_cast<std::int64_t>(words()), count, slabs, radius, types,
             keys_.reserve(count));
-  BinView sorted{};
-  comm_.fail_together([&] { sorted = bins.sort(stream_, keys_.data(), count, groups, radius, 1); });
-  unpack(count, sorted.index);
+  const BinView* sorted = nullptr;
+  comm_.fail_together([&] {
+    capacity.fit(stream_, radius,
+                 [&] { sorted = bins.sort(stream_, capacity, keys_.data(), count, nullptr, groups, radius, 1); });
+  });
+  unpack(count, sorted, capacity.demand());
+  if (comm_.size() == 1 && !groups_.empty()) return groups_;  // No particle changes its type.
   find_groups(stream_, sorted, groups, counters_.reserve(groups + 1));
   const std::vector<std::int64_t> begins = counters_.download(stream_, groups + 1);
-  return {begins.begin(), begins.end()};
+  groups_.assign(begins.begin(), begins.end());
+  return groups_;
 }
 
 template <class Visit>

@@ -17,7 +17,7 @@ struct ParticleArrays {
   double *mass, *position, *velocity, *reference, *extra;
 };
 
-/// The particles that a rank owns, and their journeys between ranks. Every call but start_gather waits.
+/// The particles that a rank owns, and their journeys between ranks.
 class ParticleStore {
  public:
   /// Holds this rank's share of the `particles`, which have passed Domain's checks.
@@ -27,8 +27,8 @@ class ParticleStore {
 
   /// Sends each particle to the rank that owns its reference position, and sorts those that are then here by group and
   /// place. A group is a type, plus `types` for particles within `radius` of another rank. Returns where each group
-  /// begins, and the end. Collective.
-  std::vector<int> arrange(const Slabs& slabs, double radius, int types, Bins& bins);
+  /// begins, and the end. Collective, and waits, unless it is a lone rank's second or later call within Capacity::fit.
+  const std::vector<int>& arrange(const Slabs& slabs, double radius, int types, Bins& bins, Capacity& capacity);
   /// Enqueues the download of the particles and of `width` values of each, on a stream of its own.
   void start_gather(const double* values, int width);
   /// Without cells and reference positions. Collective.
@@ -38,8 +38,8 @@ class ParticleStore {
   [[nodiscard]] std::size_t words() const;
   /// Returns the number of records here.
   int migrate(const Slabs& slabs);
-  /// Of records in the given order, or as they lie.
-  void unpack(int count, const int* order);
+  /// Of records in the order of a sort, or as they lie.
+  void unpack(int count, const BinView* order, const Demand* demand);
   /// Calls `visit(device array, its vector on the host, count)`, with the wider types first.
   template <class Visit>
   void for_each_gathered(const double* values, const Visit& visit);
@@ -48,6 +48,7 @@ class ParticleStore {
   Stream& stream_;
   Communicator comm_;
   ParticleArrays arrays_{};
+  std::vector<int> groups_;
   DeviceArray<std::int64_t> ids_{"millrace::particles::ids"};
   DeviceArray<int> integers_{"millrace::particles::types_and_images"};
   DeviceArray<double> reals_{"millrace::particles::state"};

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "physics/potential/md/integrator.hpp"
-#include "physics/potential/measure/probe.hpp"
+#include "physics/potential/md/probe.hpp"
 
 namespace millrace::potential::detail::md {
 

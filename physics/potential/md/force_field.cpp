@@ -202,14 +202,14 @@ struct ForceField::Impl {
     return std::nullopt;
   }
 
-  void forget_graphs() {
-    stream.fence();
+  void outdate_graphs() {
     for (Graph* graph : {&whole_step, &first_half, &second_half}) graph->reset();
   }
 
+  /// Follows alarms().
   void rebuild() {
-    forget_graphs();
-    domain.rebuild();
+    outdate_graphs();
+    domain.rebuild(domain.cell_at_alarms());
     pass->prepare();
     last_interval = std::exchange(since_rebuild, 0);
   }
@@ -308,7 +308,8 @@ std::optional<Fault> ForceField::evaluate() {
 ForceView ForceField::evaluate_model(int model) { return impl_->pass->enqueue_aside(model); }
 
 void ForceField::set_step(std::function<void()> before, std::function<void()> after) {
-  impl_->forget_graphs();
+  impl_->stream.fence();
+  impl_->outdate_graphs();
   impl_->before = std::move(before);
   impl_->after = std::move(after);
 }

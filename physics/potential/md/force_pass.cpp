@@ -59,18 +59,21 @@ void mark_sites(Stream& stream, const HaloView& halo, const AtomTile* tiles, int
 /// runs through space once, whatever the types.
 class TilePlan {
  public:
-  /// Waits.
+  /// Waits if the groups have changed.
   void build(Domain& domain, int width, bool with_owners) {
-    const int types = domain.shape().types;
-    std::vector<AtomTile> tiles;
-    append_tiles(domain.groups().data(), types, width, tiles);
-    interior_count_ = static_cast<int>(tiles.size());
-    append_tiles(domain.groups().data() + types, types, width, tiles);
-    count_ = static_cast<int>(tiles.size());
-    tiles_.upload(domain.stream(), tiles);
+    if (groups_ != domain.groups()) {
+      groups_ = domain.groups();
+      const int types = domain.shape().types;
+      std::vector<AtomTile> tiles;
+      append_tiles(groups_.data(), types, width, tiles);
+      interior_count_ = static_cast<int>(tiles.size());
+      append_tiles(groups_.data() + types, types, width, tiles);
+      count_ = static_cast<int>(tiles.size());
+      tiles_.upload(domain.stream(), tiles);
+      domain.stream().fence();
+    }
     const HaloView& halo = domain.halo().view();
     if (with_owners) mark_sites(domain.stream(), halo, tiles_.data(), count_, tile_of_site_.reserve(halo.site_count));
-    domain.stream().fence();
   }
 
   [[nodiscard]] const AtomTile* tiles() const { return tiles_.data(); }
@@ -80,6 +83,7 @@ class TilePlan {
   [[nodiscard]] const int* tile_of_site() const { return tile_of_site_.data(); }
 
  private:
+  std::vector<int> groups_;
   int count_ = 0, interior_count_ = 0;
   internal::DeviceArray<AtomTile> tiles_{"millrace::potential::atom_tiles"};
   internal::DeviceArray<int> tile_of_site_{"millrace::potential::tile_of_site"};
@@ -289,6 +293,8 @@ class Pass final : public ForcePass {
       loaded.workspaces = runs_ > 0 ? runs_ : std::max(1, fitting);
       reals = std::max(reals, width * loaded.workspaces * at.real_items);
       integers = std::max(integers, width * loaded.workspaces * at.integer_items);
+      // Counting waits, and only a profile needs the work to be up to date.
+      if (loaded.work.operations > 0 && !internal::graphs_suspended()) continue;
       const PairCounts counts = count_pairs(domain_, loaded.reaches.data());
       loaded.work = loaded.model.work(halo.owned, counts.pairs, counts.near_pairs);
     }

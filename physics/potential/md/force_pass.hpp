@@ -20,7 +20,7 @@ class ForcePass {
                                          const ForceSettings& settings);
   virtual ~ForcePass() = default;
 
-  /// Follows a rebuild of the domain. Waits.
+  /// Follows a rebuild of the domain.
   virtual void prepare() = 0;
   /// Enqueues the run's forces on the domain's sites, with the exchanges of the halo, and may be part of a Graph. It
   /// counts one more of the Alarms' evaluations, or raises `failed` for a collapse or a force that is not finite.
@@ -42,7 +42,8 @@ inline constexpr int pair_slices = 8;
 
 /// Where a tile keeps what one stage leaves for the next. Each item has one number for each lane.
 struct Workspace {
-  int rows;  ///< The near pairs fill them from the front, and the others from the back.
+  int rows;     ///< The near pairs fill them from the front, and the others from the back.
+  int records;  ///< On a processor: the pairs as it gathers them, and then what it keeps of their distances.
   int moments, q, slopes, q_gradient, energies, slice_sums, real_items;  ///< The pairs' vectors come first.
   int row_types, row_ends, integer_items;                                ///< The pairs' sites come first.
 };
@@ -95,17 +96,17 @@ KOKKOS_FORCEINLINE_FUNCTION double exact_term(double value) { return (value + 0x
 /// hold what that leaves. Beyond 4e6 eV/Å sums are merely rounded.
 template <class Real>
 struct ExactForce {
-  static constexpr int width = sizeof(Real) == sizeof(double) ? 6 : 3;
+  static constexpr int part_count = sizeof(Real) == sizeof(double) ? 6 : 3;
+  /// A processor adds three parts and a zero at once.
+  static constexpr int width = part_count == 3 && !on_gpu ? 4 : part_count;
 
-  double parts[width] = {};
+  double parts[part_count] = {};
 
-  KOKKOS_FORCEINLINE_FUNCTION void set(int axis, double value) {
-    parts[axis] = (value + 0x1p22) - 0x1p22;
-    if constexpr (width == 6) parts[3 + axis] = (value - parts[axis] + 0x1p-20) - 0x1p-20;
-  }
+  KOKKOS_FORCEINLINE_FUNCTION static double coarse(double value) { return (value + 0x1p22) - 0x1p22; }
+  KOKKOS_FORCEINLINE_FUNCTION static double fine(double value) { return (value - coarse(value) + 0x1p-20) - 0x1p-20; }
 
   KOKKOS_FORCEINLINE_FUNCTION double component(int axis) const {
-    if constexpr (width == 6) {
+    if constexpr (part_count == 6) {
       return parts[axis] + parts[3 + axis];
     } else {
       return parts[axis];
@@ -114,7 +115,7 @@ struct ExactForce {
 
   /// Adds a stored sum and leaves zeros there.
   KOKKOS_FORCEINLINE_FUNCTION void take(double* stored) {
-    for (int i = 0; i < width; ++i) {
+    for (int i = 0; i < part_count; ++i) {
       parts[i] += stored[i];
       stored[i] = 0;
     }

@@ -73,7 +73,8 @@ struct KickAndDrift {
     }
     if (kick_energy > 0) {
       Noise noise(seed, NoiseOf::langevin, control->next_step - 1, atoms.id[i]);
-      for (double& component : v) component += std::sqrt(kick_energy * inverse_mass) * noise.normal();
+      const double kicks[3] = {noise.normal(), noise.normal(), noise.normal()};
+      for (int k = 0; k < 3; ++k) v[k] += std::sqrt(kick_energy * inverse_mass) * kicks[k];
     }
     for (int k = 0; k < 3; ++k) {
       if (fixed.holds(atoms.id[i], k)) v[k] = 0;

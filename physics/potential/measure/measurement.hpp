@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "physics/potential/md/files.hpp"
+#include "physics/potential/md/probe.hpp"
 #include "physics/potential/measure/lag_sums.hpp"
-#include "physics/potential/measure/probe.hpp"
 
 namespace millrace::potential::detail::md {
 

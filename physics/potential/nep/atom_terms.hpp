@@ -1,36 +1,15 @@
 #pragma once
 
-#include <cstdint>
-
-#include "core/exec/pack.hpp"
-#include "core/exec/unroll.hpp"
+#include "physics/potential/nep/basis.hpp"
+#include "physics/potential/nep/columns.hpp"
 #include "physics/potential/nep/device_model.hpp"
 #include "physics/potential/nep/elementary.hpp"
 #include "physics/potential/nep/invariants.hpp"
 
 namespace millrace::potential::detail {
 
-/// The width of a tile: a vector register on a processor, a warp on a GPU.
-template <class Real>
-inline constexpr int lanes_in_tile = on_gpu ? 32 : internal::pack_width<Real>;
-
-/// One Pack for each index, `Stride` Packs apart.
-template <class Real, int Stride>
-struct PackColumn {
-  internal::Pack<Real>* data;
-
-  KOKKOS_FORCEINLINE_FUNCTION internal::Pack<Real>& operator[](int i) const { return data[i * Stride]; }
-  KOKKOS_FORCEINLINE_FUNCTION PackColumn operator+(int i) const { return {data + i * Stride}; }
-};
-
-/// Of an array [item][element][lane], where `index` counts the lanes of all items, as the numbers of slots do.
-template <class Real>
-KOKKOS_FORCEINLINE_FUNCTION Real lane_element(const Real* array, int elements, unsigned index, int element) {
-  constexpr unsigned width = lanes_in_tile<Real>;
-  return array[(std::int64_t{index / width} * elements + element) * width + index % width];
-}
-
 /// The angular descriptors of a Pack of atoms as functions of the moments `a` of one n, in prediction and in training.
+/// `a` is a column, and `same` holds the same numbers: up to degree 4, a GPU may have that in registers.
 template <class Real, int Stride>
 struct Invariants {
   using Pack = internal::Pack<Real>;
@@ -43,10 +22,14 @@ struct Invariants {
     return view.radial_n + block * view.angular_n + n;
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void form(int n, PackColumn<Real, Stride> a) const {
-    for (int l = 1; l <= view.l_max; ++l) {
+  template <int L = NepArchitecture::highest_l_max, class Column, class Same>
+  KOKKOS_FORCEINLINE_FUNCTION void form(int n, const Column& a, const Same& same) const {
+    MILLRACE_UNROLL_ON_GPU(L <= 4 ? L : 1)
+    for (int l = 1; l <= L; ++l) {
+      if (l > view.l_max) continue;
       Pack sum{};
-      for (int h = l * l - 1; h < (l + 2) * l; ++h) sum += a[h] * a[h];
+      MILLRACE_UNROLL_ON_GPU(L <= 4 ? 2 * L + 1 : 1)
+      for (int h = l * l - 1; h < (l + 2) * l; ++h) sum += same[h] * same[h];
       q[descriptor(l - 1, n)] = sum;
     }
     for (int block = view.l_max, m = 0; block < view.blocks; ++block) {
@@ -67,45 +50,53 @@ struct Invariants {
     return slope + Real(2 * q1111_factor) * q[descriptor(0, n)] * q_gradient[descriptor(view.q1111_block, n)];
   }
 
-  /// Sets the energy's derivatives by the moments up to degree l_max.
-  template <class Moments>
-  KOKKOS_FORCEINLINE_FUNCTION void differentiate(int n, const Moments& a, PackColumn<Real, Stride> gradient) const {
-    for (int l = 1; l <= view.l_max; ++l) {
-      const Pack slope = square_slope(n, l);
-      for (int h = l * l - 1; h < (l + 2) * l; ++h) gradient[h] = (slope + slope) * a[h];
-    }
-    for (int m = 0; m < view.monomial_count; ++m) {
-      const BlockMonomial<Real> term = view.monomials[m];
-      const Pack weight = term.coefficient * q_gradient[descriptor(term.block, n)];
-      gradient[term.i] += weight * a[term.j] * a[term.k];
-      gradient[term.j] += weight * a[term.i] * a[term.k];
-      gradient[term.k] += weight * a[term.i] * a[term.j];
+  /// Sets the energy's derivatives by the moments up to degree l_max. `gradient` may be `same`, but not `a`.
+  template <int L = NepArchitecture::highest_l_max, class Column, class Same, class Gradient>
+  KOKKOS_FORCEINLINE_FUNCTION void differentiate(int n, const Column& a, const Same& same, Gradient&& gradient) const {
+    const BlockMonomial<Real>* next = view.partials;
+    int target = next->i;
+    MILLRACE_UNROLL_ON_GPU(L <= 4 ? L : 1)
+    for (int l = 1; l <= L; ++l) {
+      if (l > view.l_max) continue;
+      const Pack slope = Real(2) * square_slope(n, l);
+      MILLRACE_UNROLL_ON_GPU(L <= 4 ? 2 * L + 1 : 1)
+      for (int h = l * l - 1; h < (l + 2) * l; ++h) {
+        Pack sum = slope * same[h];
+        for (; target == h; target = (++next)->i) {
+          sum += next->coefficient * q_gradient[descriptor(next->block, n)] * a[next->j] * a[next->k];
+        }
+        gradient[h] = sum;
+      }
     }
   }
 };
 
 /// The way from the moments of a Pack of atoms of one type to their energies, and back. The calls of one function are
 /// independent, so a GPU may give each to another thread.
-template <class Real, int Harmonics, int Stride>
+template <class Real, int L, int Stride>
 struct AtomTerms {
   using Pack = internal::Pack<Real>;
+  static constexpr int harmonics = harmonic_count<L>;
 
   const ModelView<Real>& model;
   int type;
-  PackColumn<Real, Stride> moments;     ///< [n][harmonic], for whole groups of n.
+  WordColumn<Real, Stride> moments;     ///< [n][harmonic], for whole groups of n.
   PackColumn<Real, Stride> q;           ///< Not scaled.
   PackColumn<Real, Stride> slopes;      ///< dU/d(a neuron's input), for whole groups.
   PackColumn<Real, Stride> q_gradient;  ///< For whole groups.
 
-  KOKKOS_FUNCTION void form_invariants(int n) const { invariants().form(n, moments + n * Harmonics); }
+  /// `same` points to a copy of that n's moments, or to them.
+  KOKKOS_FORCEINLINE_FUNCTION void form_invariants(int n, const Pack* same) const {
+    invariants().template form<L>(n, moments + n * harmonics, same);
+  }
 
   /// Returns these neurons' share of the energy.
   KOKKOS_FUNCTION Pack apply_neurons(int group) const {
     const int inputs = model.descriptors;
     const Real* const w0 = model.network + (type * model.neuron_groups + group) * (inputs + 2) * neuron_group;
-    const Real *const b0 = w0 + inputs * neuron_group, *const w1 = b0 + neuron_group;
     Pack sums[neuron_group] = {}, energy{};
     add_product(w0, q, inputs, sums);
+    const Constants<Real, neuron_group> b0(w0 + inputs * neuron_group), w1(w0 + (inputs + 1) * neuron_group);
     MILLRACE_UNROLL_ON_GPU(neuron_group)
     for (int h = 0; h < neuron_group; ++h) {
       const Pack activation = tanh_of<Real>(sums[h] - b0[h]);
@@ -125,17 +116,24 @@ struct AtomTerms {
 
   /// Replaces the moments by the energy's derivatives with respect to them.
   KOKKOS_FUNCTION void differentiate_invariants(int n) const {
-    const PackColumn<Real, Stride> gradient = moments + n * Harmonics;
-    Pack a[Harmonics];
-    for (int h = 0; h < Harmonics; ++h) a[h] = gradient[h];
-    invariants().differentiate(n, a, gradient);
-    for (int h = (model.l_max + 2) * model.l_max; h < Harmonics; ++h) gradient[h] = Pack{};
+    const WordColumn<Real, Stride> a = moments + n * harmonics;
+    Pack values[harmonics];
+    a.template load<harmonics>(values);
+    invariants().template differentiate<L>(n, a, values, values);
+    if (model.l_max < L) {
+      MILLRACE_UNROLL_ON_GPU(harmonics)
+      for (int h = 0; h < harmonics; ++h) {
+        if (h >= (model.l_max + 2) * model.l_max) values[h] = Pack{};
+      }
+    }
+    a.template store<harmonics>(values);
   }
 
   /// All of the above in one thread. Returns the energy without bias and offset.
   KOKKOS_FUNCTION Pack evaluate() const {
+    static_assert(Stride == 1);
     Pack energy{};
-    for (int n = 0; n < model.angular.n_count; ++n) form_invariants(n);
+    for (int n = 0; n < model.angular.n_count; ++n) form_invariants(n, moments.data + n * harmonics);
     for (int group = 0; group < model.neuron_groups; ++group) energy += apply_neurons(group);
     for (int group = 0; group < model.descriptor_groups; ++group) differentiate_descriptors(group);
     for (int n = 0; n < model.angular.n_count; ++n) differentiate_invariants(n);
@@ -146,9 +144,10 @@ struct AtomTerms {
 
   KOKKOS_FORCEINLINE_FUNCTION static void add_product(const Real* weights, PackColumn<Real, Stride> inputs, int count,
                                                       Pack* sums) {
-    for (int i = 0; i < count; ++i) {
-      const Real* const row = MILLRACE_ALIGNED_ON_GPU(weights + i * neuron_group);
-      const Pack input = inputs[i];
+    const Pack* next = inputs.data;
+    for (int i = 0; i < count; ++i, weights += neuron_group, next += Stride) {
+      const Constants<Real, neuron_group> row(weights);
+      const Pack input = *next;
       for (int output = 0; output < neuron_group; ++output) sums[output] += row[output] * input;
     }
   }

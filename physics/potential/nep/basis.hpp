@@ -79,9 +79,9 @@ KOKKOS_INLINE_FUNCTION PairEnergy zbl_energy(const ZblPair& pair, double r) {
   }
   if (r < pair.inner) return bare;
   const double rate = 3.14159265358979323846 / (pair.outer - pair.inner);
-  const double phase = rate * (r - pair.inner);
-  const double fading = 0.5 * (1 + ::cos(phase));
-  return {bare.value * fading, bare.slope * fading - 0.5 * rate * ::sin(phase) * bare.value};
+  const double from_middle = rate * (r - 0.5 * (pair.inner + pair.outer));
+  const double fading = 0.5 * (1 - small_sin<double>(from_middle));
+  return {bare.value * fading, bare.slope * fading - 0.5 * rate * small_cos<double>(from_middle) * bare.value};
 }
 
 // Real orthonormal spherical harmonics for l = 1 to L, without the Condon-Shortley sign. Those of degree l start at

@@ -1,5 +1,6 @@
 #include "physics/potential/nep/device_model.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "physics/potential/nep/invariants.hpp"
@@ -14,21 +15,42 @@ int angular_group_size(int n_count) {
   return best;
 }
 
-/// From the file's [n][k][a][b], which starts at `first`.
+/// The c_k of one function, from the file's [n][k][a][b], which starts at `first`.
+std::vector<double> series_of(const NepModel& model, int first, int k_count, int n, int pair) {
+  const int pairs = model.architecture.types() * model.architecture.types();
+  std::vector<double> c(k_count);
+  for (int k = 0; k < k_count; ++k) c[k] = model.parameters.at(first + (n * k_count + k) * pairs + pair);
+  c[0] += std::accumulate(c.begin(), c.end(), 0.0);  // The 1 in each f_k is T_0.
+  return c;
+}
+
 template <class Real>
-std::vector<Real> coefficients(const NepModel& model, const FunctionsView<Real>& functions, int stride, int first) {
+std::vector<Real> radial_coefficients(const NepModel& model, const FunctionsView<Real>& functions) {
+  const NepArchitecture& shape = model.architecture;
+  std::vector<Real> values;
+  for (int pair = 0; pair < shape.types() * shape.types(); ++pair) {
+    for (int n = 0; n < functions.n_count; ++n) {
+      std::vector<double> c = series_of(model, shape.c_radial(0, 0, 0, 0), functions.k_count, n, pair);
+      c.resize(radial_stride);
+      values.insert(values.end(), c.begin(), c.end());
+    }
+  }
+  return values;
+}
+
+template <class Real>
+std::vector<Real> angular_coefficients(const NepModel& model, const FunctionsView<Real>& functions) {
   const int pairs = model.architecture.types() * model.architecture.types(), k_count = functions.k_count;
-  std::vector<Real> values(static_cast<std::size_t>(pairs) * functions.groups * k_count * stride);
+  std::vector<Real> values(static_cast<std::size_t>(pairs) * functions.groups * k_count * group_stride);
   for (int pair = 0; pair < pairs; ++pair) {
     for (int n = 0; n < functions.n_count; ++n) {
-      std::vector<double> c(k_count), d(k_count + 1);
-      for (int k = 0; k < k_count; ++k) c[k] = model.parameters.at(first + (n * k_count + k) * pairs + pair);
-      c[0] += std::accumulate(c.begin(), c.end(), 0.0);  // The 1 in each f_k is T_0.
+      const std::vector<double> c = series_of(model, model.architecture.c_angular(0, 0, 0, 0), k_count, n, pair);
+      std::vector<double> d(k_count + 1);
       for (int k = k_count - 1; k > 0; --k) d[k - 1] = d[k + 1] + 2 * k * c[k];
       d[0] /= 2;
       const std::size_t group = pair * functions.groups + n / functions.group_size;
       for (int k = 0; k < k_count; ++k) {
-        Real* const entry = &values[(group * k_count + k) * stride + n % functions.group_size];
+        Real* const entry = &values[(group * k_count + k) * group_stride + n % functions.group_size];
         entry[0] = static_cast<Real>(c[k]);
         entry[functions.group_size] = static_cast<Real>(d[k]);
       }
@@ -74,6 +96,20 @@ std::vector<Real> transposed(const std::vector<Real>& network, const ModelView<R
   return values;
 }
 
+template <class Real>
+std::vector<BlockMonomial<Real>> partials_of(const std::vector<BlockMonomial<Real>>& monomials) {
+  std::vector<BlockMonomial<Real>> partials;
+  for (const auto& [i, j, k, block, coefficient] : monomials) {
+    // i <= j <= k, so equal factors are neighbours.
+    partials.push_back({i, j, k, block, Real(1 + (i == j) + (i == k)) * coefficient});
+    if (j != i) partials.push_back({j, i, k, block, Real(1 + (j == k)) * coefficient});
+    if (k != j) partials.push_back({k, i, j, block, coefficient});
+  }
+  std::ranges::stable_sort(partials, {}, &BlockMonomial<Real>::i);
+  partials.push_back({-1, 0, 0, 0, 0});
+  return partials;
+}
+
 }  // namespace
 
 template <class Real>
@@ -88,7 +124,7 @@ const Real* DeviceTables<Real>::inverse_cutoffs(Stream& stream, const RadialFunc
 
 template <class Real>
 InvariantsView<Real> DeviceTables<Real>::invariants(Stream& stream, const NepArchitecture& shape) {
-  InvariantsView<Real> view{shape.radial.n_max + 1, shape.angular.n_max + 1, shape.l_max, shape.l_max, -1, 0, nullptr};
+  InvariantsView<Real> view{shape.radial.n_max + 1, shape.angular.n_max + 1, shape.l_max, shape.l_max, -1, 0, {}, {}};
   std::vector<BlockMonomial<Real>> monomials;
   for (int term = 0; term < higher_term_count; ++term) {
     if (!shape.higher[term]) continue;
@@ -100,6 +136,7 @@ InvariantsView<Real> DeviceTables<Real>::invariants(Stream& stream, const NepArc
   }
   view.monomial_count = static_cast<int>(monomials.size());
   view.monomials = keep(stream, monomials);
+  view.partials = keep(stream, partials_of(monomials));
   return view;
 }
 
@@ -117,15 +154,15 @@ DeviceModel<Real>::DeviceModel(Stream& stream, const NepModel& model) : neurons_
   view_.transposed = tables_.keep(stream, transposed(weights, view_));
   view_.zbl = tables_.keep(stream, zbl_pairs(shape, model.zbl));
 
-  const auto functions_view = [&](const RadialFunctions& functions, int size, int stride, int first) {
+  const auto functions_view = [&](const RadialFunctions& functions, int size) {
     FunctionsView<Real> view{functions.n_max + 1, functions.basis_size + 1, size, functions.n_max / size + 1, {}, {}};
     view.inverse_cutoffs = tables_.inverse_cutoffs(stream, functions);
-    view.coefficients = tables_.keep(stream, coefficients(model, view, stride, first));
     return view;
   };
-  view_.radial = functions_view(shape.radial, 1, 2, shape.c_radial(0, 0, 0, 0));
-  view_.angular = functions_view(shape.angular, angular_group_size(shape.angular.n_max + 1), group_stride,
-                                 shape.c_angular(0, 0, 0, 0));
+  view_.radial = functions_view(shape.radial, 1);
+  view_.radial.coefficients = tables_.keep(stream, radial_coefficients(model, view_.radial));
+  view_.angular = functions_view(shape.angular, angular_group_size(shape.angular.n_max + 1));
+  view_.angular.coefficients = tables_.keep(stream, angular_coefficients(model, view_.angular));
   view_.invariants = tables_.invariants(stream, shape);
 }
 

@@ -19,6 +19,8 @@ inline constexpr int neuron_group = 8;
 inline constexpr int largest_group = 5;
 /// Room for one k of a group, in whole 16-byte words.
 inline constexpr int group_stride = 12;
+/// Room for all k of a radial function, likewise.
+inline constexpr int radial_stride = (NepArchitecture::highest_basis_size + 4) / 4 * 4;
 
 /// g_n(r) = f_c/2 sum over k of c_k T_k(x), and the derivative of that sum by x is the sum of d_k T_k(x).
 template <class Real>
@@ -26,7 +28,7 @@ struct FunctionsView {
   int n_count, k_count;
   int group_size, groups;
   const Real* inverse_cutoffs;  ///< [a][b]
-  /// [a][b][group][k]: c for each n of the group, then d. The radial functions' groups are of one and have no padding.
+  /// Angular ones are [a][b][group][k]: c for each n of the group, then d. Radial ones are [a][b][n]: c for each k.
   const Real* coefficients;
 };
 
@@ -44,6 +46,8 @@ struct InvariantsView {
   int q1111_block;  ///< Negative without that term.
   int monomial_count;
   const BlockMonomial<Real>* monomials;
+  /// Their derivatives, coefficient A_j A_k by A_i, in the order of i. A last one has i = -1.
+  const BlockMonomial<Real>* partials;
 };
 
 /// Owns tables in device memory. Each function waits for its copy.

@@ -39,11 +39,20 @@ KOKKOS_FORCEINLINE_FUNCTION T tanh_of(T x) {
 #ifdef __CUDA_ARCH__
   return tanh(x);  // A GPU has an instruction for the exponential in it.
 #else
+  if constexpr (sizeof(Real) == 4) {
+    // Lambert's continued fraction gives p/q = tanh(x/4), and the argument is doubled twice.
+    const T limit = T{} + Real(10), low = x > limit ? limit : x;
+    const T quarter = (low < -limit ? -limit : low) * Real(0.25), square = quarter * quarter;
+    const T p = quarter * (Real(135135) + square * (Real(17325) + square * (Real(378) + square)));
+    const T q = Real(135135) + square * (Real(62370) + square * (Real(3150) + square * Real(28)));
+    const T p2 = (p + p) * q, q2 = p * p + q * q;
+    return (p2 + p2) * q2 / (p2 * p2 + q2 * q2);
+  }
   const T saturated = T{} + Real(20);
   const T magnitude = x < Real(0) ? -x : x;
   // m = expm1(-2|x|), from that of a 64th of the argument; for negative arguments doubling does not amplify errors.
   const T reduced = (magnitude > saturated ? saturated : magnitude) * Real(-1.0 / 32);
-  T m = reduced * factorial_series<Real, 1, 1, (sizeof(Real) == 4 ? 7 : 13)>(reduced);
+  T m = reduced * factorial_series<Real, 1, 1, 13>(reduced);
   for (int doubling = 0; doubling < 6; ++doubling) m *= m + Real(2);
   const T negative = m / (m + Real(2));
   return x < Real(0) ? negative : -negative;

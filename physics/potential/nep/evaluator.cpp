@@ -66,8 +66,7 @@ class AtomPack {
     }
 
     Pack sums[atom_sum_count] = {};
-    sums[energy_sum] =
-        AtomTerms<Real, harmonics, 1>{model_, tile_.type, {moments_}, {q_}, {slopes_}, {q_gradient_}}.evaluate();
+    sums[energy_sum] = AtomTerms<Real, L, 1>{model_, tile_.type, {moments_}, {q_}, {slopes_}, {q_gradient_}}.evaluate();
     if (batch_.output.descriptors != nullptr) store_rows(batch_.output.descriptors, q_, model_.descriptors);
 
     for (int s = tile_.first_segment; s < tile_.end_segment; ++s) {

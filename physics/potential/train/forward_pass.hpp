@@ -108,11 +108,15 @@ class ForwardPass {
     const Segment* const segments = atoms_.data.block.segment;
     for (int s = atoms_.tile.first_segment; s < atoms_.tile.end_segment; ++s) add_neighbors(segments[s]);
     const int width = shape_.harmonics;
-    for (int n = 0; n < shape_.angular_n; ++n) atoms_.invariants().form(n, atoms_.moments + n * width);
+    for (int n = 0; n < shape_.angular_n; ++n) {
+      const auto moments = atoms_.moments + n * width;
+      atoms_.invariants().form(n, moments, moments);
+    }
     run_network();
     set_zero(atoms_.moment_slopes, shape_.moments);
     for (int n = 0; n < shape_.angular_n; ++n) {
-      atoms_.invariants().differentiate(n, atoms_.moments + n * width, atoms_.moment_slopes + n * width);
+      const auto moments = atoms_.moments + n * width;
+      atoms_.invariants().differentiate(n, moments, moments, atoms_.moment_slopes + n * width);
     }
     for (int s = atoms_.tile.first_segment; s < atoms_.tile.end_segment; ++s) revisit_neighbors(segments[s]);
   }

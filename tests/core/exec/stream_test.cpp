@@ -145,6 +145,23 @@ TEST(Graph, ReplaysKernelsAndHostActionsInOrder) {
   EXPECT_EQ(to_host(stream, value)[0], 62);
 }
 
+TEST(Graph, TakesOtherArgumentsAndOtherLaunchesAfterAReset) {
+  const auto value = zeros<int*>("value", 1);
+  Stream stream("test");
+  Graph graph;
+  int expected = 0;
+  for (const auto& [addend, launches] : {std::pair(1, 1), {10, 1}, {100, 2}, {1000, 2}, {10000, 1}}) {
+    graph.reset();
+    for (int step = 0; step < 3; ++step) {
+      graph.run(stream, [&, add = addend, count = launches] {
+        for (int i = 0; i < count; ++i) scale_and_add(stream, value.data(), value.data(), 1, 1, add);
+      });
+    }
+    expected += 3 * launches * addend;
+  }
+  EXPECT_EQ(to_host(stream, value)[0], expected);
+}
+
 constexpr int chunk_size = 5000;
 
 PipelineStages tripling(std::vector<int>& wrong_by_chunk) {

@@ -1,5 +1,7 @@
 // The CUDA runtime: streams, events and graphs.
+#include <algorithm>
 #include <chrono>
+#include <string_view>
 
 #include "order.hpp"
 #include "streams.hpp"
@@ -181,6 +183,15 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* runnable, cudaGraph_t
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, unsigned long long flags) {
   return cudaGraphInstantiateWithFlags(runnable, graph, flags);
+}
+
+// Launches that are enqueued already keep their work, as on a GPU.
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t runnable, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* info) {
+  const auto kind_of = [](const Work& work) { return std::string_view(work.kind != nullptr ? work.kind : ""); };
+  const bool is_alike = std::ranges::equal(*runnable->work, *graph->work, {}, kind_of, kind_of);
+  *info = {is_alike ? cudaGraphExecUpdateSuccess : cudaGraphExecUpdateErrorTopologyChanged, nullptr, nullptr};
+  if (!is_alike) return cudaErrorGraphExecUpdateFailure;
+  return api([&] { runnable->work = graph->work; });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t handle) {
