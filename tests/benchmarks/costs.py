@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Measures each app's growth to ten times its usual size, and what --profile costs it. Prints Markdown tables.
+"""Measures each app's growth to ten times its usual size, and what --profile or another run beside it
+costs it. Prints Markdown tables.
 
 The two sides run in turn, and the fastest run of each counts, since other load only ever adds time.
 """
@@ -8,6 +9,8 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +62,37 @@ def profiling(options: argparse.Namespace, cases: dict[str, tuple[str, Workload,
         print(table_row([app, f"{calls / sum(row['seconds'] for row in timed):.0f}", *costs]), flush=True)
 
 
+def together(workload: Workload, folder: Path) -> float:
+    """The seconds in which two such runs end, if they start at once."""
+    with ThreadPoolExecutor(2) as pool:
+        return float(max(run["elapsed_seconds"] for run in pool.map(workload.run, [folder] * 2)))
+
+
+def sharing(options: argparse.Namespace, cases: dict[str, tuple[str, Workload, Workload]]) -> None:
+    print(table_head("app", "two default runs, s", "two on half the cores each", "ratio"))
+    small = {
+        "atmos, T21": workloads.atmosphere(21, 1000),
+        "md, 216 atoms": workloads.dynamics([3] * 3, 3000),
+        "fit, 1,024 points": workloads.fit([64, 64], 1024, 3000),
+    }
+    longer = {"atmos": workloads.atmosphere(42, 300), "md": workloads.dynamics([10] * 3, 100)}
+    longer |= {"bnn": workloads.resnet(16, 30), "heat": workloads.heat(1024, 3000)}
+    chosen = {**{app: longer.get(app, usual) for app, (_, usual, _) in cases.items()}, **small}
+    for app, workload in chosen.items():
+        if app.partition(",")[0] not in cases:
+            continue
+        sides = workload, replace(workload, threads=max(1, workloads.CORES // 2))
+        rounds = [[together(side, options.bin) for side in sides] for _ in range(options.repeats or 2)]
+        default, apart = map(min, zip(*rounds))
+        print(table_row([app, f"{default:.2f}", f"{apart:.2f}", f"{default / apart:.2f}"]), flush=True)
+
+
 def main() -> None:
-    parts = {"growth": growth, "profiling": profiling}
+    parts = {"growth": growth, "profiling": profiling, "sharing": sharing}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
     parser.add_argument("--apps", nargs="+", help="such as atmos md (default: all)")
-    parser.add_argument("--repeats", type=int, help="default: 2 for growth and 7 for profiling")
+    parser.add_argument("--repeats", type=int, help="default: 7 for profiling, and otherwise 2")
     parser.add_argument("--bin", type=Path, default=SOURCE / "build/openmp/bin", help="folder of the apps")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

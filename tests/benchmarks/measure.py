@@ -6,6 +6,7 @@ import platform
 import shlex
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -75,6 +76,21 @@ def run_app(
         if result.returncode != 0:
             raise BenchmarkError(f"{shlex.join(command)} exited with {result.returncode}:\n{result.stderr}")
         return {**json.loads(Path(folder, "summary.json").read_text()), "elapsed_seconds": elapsed}
+
+
+def python_with(name: str, *packages: str) -> Path:
+    """A Python in the cache's folder of that name, into which the first call installs the packages."""
+    folder = CACHE / name
+    python = folder / "bin/python"
+    if not (folder / ".complete").exists():
+        print(f"Installing {' '.join(packages)} in {folder}", file=sys.stderr)
+        try:
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], stdout=sys.stderr, check=True)
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], stdout=sys.stderr, check=True)
+        except subprocess.CalledProcessError as error:
+            raise BenchmarkError(f"could not install {' '.join(packages)}") from error
+        (folder / ".complete").touch()
+    return python
 
 
 def record_comparison(case: str, peer: str, unit: str, theirs: Sequence[float], ours: Sequence[float]) -> None:

@@ -27,10 +27,12 @@ from workloads import profiled_workloads
 
 SCRIPTS = {
     "dinosaur": "compare_with_dinosaur.py",
+    "nep_adapters": "compare_with_nep_adapters.py",
     "nep_cpu": "compare_with_nep_cpu.py",
     "torchnep": "compare_with_torchnep.py",
     "torch_mlp": "compare_with_torch_mlp.py",
     "torch_bnn": "compare_with_torch_resnet18.py",
+    "onnxruntime": "compare_with_onnxruntime.py",
 }
 LEAST_SHARE = 0.05
 
