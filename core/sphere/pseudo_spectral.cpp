@@ -19,7 +19,7 @@ namespace {
 template <class Real>
 class TransformWork {
  public:
-  explicit TransformWork(const SphereLayout& layout)
+  TransformWork(const SphereLayout& layout, const std::vector<int>& polar_pairs)
       : all_pairs_(layout.all_pairs()),
         longitudes_(layout.grid.longitudes()),
         own_longitudes_(static_cast<double>(layout.longitude_parts.size(layout.vertical().rank()))),
@@ -27,16 +27,20 @@ class TransformWork {
     for (const WavenumberRows& wavenumber : layout.wavenumbers) {
       const int parts = wavenumber.m == 0 ? 1 : 2;
       const int degrees = layout.grid.truncation() + 2 - wavenumber.m;
-      harmonics_ += degrees;
+      for (int n = wavenumber.m; n < wavenumber.m + degrees; ++n) {
+        const double entries = all_pairs_ - polar_pairs[wavenumber.row(n)];
+        table_entries_ += entries;
+        products_ += parts * entries;
+      }
       spectral_reals_ += parts * degrees;
       own_coefficients_ += parts;
     }
   }
 
-  /// On the triangle, with one product for both hemispheres.
+  /// On the triangle, with one product for both hemispheres, and none with the zeros near the poles.
   Work legendre(int fields) const {
-    const double numbers = harmonics_ * all_pairs_ + fields * (spectral_reals_ + 2 * all_pairs_ * own_coefficients_);
-    return Work::flops<Real>(2 * spectral_reals_ * all_pairs_ * fields, numbers * sizeof(Real));
+    const double numbers = table_entries_ + fields * (spectral_reals_ + 2 * all_pairs_ * own_coefficients_);
+    return Work::flops<Real>(2 * products_ * fields, numbers * sizeof(Real));
   }
 
   /// One complex FFT for each pair of latitudes, by the count of split radix. The customary 5 n log2(n) is more than
@@ -63,7 +67,8 @@ class TransformWork {
   double longitudes_;
   double own_longitudes_;
   double row_coefficients_;
-  double harmonics_ = 0;
+  double table_entries_ = 0;
+  double products_ = 0;
   double spectral_reals_ = 0;
   double own_coefficients_ = 0;
 };
@@ -180,16 +185,22 @@ HarmonicTables<Real>::HarmonicTables(Stream& stream, Sphere on) : sphere(std::mo
   const std::size_t pairs = layout.all_pairs();
   const std::vector<double> northern(grid.sin_latitudes().rbegin(), grid.sin_latitudes().rbegin() + layout.all_pairs());
 
-  // Smaller values cannot change a sum, and their products would be subnormal, which is slow on some processors.
-  const double negligible = sizeof(Real) == 4 ? 1e-14 : 1e-30;
+  // The functions are of order 1, so smaller values lie far below the round-off of a sum. Engines skip them.
+  const double negligible = sizeof(Real) == 4 ? 1e-9 : 1e-19;
+  polar_pairs.assign(layout.row_parts.total(), layout.all_pairs());
   legendre = zeros<Real**>("millrace::sphere::legendre", layout.row_parts.total(), pairs);
   for (const WavenumberRows& wavenumber : layout.wavenumbers) {
     const std::vector<double> values = legendre_functions(wavenumber.m, grid.truncation() + 1, northern);
     std::vector<Real> block(2 * pairs * wavenumber.half);
+    int polar = layout.all_pairs();
     for (int n = wavenumber.m; n <= grid.truncation() + 1; ++n) {
       const double* row = &values[(n - wavenumber.m) * pairs];
-      std::transform(row, row + pairs, &block[(wavenumber.row(n) - wavenumber.first_row) * pairs],
-                     [&](double value) { return std::abs(value) < negligible ? Real(0) : static_cast<Real>(value); });
+      const auto matters = [&](double value) { return std::abs(value) >= negligible; };
+      polar = static_cast<int>(std::find_if(row, row + polar, matters) - row);
+      polar_pairs[wavenumber.row(n)] = polar;
+      std::transform(row + polar, row + pairs,
+                     block.data() + (wavenumber.row(n) - wavenumber.first_row) * pairs + polar,
+                     [](double value) { return static_cast<Real>(value); });
     }
     stream.copy_bytes(legendre.data() + wavenumber.first_row * pairs, block.data(), block.size() * sizeof(Real));
     stream.fence();
@@ -210,7 +221,7 @@ struct PseudoSpectral<Real>::Impl {
       : stream(on),
         tables(shared),
         layout(tables.sphere.layout()),
-        work(layout),
+        work(layout, tables.polar_pairs),
         fused(!stores_grid(method, layout.vertical().size())),
         inputs(layout, input_fields, Way::to_grid, !fused),
         outputs(layout, output_fields, Way::to_spectral, !fused),

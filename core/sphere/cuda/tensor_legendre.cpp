@@ -79,6 +79,15 @@ class LegendreWarp {
     return exists ? *reinterpret_cast<const Vector*>(source) : Vector{};
   }
 
+  /// The compiler would split some of these stores, each part of which touches all sectors.
+  __device__ static void store_whole(Real* target, const Real (&values)[width]) {
+    if constexpr (width == 4) {
+      __stwb(reinterpret_cast<float4*>(target), make_float4(values[0], values[1], values[2], values[3]));
+    } else {
+      __stwb(reinterpret_cast<double2*>(target), make_double2(values[0], values[1]));
+    }
+  }
+
   __device__ void load_operands(int first, Real (&a)[steps][4], Real (&b)[steps][4]) const {
     const Real* const table = operands_.a + tile_.a;
 #pragma unroll
@@ -136,9 +145,9 @@ class LegendreWarp {
       for (int part = 0; part < 2 * 4 / width; ++part) {
         const int half = part % 2, first = part / 2 * width;
         const int column = first_column_ + spread(4 * half + t(), first);
-        Vector values;
-        for (int j = 0; j < width; ++j) values.at[j] = static_cast<Real>(sums_[i][first + j][half]);
-        if (row(i) < tile_.rows && column < operands_.columns) *reinterpret_cast<Vector*>(target + column) = values;
+        Real values[width];
+        for (int j = 0; j < width; ++j) values[j] = static_cast<Real>(sums_[i][first + j][half]);
+        if (row(i) < tile_.rows && column < operands_.columns) store_whole(target + column, values);
       }
     }
   }
@@ -170,7 +179,9 @@ __global__ __launch_bounds__(32 * block_warps,
 }
 
 template <class Real>
-std::vector<LegendreTile> tiles_of(const SphereLayout& layout, const FourierBuffers<Real>& fourier, bool analysis) {
+std::vector<LegendreTile> tiles_of(const HarmonicTables<Real>& tables, const FourierBuffers<Real>& fourier,
+                                   bool analysis) {
+  const SphereLayout& layout = tables.sphere.layout();
   std::vector<LegendreTile> tiles;
   const std::int64_t columns = 2 * fourier.lanes;
   const int pairs = layout.all_pairs();
@@ -183,10 +194,15 @@ std::vector<LegendreTile> tiles_of(const SphereLayout& layout, const FourierBuff
       for (int row = 0; row < rows; row += legendre_tile_size) {
         const int count = std::min(legendre_tile_size, rows - row);
         if (analysis) {
-          tiles.push_back({(first + row) * pairs, slot, (first + row) * columns, count, pairs});
+          // Whole sectors of the table are left out near the pole.
+          const int polar = tables.polar_pairs[first + row + count - 1] / 8 * 8;
+          tiles.push_back({(first + row) * pairs + polar, slot + polar * fourier.legendre_pair_stride,
+                           (first + row) * columns, count, pairs - polar});
         } else {
-          tiles.push_back(
-              {first * pairs + row, first * columns, slot + row * fourier.legendre_pair_stride, count, degrees});
+          int low = 0;  // the degrees that are zero on all these pairs
+          while (low < degrees && tables.polar_pairs[first + low] >= row + count) ++low;
+          tiles.push_back({(first + low) * pairs + row, (first + low) * columns,
+                           slot + row * fourier.legendre_pair_stride, count, degrees - low});
         }
       }
     }
@@ -222,7 +238,7 @@ class Products final : public TensorLegendre {
   const Real* table() const { return setup_.tables.legendre.data(); }
 
   DeviceView<LegendreTile*> upload_tiles(const TransformSide<Real>& side, bool analysis) const {
-    return to_device(stream_, "millrace::sphere::legendre_tiles", tiles_of(layout(), side.fourier, analysis));
+    return to_device(stream_, "millrace::sphere::legendre_tiles", tiles_of(setup_.tables, side.fourier, analysis));
   }
 
   template <bool Analysis>

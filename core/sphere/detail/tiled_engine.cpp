@@ -9,6 +9,10 @@
 #include "core/sphere/detail/transform_engine.hpp"
 #include "core/sphere/sphere_layout.hpp"
 
+#if MILLRACE_BACKEND_CUDA
+#include "core/exec/cuda/blocks.hpp"
+#endif
+
 namespace millrace::internal {
 namespace {
 
@@ -40,12 +44,32 @@ class TiledFourier {
     const TiledFft<Real, Forward, Length> kernel{
         side,        setup_.tables.latitudes.data(),          twiddles_.data(), places_.data(), tiling_,
         pairs.first, setup_.tables.sphere.grid().truncation()};
-    const int butterflies = tiling_.length / strands << tiling_.log_fields;
-    parallel_for_teams("millrace::sphere::tiled_fft", stream, pairs.count * tiling_.teams(side.fields),
-                       tiling_.scratch_bytes(), host_scratch_.data(), kernel, butterflies < 256 ? 128 : 256);
+    launch(stream, pairs.count * tiling_.teams(side.fields), kernel);
   }
 
  private:
+  /// On a GPU, as many threads are resident as each kernel's registers allow without spills.
+  template <bool Forward, int Length>
+  void launch(Stream& stream, int teams, const TiledFft<Real, Forward, Length>& kernel) const {
+    const char* label = "millrace::sphere::tiled_fft";
+    const std::size_t bytes = tiling_.scratch_bytes();
+#if MILLRACE_BACKEND_CUDA
+    constexpr bool single = sizeof(Real) == 4;
+    if constexpr (TiledFft<Real, Forward, Length>::lean) {
+      constexpr int threads = FftTiling<Real>(Length).threads();
+      constexpr int resident = single ? (Forward || Length > 256 ? 1536 : 2048) : (Forward ? 1024 : 1152);
+      parallel_for_blocks<threads, resident / threads>(label, stream, teams, threads, bytes, kernel);
+    } else if constexpr (Length != 0) {
+      parallel_for_teams(label, stream, teams, bytes, nullptr, kernel, tiling_.threads());
+    } else {
+      constexpr int resident = single ? 5 : Forward ? 3 : 4;
+      parallel_for_blocks<256, resident>(label, stream, teams, tiling_.threads(), bytes, kernel);
+    }
+#else
+    parallel_for_teams(label, stream, teams, bytes, host_scratch_.data(), kernel);
+#endif
+  }
+
   /// With that of the pass next to the grid first.
   std::vector<int> radices() const {
     std::vector<int> all{strands};

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <type_traits>
 
 #include "core/exec/teams.hpp"
 #include "core/exec/unroll.hpp"
@@ -46,6 +47,10 @@ struct FftTiling {
   /// Odd, since the pass next to the grid goes down the scratch's columns.
   KOKKOS_FORCEINLINE_FUNCTION constexpr int stride() const { return (strands << log_fields) + 1; }
   KOKKOS_FORCEINLINE_FUNCTION constexpr int teams(int fields) const { return ((fields - 1) >> log_fields) + 1; }
+  /// Of a GPU's team.
+  KOKKOS_FORCEINLINE_FUNCTION constexpr int threads() const {
+    return (length / strands << log_fields) < 256 ? 128 : 256;
+  }
   constexpr std::size_t scratch_bytes() const { return sizeof(Complex<Real>) * (length / strands) * stride(); }
   constexpr bool fits() const { return scratch_bytes() <= most_gpu_scratch_bytes; }
 };
@@ -59,6 +64,9 @@ struct TiledFft {
   using Stored = AlignedComplex<Real>;
   static constexpr int strands = Tiling::strands;
   static constexpr int bundle = Tiling::bundle;
+  /// Whether a GPU has the registers for the forms with the fewest instructions and loads.
+  static constexpr bool lean = Length != 0 && (sizeof(Real) == 4 || Length <= 256);
+  using Index = std::conditional_t<lean, unsigned, int>;
   struct alignas(16) Bundle {
     Real at[bundle];
   };
@@ -125,15 +133,37 @@ struct TiledFft {
     }
   }
 
+  /// Calls `body(index)` for those below `count`, which is at most `most`. In short rows no loop remains.
+  template <class Team, class Body>
+  KOKKOS_FORCEINLINE_FUNCTION void for_each(const Team& team, unsigned count, [[maybe_unused]] unsigned most,
+                                            const Body& body) const {
+#ifdef __CUDA_ARCH__
+    if constexpr (lean) {
+      const unsigned threads = tiling().threads();
+      const unsigned thread = team.thread;
+      __builtin_assume(thread < threads);
+      MILLRACE_UNROLL_ON_GPU(Length <= 256 ? 4 : 1)
+      for (unsigned first = 0; first < most; first += threads) {
+        if (first + thread < count) body(first + thread);
+      }
+      return team.barrier();
+    }
+#endif
+    team.for_each(static_cast<int>(count), 1, [&](int index, int /*only*/) { body(static_cast<Index>(index)); });
+  }
+
   KOKKOS_FORCEINLINE_FUNCTION static C swapped(const C& number) { return {number.im, number.re}; }
 
   template <int Radix>
-  KOKKOS_FORCEINLINE_FUNCTION void butterfly(C* x, int gap, int which) const {
+  KOKKOS_FORCEINLINE_FUNCTION void butterfly(C* x, int gap, Index which, bool turns) const {
     if constexpr (Forward) small_dft<Real, Radix>(x);
-    if (gap > 1) {
+    if (turns) {
       for (int i = 1; i < Radix; ++i) {
-        const Stored twiddle = twiddles[(Radix + i - 1) * gap + which];
-        x[i] = x[i] * twiddle.value.re + x[i].times_i() * twiddle.value.im;
+        const Stored twiddle =
+            lean ? (twiddles + which)[(Radix + i - 1) * gap] : twiddles[(Radix + i - 1) * gap + which];
+        const C turn = twiddle.value;
+        x[i] = lean ? C{x[i].re * turn.re - x[i].im * turn.im, x[i].im * turn.re + x[i].re * turn.im}
+                    : x[i] * turn.re + x[i].times_i() * turn.im;
       }
     }
     if constexpr (!Forward) small_dft<Real, Radix>(x);
@@ -143,17 +173,27 @@ struct TiledFft {
   KOKKOS_FORCEINLINE_FUNCTION void grid_pass(const Team& team, const Share& share) const {
     const int gap = length() / strands;
     const int left = side.fields - share.first_field;
-    team.for_each(left < 1 << log_fields() ? left : 1 << log_fields(), gap, [&](int field, int point) {
-      Stored* const row = reinterpret_cast<Stored*>(side.grid.at(share.pair, share.first_field + field)) + point;
-      Stored* const near = share.scratch + point * stride() + field * strands;
+    Stored* const rows = reinterpret_cast<Stored*>(side.grid.at(share.pair, share.first_field));
+    const auto at_point = [&](int field, int point) {
+      Stored* const row = rows + (field * length() + point);
+      Stored* const near = share.scratch + (point * stride() + field * strands);
       C x[strands];
       for (int i = 0; i < strands; ++i) {
         const Stored number = Forward ? row[i * gap] : near[i];
         x[i] = Forward ? swapped(number.value) : number.value;
       }
-      butterfly<strands>(x, gap, point);
+      butterfly<strands>(x, gap, point, gap > 1);
       for (int i = 0; i < strands; ++i) (Forward ? near[i] : row[i * gap]) = Stored{x[i]};
-    });
+    };
+    if constexpr (lean) {
+      // A warp takes 8 points of several fields, which share their twiddles.
+      for_each(team, gap << log_fields(), gap << log_fields(), [&](Index index) {
+        const auto field = static_cast<int>(index >> 3 & ((1U << log_fields()) - 1));
+        if (field < left) at_point(field, static_cast<int>((index >> (3 + log_fields()) << 3) + index % 8));
+      });
+    } else {
+      team.for_each(left < 1 << log_fields() ? left : 1 << log_fields(), gap, at_point);
+    }
   }
 
   /// Forward, `span` is what is still to be transformed, and backward what has been. Returns it for the next pass.
@@ -161,14 +201,16 @@ struct TiledFft {
   KOKKOS_FORCEINLINE_FUNCTION int strand_pass(const Team& team, const Share& share, int span) const {
     const int gap = Forward ? span / Radix : span;
     const int log_columns = log_fields() + 3;
-    team.for_each(length() / strands / Radix << log_columns, 1, [&](int index, int /*only*/) {
-      const int group = index >> log_columns;
-      const int which = group % gap;
+    const unsigned count = length() / strands / Radix << log_columns;
+    for_each(team, count, count, [&](Index index) {
+      const Index group = index >> log_columns;
+      const Index which = group % gap;
       Stored* const first =
-          share.scratch + ((group - which) * Radix + which) * stride() + index - (group << log_columns);
+          share.scratch + (((group - which) * Radix + which) * stride() +
+                           (lean ? index & ((1 << log_columns) - 1) : index - (group << log_columns)));
       C x[Radix];
       for (int i = 0; i < Radix; ++i) x[i] = Stored{first[i * gap * stride()]}.value;
-      butterfly<Radix>(x, gap, which);
+      butterfly<Radix>(x, gap, which, gap > 1 && !(lean && which == 0));  // A warp has one `which`.
       for (int i = 0; i < Radix; ++i) first[i * gap * stride()] = Stored{x[i]};
     });
     return Forward ? gap : gap * Radix;
@@ -179,11 +221,24 @@ struct TiledFft {
   KOKKOS_FORCEINLINE_FUNCTION void for_each_bundle(const Team& team, const Share& share, int wavenumbers,
                                                    const Body& body) const {
     const int log_bundles = log_fields() - Tiling::log_bundle;
-    team.for_each(wavenumbers << log_bundles, 1, [&](int index, int /*only*/) {
-      const int m = index >> log_bundles;
-      const int field = (index - (m << log_bundles)) * bundle;
+    for_each(team, wavenumbers << log_bundles, length() / 2 << log_bundles, [&](Index index) {
+      const auto m = static_cast<int>(index >> log_bundles);
+      const auto field = static_cast<int>(index & ((1U << log_bundles) - 1)) * bundle;
       if (share.first_field + field < side.fields) body(m, field);
     });
+  }
+
+  /// As FourierBuffers::slot, with one load on a GPU.
+  KOKKOS_FORCEINLINE_FUNCTION Real* slot_of(int m, int pair) const {
+#ifdef __CUDA_ARCH__
+    static_assert(sizeof(FourierPlace<Real>) == sizeof(longlong2) && offsetof(FourierPlace<Real>, first_pair) == 0);
+    const longlong2 place = __ldg(reinterpret_cast<const longlong2*>(side.fourier.row_side) + m);
+    Real* const first = reinterpret_cast<Real*>(place.x);
+    __builtin_assume(__isGlobal(first));
+    return first + pair * place.y;
+#else
+    return side.fourier.slot(m, pair);
+#endif
   }
 
   /// Part 0 to 3: the even coefficient's real and imaginary part, and the odd one's.
@@ -193,18 +248,25 @@ struct TiledFft {
 
   /// Wavenumbers beyond the truncation get zeros; the highest of all gets them from the thread of m = 0.
   KOKKOS_FORCEINLINE_FUNCTION void spread(const Share& share, int m, int field) const {
-    Bundle parts[4] = {};
-    if (m <= truncation) {
-      Real* const slot = side.fourier.slot(m, share.pair) + share.first_field + field;
-      for (int part = 0; part < 4; ++part) parts[part] = part_of(slot, part);
+    Stored* const plus = share.scratch + (places[m] + field * strands);
+    Stored* const minus = share.scratch + (places[m == 0 ? length() / 2 : length() - m] + field * strands);
+    if (m > truncation) {
+      for (int i = 0; i < bundle; ++i) plus[i * strands] = minus[i * strands] = Stored{};
+      return;
     }
-    Stored* const plus = share.scratch + places[m] + field * strands;
-    Stored* const minus = share.scratch + places[m == 0 ? length() / 2 : length() - m] + field * strands;
+    Bundle parts[4];
+    Real* const slot = slot_of(m, share.pair) + (share.first_field + field);
+    for (int part = 0; part < 4; ++part) parts[part] = part_of(slot, part);
     for (int i = 0; i < bundle; ++i) {
       const EvenOdd<Real> coefficient{{parts[0].at[i], parts[1].at[i]}, {parts[2].at[i], parts[3].at[i]}};
       const MirroredModes<Real> modes = merge_hemispheres(coefficient);
-      minus[i * strands] = Stored{m == 0 ? C{} : modes.minus};
-      plus[i * strands] = Stored{m == 0 ? merge_zonal_means(coefficient) : modes.plus};
+      minus[i * strands] = Stored{modes.minus};
+      plus[i * strands] = Stored{modes.plus};
+    }
+    if (m != 0) return;
+    for (int i = 0; i < bundle; ++i) {
+      minus[i * strands] = Stored{};
+      plus[i * strands] = Stored{merge_zonal_means(EvenOdd<Real>{{parts[0].at[i], 0}, {parts[2].at[i], 0}})};
     }
   }
 
@@ -212,7 +274,7 @@ struct TiledFft {
     const Stored* const plus = share.scratch + places[m] + field * strands;
     const Stored* const minus = share.scratch + places[m == 0 ? 0 : length() - m] + field * strands;
     const Real weight = latitudes[share.pair].analysis_weight;
-    Real* const slot = side.fourier.slot(m, share.pair) + share.first_field + field;
+    Real* const slot = slot_of(m, share.pair) + share.first_field + field;
     Bundle parts[4] = {};
     for (int i = 0; i < bundle; ++i) {
       if (share.first_field + field + i >= side.fields) continue;

@@ -19,6 +19,8 @@ struct HarmonicTables {
   Sphere sphere;
   DeviceView<Real**> legendre;  ///< [row of this rank's wavenumber set][pair], in the north; padding rows are zero
   DeviceView<LatitudePair<Real>*> latitudes;  ///< of this rank's pairs
+  /// For each row of `legendre`, the pairs from the pole on where it is zero, and so are all lower degrees.
+  std::vector<int> polar_pairs;
 };
 
 enum class TransformMethod {

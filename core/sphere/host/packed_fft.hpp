@@ -2,26 +2,32 @@
 
 #include <vector>
 
-#include "core/exec/pack.hpp"
+#include "core/sphere/host/cells.hpp"
 
 namespace millrace::internal {
 
-/// Complex FFTs in place, with an independent row in each lane of a Pack: several times faster than FFTW on rows as
-/// short as a latitude. Data is [element][real, imaginary][lane]. The spectrum stays in digit-reversed order, which
-/// its producer and consumer look up anyway.
+/// FFTs with an independent field in each lane of a Pack: several times faster than FFTW on rows as short as a
+/// latitude. A row is [longitude][even, odd][lane]: the two parts about the equator go through one complex FFT.
+///
+/// The passes next to the spectrum read and write the cells where they lie. A list of cells has an entry for each
+/// wavenumber up to half the length, and the Pack's cell lies `offset` after it. Those beyond the truncation lead to
+/// zeros for reading, or to a spare cell for writing.
 template <class Real>
 class PackedFft {
  public:
-  /// The length has no prime factor above 5.
-  explicit PackedFft(int length);
+  /// The length is a multiple of 8 and has no prime factor above 5.
+  PackedFft(int length, int truncation);
 
-  /// The element that holds wavenumber m, for m in [0, length).
-  int place_of(int m) const { return places_[m]; }
+  /// The passes that only compute fetch this meanwhile.
+  struct Ahead {
+    const Real* first;
+    const Real* end;
+  };
 
-  /// Spectrum to values, with exp(+i m x).
-  void backward(Real* data) const;
-  /// Values to spectrum, with exp(-i m x) and no normalisation.
-  void forward(Real* data) const;
+  /// With exp(+i m x).
+  void backward(Real* const* cells, std::ptrdiff_t offset, Real* row, Ahead ahead) const;
+  /// With exp(-i m x), and twice the plain sums. It overwrites the row.
+  void forward(Real* row, Real* const* cells, std::ptrdiff_t offset, Ahead ahead) const;
 
  private:
   /// Joins `radix` transforms of length `span` into one.
@@ -32,11 +38,16 @@ class PackedFft {
   };
 
   template <bool Forward>
-  void run(const Pass& pass, Real* data) const;
+  void run(const Pass& pass, Real* row, Ahead& ahead) const;
+  template <bool Sparse>
+  void from_cells(Real* const* cells, std::ptrdiff_t offset, Real* row) const;
+  template <bool Sparse>
+  void to_cells(const Real* row, Real* const* cells, std::ptrdiff_t offset) const;
 
   int length_;
-  std::vector<Pass> passes_;
-  std::vector<int> places_;
+  bool sparse_;               // whether wavenumbers from 3/8 of the length on are beyond the truncation
+  std::vector<Pass> passes_;  // after the one of radix 8 that is next to the spectrum
+  std::vector<int> places_;   // in the row, of each butterfly of that one
 };
 
 }  // namespace millrace::internal

@@ -201,6 +201,27 @@ TYPED_TEST(Transform, TiledKernelsAgreeWithLibraryCallsForEveryRadixAndTile) {
   }
 }
 
+TYPED_TEST(Transform, FastestKernelsAgreeWithLibraryCallsOnLinearAndShortRows) {
+  using Real = TypeParam;
+  Stream stream("test");
+  // Wavenumbers fill up to half of a row, on both sides of 3/8; an eighth of the row is 1, odd or even.
+  for (const auto& [truncation, longitudes] :
+       {std::pair{2, 8}, {3, 8}, {7, 16}, {8, 24}, {9, 24}, {19, 40}, {31, 64}}) {
+    const Sphere sphere(GaussianGrid(truncation, longitudes));
+    const Products<Real> kernel{37, 9};
+    const std::vector<Real> expected = products(stream, sphere, TransformMethod::staged, kernel);
+    const std::vector<Real> result = products(stream, sphere, internal::fastest_transform, kernel);
+    double error = 0;
+    double largest = 0;
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      error = worse(error, std::abs(result[i] - expected[i]));
+      largest = worse(largest, std::abs(expected[i]));
+    }
+    // The sums come in different orders.
+    EXPECT_LT(error, 32 * std::numeric_limits<Real>::epsilon() * largest) << "T" << truncation << " on " << longitudes;
+  }
+}
+
 TEST(SphericalTransform, RefusesViewsOfTheWrongShape) {
   Stream stream("test");
   SphericalTransform<float> transform(stream, Sphere(GaussianGrid(10)), 2);
