@@ -36,6 +36,14 @@ def test_humidity_and_the_mass_fixer_as_with_openmp(apps, openmp, ranks):
     assert_alike(found, run(openmp, "openmp", *keys), 1e-9)
 
 
+@pytest.mark.parametrize("levels", [3, 70])
+def test_the_energy_fixer_in_shallow_and_deep_columns_as_with_openmp(apps, openmp, levels):
+    """Warps share a column's energy input, and deep columns take a thread through several layers of a stage."""
+    keys = ["initial.state=baroclinic_wave", "forcing.kind=held_suarez", "fixer.energy=true", "grid.truncation=13"]
+    keys += [f"grid.levels={levels}", "precision=double", "time.steps=2"]
+    assert_alike(run(apps, "cuda", *keys), run(openmp, "openmp", *keys), 1e-9)
+
+
 def test_a_forecast_with_drag_as_with_openmp(apps, openmp):
     keys = ["grid.truncation=13", "grid.levels=5", f"initial.file={save(apps, analysis(wind=10))}", "time.steps=2"]
     assert_alike(run(apps, "cuda", *keys), run(openmp, "openmp", *keys), 1e-9)

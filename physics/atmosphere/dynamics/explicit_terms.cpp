@@ -1,6 +1,7 @@
 #include "physics/atmosphere/dynamics/explicit_terms.hpp"
 
 #include "physics/atmosphere/dynamics/general_columns.hpp"
+#include "physics/atmosphere/dynamics/primitive_sweep.hpp"
 
 namespace millrace::atmosphere::detail {
 
@@ -76,8 +77,7 @@ ExplicitTerms<Real>::ExplicitTerms(Stream& stream, const SpectralSpace<Real>& sp
                                 Body::layer_table(SigmaLayers(settings.sigma_interfaces), settings.reference));
   primitive_ = {primitive_layers_.data(), twice_rotation_rate, static_cast<Real>(planet.gas_constant),
                 static_cast<Real>(planet.kappa)};
-  add(std::make_unique<LayeredPart<Real, Body>>(Body::label, primitive_,
-                                                Body::operations_in_a_layer * settings.layers()));
+  add(std::make_unique<PrimitivePart<Real, Unforced>>(primitive_, Unforced{}, settings.layers()));
 }
 
 template <class Real>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "core/sphere/legendre.hpp"
@@ -31,6 +33,7 @@ struct HarmonicFactors {
   NeighbourWeights<Real> divergence;  ///< d/dmu of c^2 times the field
   Real zonal_wind;                    ///< `zonal` and `gradient` of the inverse Laplacian
   NeighbourWeights<Real> meridional_wind;
+  int in_order_of_degree = 0;  ///< the harmonic that has this one's place when all are sorted by degree
 };
 
 /// For this rank's harmonics.
@@ -66,6 +69,10 @@ std::vector<HarmonicFactors<Real>> harmonic_factors(const Sphere& sphere, double
                      .meridional_wind = weights(-(n - 1) * lower * inverse_laplacian(n - 1),
                                                 (n + 2) * upper * inverse_laplacian(n + 1))});
   }
+  std::vector<int> sorted(table.size());
+  std::iota(sorted.begin(), sorted.end(), 0);
+  std::ranges::stable_sort(sorted, {}, [&](int index) { return table[index].degree; });
+  for (std::size_t place = 0; place < table.size(); ++place) table[place].in_order_of_degree = sorted[place];
   return table;
 }
 

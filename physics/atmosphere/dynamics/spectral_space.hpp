@@ -23,17 +23,30 @@ KOKKOS_FORCEINLINE_FUNCTION Complex<Pack<Real>> load(SpectralStack<Real> stack, 
   return {k.load(stack.re(row) + field), k.load(stack.im(row) + field)};
 }
 
-template <class Real>
-KOKKOS_FORCEINLINE_FUNCTION void store(SpectralStack<Real> stack, int row, int field, Lanes<Real> k,
-                                       const Complex<Pack<Real>>& value) {
-  k.store(stack.re(row) + field, value.re);
-  k.store(stack.im(row) + field, value.im);
+/// Fewer lanes than a Pack has, in halves, quarters and so on. A loop over them would become a call of memmove.
+template <class Real, int Piece = internal::pack_width<Real> / 2>
+KOKKOS_FORCEINLINE_FUNCTION void store_pieces(Real* target, Pack<Real> value, int count) {
+  if constexpr (Piece > 0) {
+    if ((count & Piece) != 0) {
+      for (int lane = 0; lane < Piece; ++lane) target[lane] = internal::lane_of<Real>(value, lane);
+      target += Piece;
+      value = internal::make_pack<Real>([&](int lane) { return internal::lane_of<Real>(value, lane ^ Piece); });
+    }
+    store_pieces<Real, Piece / 2>(target, value, count);
+  }
 }
 
 template <class Real>
-KOKKOS_FORCEINLINE_FUNCTION void prefetch(SpectralStack<Real> stack, int row, int field, Lanes<Real> k) {
-  internal::prefetch_line(stack.re(row) + field + k.first);
-  internal::prefetch_line(stack.im(row) + field + k.first);
+KOKKOS_FORCEINLINE_FUNCTION void store(SpectralStack<Real> stack, int row, int field, Lanes<Real> k,
+                                       const Complex<Pack<Real>>& value) {
+  constexpr bool has_masked_stores = internal::pack_width<Real> * sizeof(Real) == 64;
+  if (on_gpu || has_masked_stores || k.count == internal::pack_width<Real>) {
+    k.store(stack.re(row) + field, value.re);
+    k.store(stack.im(row) + field, value.im);
+  } else {
+    store_pieces<Real>(stack.re(row) + field + k.first, value.re, k.count);
+    store_pieces<Real>(stack.im(row) + field + k.first, value.im, k.count);
+  }
 }
 
 /// One layer, or a surface field.

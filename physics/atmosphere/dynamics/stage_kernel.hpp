@@ -22,7 +22,7 @@ struct StageTables {
 /// be the same.
 template <class Real>
 struct StageKernel {
-  static constexpr int phases = 4;
+  static constexpr int width = internal::pack_width<Real>;
   using Layers = Complex<Pack<Real>>;
   using Factors = HarmonicFactors<Real>;
 
@@ -39,42 +39,32 @@ struct StageKernel {
   SpectralStack<Real> memory;
   SpectralStack<Real> target;
 
-  /// Rows of a harmonic's scratch. The solution takes the scalar's place once that is used up.
-  enum ScratchRow { scalar_side, solution = scalar_side, divergence_side, pressure_side };
-  KOKKOS_FUNCTION int scratch_size() const { return 5 * tables.stride + 1; }
+  /// Rows of a harmonic's scratch. The solution takes the scalar's place once that is used up. The last row is short:
+  /// it has the pressure's side and then its explicit part.
+  enum ScratchRow {
+    scalar_side,
+    solution = scalar_side,
+    divergence_side,
+    flow_offset,
+    explicit_scalar,
+    pressures = on_gpu ? flow_offset : explicit_scalar + 1
+  };
+  KOKKOS_FORCEINLINE_FUNCTION int scratch_stride() const { return (tables.stride + 3) & ~3; }
+  KOKKOS_FORCEINLINE_FUNCTION int scratch_size() const { return 2 * pressures * scratch_stride() + 4; }
 
-  template <int Phase>
-  KOKKOS_FORCEINLINE_FUNCTION void run(int harmonic, Lanes<Real> k, Real* scratch) const {
+  /// What the steps of one harmonic share.
+  struct Task {
+    int harmonic;
+    const Factors& f;
+    SpectralStack<Real> sides;
+    Real filter;
+
+    KOKKOS_FORCEINLINE_FUNCTION SpectralStack<Real> pressure() const { return {sides.re(pressures), 1}; }
+  };
+
+  KOKKOS_FORCEINLINE_FUNCTION Task task_of(int harmonic, Real* scratch) const {
     const Factors& f = factors[harmonic];
-    const SpectralStack<Real> sides{scratch, tables.stride};
-    const Real filter = weights.filtered ? tables.filter[f.degree] : Real(1);
-    if constexpr (Phase == 0) {
-      explicit_part(harmonic, f, k, sides, filter);
-    } else if constexpr (Phase == 1) {
-      prefetch_spectra(harmonic, k);
-      add_pressure_forces(f, k, sides);
-    } else if constexpr (Phase == 2) {
-      prefetch_states(harmonic, k);
-      solve_divergence(harmonic, f, k, sides, filter);
-    } else {
-      compress(harmonic, k, sides, filter);
-    }
-  }
-
-  // Phase 0 only moves data and the others only compute, so they fetch for the next harmonic.
-
-  KOKKOS_FORCEINLINE_FUNCTION void prefetch_spectra(int harmonic, Lanes<Real> k) const {
-    if (harmonic + 1 == harmonics) return;
-    for (int field = 0; field < terms.dynamics_count; field += order.layers)
-      prefetch(spectra, factors[harmonic + 1].row_above, field, k);
-  }
-
-  KOKKOS_FORCEINLINE_FUNCTION void prefetch_states(int harmonic, Lanes<Real> k) const {
-    for (int field = 0; field < order.count; field += order.layers) {
-      prefetch(base, harmonic + 1, field, k);
-      prefetch(memory, harmonic + 1, field, k);
-      prefetch(weights.adds_previous ? previous : target, harmonic + 1, field, k);
-    }
+    return {harmonic, f, {scratch, scratch_stride()}, weights.filtered ? tables.filter[f.degree] : Real(1)};
   }
 
   KOKKOS_FORCEINLINE_FUNCTION Layers zonal(const Factors& f, int field, Lanes<Real> k) const {
@@ -120,10 +110,21 @@ struct StageKernel {
   }
 
   /// The scratch is padded, so it takes whole Packs, which a processor can forward to later loads.
-  static KOKKOS_FORCEINLINE_FUNCTION Lanes<Real> whole(Lanes<Real> k) { return {k.first, internal::pack_width<Real>}; }
+  static KOKKOS_FORCEINLINE_FUNCTION Lanes<Real> whole(Lanes<Real> k) { return {k.first, width}; }
 
-  KOKKOS_FORCEINLINE_FUNCTION void explicit_part(int harmonic, const Factors& f, Lanes<Real> k,
-                                                 SpectralStack<Real> sides, Real filter) const {
+  /// What waits for the implicit part does so in the target on a GPU, whose scratch is too small for deep columns.
+  KOKKOS_FORCEINLINE_FUNCTION void put_by(const Task& task, ScratchRow row, int field, Lanes<Real> k,
+                                          const Layers& value) const {
+    on_gpu ? store(target, task.harmonic, field, k, value) : store(task.sides, row, 0, whole(k), value);
+  }
+  KOKKOS_FORCEINLINE_FUNCTION Layers take_back(const Task& task, ScratchRow row, int field, Lanes<Real> k) const {
+    return on_gpu ? load(target, task.harmonic, field, k) : load(task.sides, row, 0, whole(k));
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void explicit_part(const Task& task, Lanes<Real> k) const {
+    const int harmonic = task.harmonic;
+    const Factors f = task.f;
+    const SpectralStack<Real> sides = task.sides;
     const auto old_vorticity = recall<Layers>(harmonic, order.vorticity, k);
     const auto old_divergence = recall<Layers>(harmonic, order.divergence, k);
     const auto old_scalar = recall<Layers>(harmonic, order.scalar, k);
@@ -141,80 +142,68 @@ struct StageKernel {
     }
     if (terms.heating != absent) scalar = scalar + load(spectra, f.row, terms.heating, k);
 
-    // The target keeps the explicit scalar and pressure, so that they never have beta w added and taken off.
+    // The explicit scalar and pressure are kept, so that they never have beta w added and taken off.
     store(target, harmonic, order.vorticity, k,
-          advance(harmonic, order.vorticity, old_vorticity, vorticity, k).value * filter);
+          advance(harmonic, order.vorticity, old_vorticity, vorticity, k).value * task.filter);
     const auto flow = advance(harmonic, order.divergence, old_divergence, divergence, k);
     store(sides, divergence_side, 0, whole(k), flow.value + flow.offset);
-    store(target, harmonic, order.divergence, k, flow.offset);
+    put_by(task, flow_offset, order.divergence, k, flow.offset);
     const auto mass = advance(harmonic, order.scalar, old_scalar, scalar, k);
     store(sides, scalar_side, 0, whole(k), mass.value + mass.offset);
-    store(target, harmonic, order.scalar, k, mass.value);
-    if (k.first != 0) return;
-    const bool has_tendency = terms.pressure_tendency != absent && !f.beyond_truncation;
-    const auto pressure = advance(harmonic, order.log_pressure, recall<Complex<Real>>(harmonic, order.log_pressure),
-                                  has_tendency ? load(spectra, f.row, terms.pressure_tendency) : Complex<Real>{});
-    store(sides, pressure_side, 0, pressure.value + pressure.offset);
-    store(target, harmonic, order.log_pressure, pressure.value);
+    put_by(task, explicit_scalar, order.scalar, k, mass.value);
   }
 
-  /// Some rows of a matrix times a row of the scratch, from column `first` on.
-  KOKKOS_FORCEINLINE_FUNCTION Layers product(const Real* matrix, int first, SpectralStack<Real> sides, int row,
-                                             Lanes<Real> k) const {
-    const Real* re = sides.re(row);
-    const Real* im = sides.im(row);
-    const std::int64_t stride = tables.stride;
-    const Real* column = matrix + first * stride + k.first;
-    // Four sums, since one would wait for each addition in turn.
-    Layers sums[4] = {};
-    int j = first;
-    MILLRACE_UNROLL_ON_GPU(4)
-    for (; j + 3 < order.layers; j += 4, column += 4 * stride) {
-      for (int i = 0; i < 4; ++i) sums[i] = sums[i] + times(column + i * stride, re[j + i], im[j + i]);
-    }
-    for (; j < order.layers; ++j, column += stride) sums[0] = sums[0] + times(column, re[j], im[j]);
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  KOKKOS_FORCEINLINE_FUNCTION void explicit_pressure(const Task& task) const {
+    const bool has_tendency = terms.pressure_tendency != absent && !task.f.beyond_truncation;
+    const auto pressure =
+        advance(task.harmonic, order.log_pressure, recall<Complex<Real>>(task.harmonic, order.log_pressure),
+                has_tendency ? load(spectra, task.f.row, terms.pressure_tendency) : Complex<Real>{});
+    store(task.pressure(), 0, 0, pressure.value + pressure.offset);
+    store(task.pressure(), 1, 0, pressure.value);
   }
+
+  // The implicit part has three steps. Each multiplies a row of the scratch by a matrix, and hands on the product.
+  enum Step { add_pressure_forces, solve_divergence, compress };
+
+  template <Step Which>
+  KOKKOS_FORCEINLINE_FUNCTION const Real* matrix_of(const Task& task) const {
+    if constexpr (Which == solve_divergence)
+      return tables.helmholtz_inverses + std::int64_t{task.f.degree} * order.layers * tables.stride;
+    else
+      return Which == compress ? tables.compression : tables.geopotential;
+  }
+
+  template <Step Which>
+  static constexpr ScratchRow operand_of = Which == solve_divergence ? divergence_side : scalar_side;
 
   static KOKKOS_FORCEINLINE_FUNCTION Layers times(const Real* column, Real re, Real im) {
-    const Pack<Real> entries = internal::load_pack(column);
+    Pack<Real> entries = internal::load_pack(column);
+    MILLRACE_KEEP_IN_REGISTER(entries);
     return {entries * re, entries * im};
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void add_pressure_forces(const Factors& f, Lanes<Real> k,
-                                                       SpectralStack<Real> sides) const {
-    const Complex<Real> pressure = load(sides, pressure_side, 0);
-    // The matrix is triangular, but a warp's threads must stay on the same column.
-    const Layers potential = product(tables.geopotential, on_gpu ? 0 : k.first, sides, scalar_side, k) +
-                             times(tables.pressure_force + k.first, pressure.re, pressure.im);
-    store(sides, divergence_side, 0, whole(k),
-          load(sides, divergence_side, 0, whole(k)) + potential * (weights.eta * f.laplacian));
-  }
-
-  KOKKOS_FORCEINLINE_FUNCTION void solve_divergence(int harmonic, const Factors& f, Lanes<Real> k,
-                                                    SpectralStack<Real> sides, Real filter) const {
-    const Real* inverse = tables.helmholtz_inverses + std::int64_t{f.degree} * order.layers * tables.stride;
-    const Layers offset = load(target, harmonic, order.divergence, k);
-    const Layers divergence = product(inverse, 0, sides, divergence_side, k);
-    store(sides, solution, 0, whole(k), divergence);
-    store(target, harmonic, order.divergence, k, (divergence - offset) * filter);
-  }
-
-  KOKKOS_FORCEINLINE_FUNCTION void compress(int harmonic, Lanes<Real> k, SpectralStack<Real> sides, Real filter) const {
-    const Layers scalar = load(target, harmonic, order.scalar, k);
-    const Complex<Real> pressure = k.first == 0 ? load(target, harmonic, order.log_pressure) : Complex<Real>{};
-    const Layers cooling = product(tables.compression, 0, sides, solution, k);
-    store(target, harmonic, order.scalar, k, (scalar - cooling * weights.eta) * filter);
-    if (k.first != 0) return;
-    constexpr int width = internal::pack_width<Real>;
-    Layers outflows{};
-    MILLRACE_UNROLL_ON_GPU(16)
-    for (Lanes<Real> some{0, width}; some.first < order.layers; some.first += width) {
-      outflows = outflows + load(sides, solution, 0, some) * some.load(tables.thickness);
+  template <Step Which>
+  KOKKOS_FORCEINLINE_FUNCTION void hand_on(const Task& task, Lanes<Real> k, const Layers& product) const {
+    const SpectralStack<Real> sides = task.sides;
+    if constexpr (Which == add_pressure_forces) {
+      const Complex<Real> pressure = load(task.pressure(), 0, 0);
+      const Layers potential = product + times(tables.pressure_force + k.first, pressure.re, pressure.im);
+      store(sides, divergence_side, 0, whole(k),
+            load(sides, divergence_side, 0, whole(k)) + potential * (weights.eta * task.f.laplacian));
+    } else if constexpr (Which == solve_divergence) {
+      store(sides, solution, 0, whole(k), product);
+      store(target, task.harmonic, order.divergence, k,
+            (product - take_back(task, flow_offset, order.divergence, k)) * task.filter);
+    } else {
+      store(target, task.harmonic, order.scalar, k,
+            (take_back(task, explicit_scalar, order.scalar, k) - product * weights.eta) * task.filter);
     }
-    const Complex<Real> outflow{internal::sum_lanes<Real>(outflows.re), internal::sum_lanes<Real>(outflows.im)};
-    store(target, harmonic, order.log_pressure,
-          (pressure - outflow * weights.eta) * (tables.filters_pressure ? filter : Real(1)));
+  }
+
+  /// `outflow` is the solution, weighted by thickness.
+  KOKKOS_FORCEINLINE_FUNCTION void finish_pressure(const Task& task, const Complex<Real>& outflow) const {
+    store(target, task.harmonic, order.log_pressure,
+          (load(task.pressure(), 1, 0) - outflow * weights.eta) * (tables.filters_pressure ? task.filter : Real(1)));
   }
 };
 

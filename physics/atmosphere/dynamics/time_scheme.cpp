@@ -4,7 +4,7 @@
 
 #include "core/exec/region.hpp"
 #include "core/linalg/solvers.hpp"
-#include "physics/atmosphere/dynamics/stage_kernel.hpp"
+#include "physics/atmosphere/dynamics/stage_launch.hpp"
 
 namespace millrace::atmosphere::detail {
 
@@ -212,7 +212,7 @@ void TimeScheme<Real>::solve(const Stage& stage, const GridTerms& terms, Spectra
   const Region region(
       label, stream_,
       stage_work<Real>(space_.harmonics(), filter_.extent_int(0), space_.order, terms, stage.weights.memory));
-  internal::parallel_for_lanes<Real>(label, stream_, space_.harmonics(), layers, kernel);
+  launch_stage(label, stream_, kernel);
 }
 
 template class TimeScheme<float>;

@@ -100,7 +100,8 @@ void ForcingSet<Real>::take_stage(const ExplicitStage<Real>& stage) {
   if (declared_.surface.empty()) return;
   const char* label = "millrace::atmosphere::surface_stage";
   const auto count = static_cast<std::int64_t>(rates_.size());
-  const Region region(label, stream_, Work::flops<Real>(4.0 * count, 4.0 * count * sizeof(Real)));
+  const double operations = stage.memory == Memory::none || stage.memory == Memory::start ? 2 : 4;
+  const Region region(label, stream_, Work::flops<Real>(operations * count, 4.0 * count * sizeof(Real)));
   parallel_for(label, stream_, count,
                SurfaceStage<Real>{stage, surface_[stage.base].data(), rates_.data(), surface_.memory.data(),
                                   surface_[stage.target].data()});

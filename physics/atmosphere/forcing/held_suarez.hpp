@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "physics/atmosphere/dynamics/explicit_terms.hpp"
+#include "physics/atmosphere/dynamics/primitive_sweep.hpp"
 #include "physics/atmosphere/forcing/forcing_setup.hpp"
 
 namespace millrace::atmosphere::detail {
@@ -13,6 +14,7 @@ namespace millrace::atmosphere::detail {
 template <class Real>
 class HeldSuarez {
  public:
+  static constexpr bool acts = true;
   static constexpr double operations_in_a_layer = 12;
 
   HeldSuarez(ForcingSetup& setup, const ForcingSettings& forcing, double kappa)
@@ -24,41 +26,57 @@ class HeldSuarez {
         delta_t_y_(static_cast<Real>(forcing.delta_t_y)),
         delta_theta_z_(static_cast<Real>(forcing.delta_theta_z)) {}
 
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(ColumnPack<Real>& column, LayerRange range) const {
-    using Number = typename ColumnPack<Real>::Number;
-    // Pressure is sigma times that at the surface, so one exp serves all layers.
-    const Number log_pressure = column.log_surface_pressure();
-    const Number exner = column.map(kappa_ * log_pressure, [](Real x) { return internal::exp_of(x); });
-
-    for (int k = range.first; k < range.end; ++k) {
-      const Layer layer = layers_[k];
-      relax(column, k, layer.log_pressure + log_pressure, layer.exner * exner, layer.tropical_rate);
-      if (layer.friction_rate != 0) slow(column, k, layer.friction_rate);
-    }
-  }
-
-  /// At p, where `log_pressure` is ln(p / p0) and `exner` is (p / p0)^kappa. Rates are numbers or Packs.
-  template <class Rate>
-  KOKKOS_FORCEINLINE_FUNCTION void relax(ColumnPack<Real>& column, int k, Pack<Real> log_pressure, Pack<Real> exner,
-                                         Rate tropical_rate) const {
-    const Real cos_squared = column.cos_latitude() * column.cos_latitude();
-    const Pack<Real> radiative =
-        exner * (t_max_ - delta_t_y_ * (1 - cos_squared) - delta_theta_z_ * cos_squared * log_pressure);
-    const Rate rate = free_rate_ + tropical_rate * cos_squared * cos_squared;
-    column.add_temperature(k, rate * (internal::at_least(radiative, t_min_) - column.temperature(k)));
-  }
-  template <class Rate>
-  static KOKKOS_FORCEINLINE_FUNCTION void slow(ColumnPack<Real>& column, int k, Rate rate) {
-    column.add_u(k, -rate * column.u(k));
-    column.add_v(k, -rate * column.v(k));
-  }
-
-  struct Layer {
+  struct alignas(16) Layer {
     Real log_pressure;  ///< ln(p / p0) where the surface is at standard_pressure
     Real exner;         ///< (p / p0)^kappa, likewise
     Real friction_rate;
     Real tropical_rate;  ///< of relaxation, on top of that of the free atmosphere
   };
+
+  /// The forcing on sigma layers, for PrimitiveSweep.
+  struct InColumn {
+    const Layer* layers;
+    Pack<Real> warmth;  ///< of the equilibrium over the layer's `exner`, where its `log_pressure` is zero
+    Pack<Real> lapse;   ///< of the same, with that `log_pressure`
+    Pack<Real> cos_fourth;
+    Pack<Real> free_rate;
+    Real t_min;
+
+    KOKKOS_FORCEINLINE_FUNCTION Real friction_rate(int k) const { return layers[k].friction_rate; }
+    KOKKOS_FORCEINLINE_FUNCTION Pack<Real> operator()(int k, Pack<Real> temperature) const {
+      const Layer layer = layers[k];
+      const Pack<Real> radiative = layer.exner * (warmth - lapse * layer.log_pressure);
+      const Pack<Real> rate = free_rate + layer.tropical_rate * cos_fourth;
+      return rate * (internal::at_least(radiative, t_min) - temperature);
+    }
+  };
+
+  KOKKOS_FORCEINLINE_FUNCTION InColumn in_column(const Columns<Real>& at, const ColumnContext<Real>& context) const {
+    // Pressure is sigma times that at the surface, so one exp serves all layers.
+    const Pack<Real> log_pressure = at.input(context.in.log_pressure);
+    const Pack<Real> exner = internal::exp_lanes(kappa_ * log_pressure);
+    const Real lapse = delta_theta_z_ * at.cos_squared;
+    return {layers_,
+            exner * (t_max_ - delta_t_y_ * (1 - at.cos_squared) - lapse * log_pressure),
+            exner * lapse,
+            Pack<Real>{} + at.cos_squared * at.cos_squared,
+            Pack<Real>{} + free_rate_,
+            t_min_};
+  }
+
+  /// At p, where `log_pressure` is ln(p / p0) and `exner` is (p / p0)^kappa.
+  KOKKOS_FORCEINLINE_FUNCTION void relax(ColumnPack<Real>& column, int k, Pack<Real> log_pressure, Pack<Real> exner,
+                                         Pack<Real> tropical_rate) const {
+    const Real cos_squared = column.cos_latitude() * column.cos_latitude();
+    const Pack<Real> radiative =
+        exner * (t_max_ - delta_t_y_ * (1 - cos_squared) - delta_theta_z_ * cos_squared * log_pressure);
+    const Pack<Real> rate = free_rate_ + tropical_rate * cos_squared * cos_squared;
+    column.add_temperature(k, rate * (internal::at_least(radiative, t_min_) - column.temperature(k)));
+  }
+  static KOKKOS_FORCEINLINE_FUNCTION void slow(ColumnPack<Real>& column, int k, Pack<Real> rate) {
+    column.add_u(k, -rate * column.u(k));
+    column.add_v(k, -rate * column.v(k));
+  }
 
  private:
   static std::vector<Layer> layer_table(const std::vector<double>& centres, const ForcingSettings& forcing,
@@ -83,14 +101,6 @@ class HeldSuarez {
   Real delta_theta_z_;
 };
 
-template <class Real>
-struct HeldSuarezInRange {
-  HeldSuarez<Real> forcing;
-  LayerRange range;
-
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(ColumnPack<Real>& column) const { forcing(column, range); }
-};
-
 /// On levels whose sigma may differ from column to column.
 template <class Real>
 struct LocalHeldSuarez {
@@ -112,26 +122,12 @@ struct LocalHeldSuarez {
   }
 };
 
-/// Two parts in one kernel, which saves a GPU a launch and a pass through memory.
-template <class Real>
-struct HeldSuarezColumns {
-  PrimitiveColumns<Real> dynamics;
-  HeldSuarez<Real> forcing;
-
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Columns<Real>& at, const ColumnContext<Real>& context,
-                                              LayerRange range) const {
-    dynamics(at, context, range);
-    ForcedColumns<Real, HeldSuarezInRange<Real>>{{forcing, range}}(at, context);
-  }
-};
-
 template <class Real>
 void add_held_suarez(ForcingSetup& setup, const Settings& settings, ExplicitTerms<Real>& terms) {
-  using Unforced = PrimitiveColumns<Real>;
   const ForcingSettings& keys = settings.forcing;
-  const HeldSuarezColumns<Real> body{terms.primitive_columns(), {setup, keys, settings.planet.kappa}};
-  if (body.dynamics.layers == nullptr) {
-    const LocalHeldSuarez<Real> local{body.forcing,
+  const HeldSuarez<Real> forcing(setup, keys, settings.planet.kappa);
+  if (terms.primitive_columns().layers == nullptr) {
+    const LocalHeldSuarez<Real> local{forcing,
                                       static_cast<Real>(settings.planet.kappa),
                                       static_cast<Real>(std::log(standard_pressure / keys.p0)),
                                       static_cast<Real>(keys.sigma_b),
@@ -140,10 +136,8 @@ void add_held_suarez(ForcingSetup& setup, const Settings& settings, ExplicitTerm
     using Body = ForcedColumns<Real, LocalHeldSuarez<Real>>;
     return terms.add(std::make_unique<ColumnPartOf<Real, Body>>("millrace::atmosphere::held_suarez", Body{local}, 0));
   }
-  const double operations =
-      (Unforced::operations_in_a_layer + HeldSuarez<Real>::operations_in_a_layer) * settings.layers();
   terms.replace_dynamics(
-      std::make_unique<LayeredPart<Real, HeldSuarezColumns<Real>>>(Unforced::label, body, operations));
+      std::make_unique<PrimitivePart<Real, HeldSuarez<Real>>>(terms.primitive_columns(), forcing, settings.layers()));
 }
 
 }  // namespace millrace::atmosphere::detail

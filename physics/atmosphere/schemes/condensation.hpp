@@ -8,6 +8,7 @@ namespace millrace::atmosphere::detail {
 template <class Real>
 struct Condensation {
   using P = Pack<Real>;
+  static constexpr double operations_in_a_layer = 30;  ///< where nothing condenses
 
   KOKKOS_FUNCTION void operator()(PhysicsColumn<Real>& column) const {
     using enum LayerValue;

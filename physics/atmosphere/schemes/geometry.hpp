@@ -9,6 +9,7 @@ namespace millrace::atmosphere::detail {
 template <class Real>
 struct ColumnGeometry {
   using P = Pack<Real>;
+  static constexpr double operations_in_a_layer = 11;
 
   /// What holds in every column if the levels follow the ground.
   struct Layer {

@@ -9,6 +9,7 @@ namespace millrace::atmosphere::detail {
 template <class Real>
 struct GreyRadiation {
   using P = Pack<Real>;
+  static constexpr double operations_in_a_layer = 64;
   static constexpr Real per_reference_pressure = 1 / 101325.0;
 
   explicit GreyRadiation(const PhysicsSettings& physics)

@@ -213,7 +213,9 @@ void StepPhysics<Real>::run(const SpectralFields<Real>& state, const SpectralFie
       .surface_remainders = remainders_.data(),
       .diagnostics = forcings.diagnostics(),
       .fluxes = fluxes_ ? fluxes_->maps().data() : nullptr};
-  synthesis_.run(PhysicsKernel<Real>(suite_, coupling, workspace_), 0);
+  constexpr double coupling_in_a_layer = 19;
+  synthesis_.run(PhysicsKernel<Real>(suite_, coupling, workspace_),
+                 suite_.operations() + coupling_in_a_layer * in.layers);
   if (!fluxes_) return;
   fluxes_->update(flux::first_summed);
   parallel_for("millrace::atmosphere::add_flux_totals", stream_, totals_.extent_int(0),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <type_traits>
 #include <utility>
 
 #include "physics/atmosphere/transport/mass_fixer.hpp"
@@ -113,6 +114,15 @@ std::vector<typename VerticalSweep<Real>::Weights> parabola_weights(const SigmaL
          Real(own / (own + below) * (1 + 2 * below * (upper - lower))), Real(below * lower), Real(own * upper)});
   }
   return table;
+}
+
+constexpr double sweep_operations = 42;  // for each value, besides the comparisons
+
+/// A sweep reads and writes each value; the flow is shared among the tracers.
+template <class Real>
+Work sweep_work(double operations_of_one, std::size_t values) {
+  const auto count = static_cast<double>(values);
+  return Work::flops<Real>(operations_of_one * count, 2 * count * sizeof(Real));
 }
 
 /// Those within two rows of that horizontal rank's, ascending.
@@ -274,7 +284,8 @@ void GridTransport<Real>::find_flow(const SpectralFields<Real>& mean, const Spec
 template <class Real>
 template <class Sweep>
 void GridTransport<Real>::along_rows(const char* label, const Sweep& sweep) {
-  const Region region(label, stream_);
+  constexpr bool moves = !std::is_same_v<Sweep, CopyToCircles<Real>>;
+  const Region region(label, stream_, sweep_work<Real>(moves ? sweep_operations : 0, tracers_.size()));
   parallel_for(label, stream_, tracers_.extent_int(0) * context_.rows, on_gpu ? context_.longitudes : 1,
                SweepLines<Sweep>{sweep});
 }
@@ -303,7 +314,7 @@ void GridTransport<Real>::finish(const SpectralFields<Real>& state) {
              MeridionalSweep<Real>{arrays_, static_cast<Real>(settings_.dt / settings_.planet.radius), moved_.data()});
   {
     const char* label = "millrace::atmosphere::vertical_sweep";
-    const Region sweep(label, stream_);
+    const Region sweep(label, stream_, sweep_work<Real>(sweep_operations, tracers_.size()));
     const int layers = settings_.layers();
     // Rows come in pairs and longitudes in eights, so the points fill whole Packs.
     parallel_for(label, stream_, count_, static_cast<int>(points_ / pack_width<Real>),
