@@ -34,6 +34,7 @@ def storm(apps):
         ([CLIMATE, "time.dt=1800"], "sil3", 1800),
         ([CLIMATE, *HYBRID], "sil3", 2400),
         ([CLIMATE, "forcing.t_max=400"], "sil3", 2400),
+        ([CLIMATE, "initial.temperature=400"], "sil3", 2400),
         ([CLIMATE, "dynamics.reference_temperature=[220,250,280]"], "sil3", 2400),
         ([CLIMATE, "ensemble.forcing.k_f=[1e-5,1e-4]"], "sil3", 2400),
         ([CLIMATE, "tracers.a.decay_time=10 days"], "sil3", 2400),
@@ -90,11 +91,18 @@ def test_neither_restarts_nor_records_change_a_bit(apps, integrator):
     assert_same_files(load(apps, "means.nc"), load(apps, "whole_means.nc"))
 
 
+def test_a_storm_that_rises_within_hours_is_seen_in_time(apps):
+    heating = "forcing.delta_t_y=250", "forcing.t_min=50", "forcing.k_a=1e-4", "forcing.k_s=1e-4"
+    result = apps.run("atmos", "run", CLIMATE, "grid.truncation=21", "grid.levels=10", *heating, "time.duration=5 days")
+    assert SHORTENED in result.stderr
+
+
 def test_a_step_given_at_a_restart_is_not_shortened(apps):
     apps.run("atmos", "run", *storm(apps), "time.steps=1", "checkpoint.file=storm.h5", "summary=summary.json")
     assert summary_of(apps)["divided_steps"] == 1
     restart = ["atmos", "run", "--restart", "storm.h5", "restart.allow_changes=true", "summary=summary.json"]
-    assert SHORTENED not in apps.run(*restart, "time.dt=3000", "time.steps=2").stderr
+    message = apps.run(*restart, "time.dt=3000", "time.steps=2").stderr
+    assert SHORTENED not in message and "will not be divided" in message
     assert summary_of(apps)["divided_steps"] == 0
 
 

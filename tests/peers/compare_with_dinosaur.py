@@ -18,13 +18,13 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 from measure import (
-    CACHE,
     HELD_SUAREZ,
     SOURCE,
     BenchmarkError,
     case_name,
     held_suarez,
     processor,
+    python_with,
     record_comparison,
     run_app,
     table_head,
@@ -38,19 +38,8 @@ Measurement = dict[str, Any]
 
 
 def install_dinosaur(version: str, cuda: bool) -> Path:
-    """Returns a Python that has it."""
-    folder = CACHE / f"dinosaur-{version}-{'cuda' if cuda else 'cpu'}"
-    python = folder / "bin/python"
-    if not (folder / ".complete").exists():
-        packages = [f"dinosaur=={version}", "netCDF4", "jax[cuda13]" if cuda else "jax"]
-        print(f"Installing {' '.join(packages)} in {folder}", file=sys.stderr)
-        try:
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], stdout=sys.stderr, check=True)
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], stdout=sys.stderr, check=True)
-        except subprocess.CalledProcessError as error:
-            raise BenchmarkError("could not install Dinosaur; --python names a Python that has it") from error
-        (folder / ".complete").touch()
-    return python
+    name = f"dinosaur-{version}-{'cuda' if cuda else 'cpu'}"
+    return python_with(name, f"dinosaur=={version}", "netCDF4", "jax[cuda13]" if cuda else "jax")
 
 
 class Dinosaur(contextlib.AbstractContextManager["Dinosaur"]):

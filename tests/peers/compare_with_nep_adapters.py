@@ -64,7 +64,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     at_rest = run_app(app, [*md, "initial_temperature=0", "time.steps=1", "precision=double"], env=ONE_THREAD)
     times: dict[str, list[float]] = {"nep-adapters": [], "single": [], "double": []}
     for _ in range(options.repeats):
-        command = [python, "-c", DRIVER, model, structure]
+        command = [str(python), "-c", DRIVER, str(model), str(structure)]
         answer = subprocess.run(command, env={**os.environ, **ONE_THREAD}, stdout=subprocess.PIPE, check=True)
         energy, seconds = map(float, answer.stdout.split()[-2:])
         if abs(energy - at_rest["initial_total_energy"]) > 1e-6 * ATOMS:

@@ -14,10 +14,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 from measure import (
-    CACHE,
     SOURCE,
     BenchmarkError,
     processor,
+    python_with,
     record_comparison,
     run_app,
     table_head,
@@ -26,23 +26,6 @@ from measure import (
 )
 
 BATCH = 16
-
-
-def install_onnxruntime() -> Path:
-    """Returns a Python that has it."""
-    folder = CACHE / "onnxruntime-peer"
-    python = folder / "bin/python"
-    if not (folder / ".complete").exists():
-        print(f"Installing onnxruntime in {folder}", file=sys.stderr)
-        try:
-            subprocess.run([sys.executable, "-m", "venv", folder], stdout=sys.stderr, check=True)
-            subprocess.run(
-                [python, "-m", "pip", "install", "--quiet", "onnxruntime", "onnx"], stdout=sys.stderr, check=True
-            )
-        except subprocess.CalledProcessError as error:
-            raise BenchmarkError("could not install ONNX Runtime; --python names a Python that has it") from error
-        (folder / ".complete").touch()
-    return python
 
 
 def run_peer(options: argparse.Namespace, action: str, folder: Path) -> str:
@@ -88,7 +71,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.repeats < 1 or options.images < BATCH:
         parser.error(f"--repeats must be positive, and --images at least {BATCH}")
-    options.python = options.python or install_onnxruntime()
+    options.python = options.python or python_with("onnxruntime-peer", "onnxruntime", "onnx")
     with tempfile.TemporaryDirectory() as folder:
         compare(options, Path(folder))
 

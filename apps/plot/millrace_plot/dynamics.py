@@ -98,7 +98,7 @@ def draw_thermo(arguments: Namespace) -> Figure:
                 f"{arguments.file}: --steps needs the table of output.thermo, since a thermo.out has no steps"
             )
         columns = read_thermo_out(arguments.file)
-        x, x_label = np.arange(1.0, len(columns["temperature_K"]) + 1), "row"
+        x, x_label = np.cumsum(np.ones_like(columns["temperature_K"])), "row"
     elif arguments.steps or columns["time_fs"][-1] == columns["time_fs"][0]:
         x, x_label = columns["step"], "step"
     else:

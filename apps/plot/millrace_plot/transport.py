@@ -77,7 +77,7 @@ def draw_hac(arguments: Namespace) -> Figure:
 
 def draw_kappa(arguments: Namespace) -> Figure:
     rows = read_columns_of(arguments.file, "compute_hnemd", 5)
-    counts = np.arange(1, len(rows) + 1)
+    counts = np.arange(1, len(rows) + 1, dtype=np.float64)
     figure, (axes,) = picture.new_figure([arguments.file.name])
     for name, values in zip("xyz", along_axes(rows)):
         batches = np.array([batch.mean() for batch in np.array_split(values, min(BATCHES, len(rows)))])

@@ -92,7 +92,11 @@ void Ensemble<Real>::resume(Stream& /*stream*/) {
   fork();
   for (Member<Real>& member : members_) {
     member.run.resume(start_->clock);
-    member.pace.resume(member.stream);
+    const double before = member.pace.resume(member.stream), now = start_->clock.dt / member.pace.parts();
+    if (before > 0 && now > 1.001 * before && sphere_.layout().mesh.comm().rank() == 0) {
+      notice(concat("the run's last steps took ", before, " s, and time.dt=", now,
+                    " will not be divided in strong winds; give a shorter one if it blows up"));
+    }
     if (member.climate) member.climate->resume(start_->clock);
   }
   join();
@@ -123,16 +127,24 @@ void Ensemble<Real>::step(Stream& stream, const Clock& clock) {
   join();
 }
 
+/// The members' intervals are the same or 1.
+template <class Real>
+std::int64_t Ensemble<Real>::steps_between_checks() const {
+  std::int64_t steps = members_.front().watch.steps_between_checks();
+  for (const Member<Real>& member : members_) steps = std::min(steps, member.watch.steps_between_checks());
+  return steps;
+}
+
 /// Only the regular checks count, since those before records and checkpoints must not change the results. Each member
 /// goes by its own wind, so that it is the same when run alone.
 template <class Real>
 void Ensemble<Real>::choose_parts(Member<Real>& member, const Clock& clock) {
-  const bool looks = clock.step % steps_between_checks() == 0 || member.run.has_been_changed();
+  const bool looks = clock.step % member.watch.steps_between_checks() == 0 || member.run.has_been_changed();
   const double wind = member.watch.top_speed();
   if (member.pace.begin_step(looks ? std::optional(wind) : std::nullopt) && sphere_.layout().mesh.comm().rank() == 0) {
     notice(concat(members_.size() > 1 ? concat("member ", member.plan.number, ": ") : "", "at step ", clock.step,
                   " (day ", clock.time / seconds_per_day, ") the wind has reached ", std::lround(wind),
-                  " m/s; while it is near the limit of stability, each step of ", clock.dt, " s is shortened to ",
+                  " m/s; while it may come near the limit of stability, each step of ", clock.dt, " s is shortened to ",
                   member.pace.parts(), " of ", member.run.settings().dt, " s"));
   }
 }

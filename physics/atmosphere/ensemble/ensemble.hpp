@@ -56,7 +56,7 @@ class Ensemble : public Module {
   void resume(Stream& stream) override;
   void step(Stream& stream, const Clock& clock) override;
   void check(Stream& stream, const Clock& clock) override;
-  std::int64_t steps_between_checks() const override { return members_.front().watch.steps_between_checks(); }
+  std::int64_t steps_between_checks() const override;
   /// That of the member with the strongest wind.
   std::string status() const override { return members_[windiest_].watch.status(); }
   void prepare_checkpoint(Stream& stream) override;

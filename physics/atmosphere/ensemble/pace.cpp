@@ -35,13 +35,14 @@ void Pace<Real>::store(Stream& stream) {
 }
 
 template <class Real>
-void Pace<Real>::resume(Stream& stream) {
-  if (stored_.size() == 0) return;
+double Pace<Real>::resume(Stream& stream) {
+  if (stored_.size() == 0) return 0;
   StepDivision::Stored values{};
   std::ranges::copy(to_host(stream, stored_), values.begin());
   if (!std::isfinite(values[0]) || values[0] <= 0) throw InputError("the checkpoint's step_division holds no step");
   division_.resume(values);
   run_.set_part_length(values[0], true);
+  return values[0];
 }
 
 template class Pace<float>;

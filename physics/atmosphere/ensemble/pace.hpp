@@ -22,8 +22,8 @@ class Pace {
   void declare(CheckpointFields& checkpoint) const;
   /// Enqueues the filling of what it has declared.
   void store(Stream& stream);
-  /// Waits.
-  void resume(Stream& stream);
+  /// Returns the length of the last step or part, or 0 if the run began with a step of the user's. Waits.
+  double resume(Stream& stream);
 
  private:
   ModelRun<Real>& run_;

@@ -247,7 +247,11 @@ void BlowUpWatch::judge(const Extremes& extremes, const Clock& clock) {
 
 std::int64_t BlowUpWatch::steps_between_checks() const {
   constexpr double most = 24;  // A check costs a tenth of a step.
-  return static_cast<std::int64_t>(std::clamp(seconds_per_day / step_, 1.0, most));
+  const double steps = std::clamp(seconds_per_day / step_, 1.0, most);
+  // Heating that acts within that time can raise a storm from rest.
+  const bool is_sudden =
+      settings_.forcing.kind == ForcingKind::held_suarez && settings_.forcing.k_a * steps * step_ > 1;
+  return is_sudden ? 1 : static_cast<std::int64_t>(steps);
 }
 
 std::string BlowUpWatch::status() const {

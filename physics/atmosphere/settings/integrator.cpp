@@ -53,8 +53,10 @@ bool may_have_monotone_tracers(const Config& config) {
 bool bears_long_leaps(const Config& config) {
   if (config.text("forcing.kind") != "held_suarez" || has_flat_levels(config)) return false;
   const std::vector<double> reference = config.reals("dynamics.reference_temperature");
+  double warmest = std::max(largest(config, "forcing.t_max"), largest(config, "forcing.t_min"));
+  if (config.has("initial.temperature")) warmest = std::max(warmest, largest(config, "initial.temperature"));
   return std::ranges::adjacent_find(reference, std::not_equal_to<>()) == reference.end() &&
-         largest(config, "forcing.t_max") <= 1.25 * reference.front();
+         warmest <= 1.25 * reference.front();
 }
 
 double step_by(double (*rule)(int, const std::vector<double>&, const Planet&, bool), const Config& config, bool leaps) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/exec/pack.hpp"
+#include "core/exec/stream.hpp"
 #include "core/exec/unroll.hpp"
 
 // How the kernels address what they keep for each atom of a tile, and the model's constants.
