@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -18,9 +19,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
-using std::chrono::nanoseconds;
 
-constexpr milliseconds between_looks{15}, shortest_rest{100}, longest_rest{3200};
+constexpr milliseconds between_looks{15}, shortest_rest{400}, longest_rest{3200};
 /// Of its time, a thread on a core of its own queues for under a hundredth, and one of two on a core for half.
 constexpr double most_queued = 0.25;
 
@@ -29,12 +29,17 @@ class QueueClock {
  public:
   void attach(pid_t thread) { path_ = concat("/proc/self/task/", thread, "/schedstat"); }
 
-  /// Its share of the time since the last call.
-  double lap() {
+  /// Its share of the time since the last call. That is less if the process has had its cores all the same: BLAS's
+  /// threads spin for a moment after each use, and soon stop.
+  double lap(double cores) {
     std::int64_t running = 0, queued = 0;
     std::ifstream(path_) >> running >> queued;
     const Clock::time_point now = Clock::now();
-    const double share = std::chrono::duration<double>(nanoseconds(queued - queued_)) / (now - last_);
+    const std::clock_t used = std::clock();
+    const double seconds = std::chrono::duration<double>(now - last_).count();
+    const double share = std::min(1e-9 * static_cast<double>(queued - queued_) / seconds,
+                                  cores - static_cast<double>(used - used_) / CLOCKS_PER_SEC / seconds);
+    used_ = used;
     queued_ = queued;
     last_ = now;
     return share;
@@ -43,6 +48,7 @@ class QueueClock {
  private:
   std::string path_;
   std::int64_t queued_ = 0;
+  std::clock_t used_ = 0;
   Clock::time_point last_;
 };
 
@@ -58,14 +64,15 @@ void rest_from_spinning(int threads, milliseconds duration, const std::future<vo
 /// Waking counts as queueing, so only spinning again shows whether the cores are free. The rests between such trials
 /// grow for as long as they are not.
 void watch(std::vector<QueueClock> clocks, const std::future<void>& end) {
-  for (milliseconds rest = shortest_rest;; rest = std::min(2 * rest, longest_rest)) {
-    for (QueueClock& clock : clocks) clock.lap();
+  const auto threads = static_cast<int>(clocks.size());
+  for (milliseconds rest = shortest_rest;; rest = std::min(4 * rest, longest_rest)) {
+    for (QueueClock& clock : clocks) clock.lap(threads);
     for (std::size_t look = 0;; ++look) {
       if (end.wait_for(between_looks) == std::future_status::ready) return;
-      if (clocks[look % clocks.size()].lap() > most_queued) break;
+      if (clocks[look % clocks.size()].lap(threads) > most_queued) break;
       if (look > 4 * clocks.size()) rest = shortest_rest;
     }
-    rest_from_spinning(static_cast<int>(clocks.size()), rest, end);
+    rest_from_spinning(threads, rest, end);
   }
 }
 

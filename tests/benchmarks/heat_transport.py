@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times steps of silicon with heat transport against plain ones, and prints a Markdown table.
 
-With --conductivity it then runs apps/nnp/cases/conductivity.in, which takes about an hour on one core.
+With --conductivity it then runs apps/nnp/cases/conductivity.in, which takes about 20 minutes on one core.
 """
 
 import argparse

@@ -215,7 +215,7 @@ def test_the_plots_show_the_results_and_refuse_other_tables(apps):
     heating = "ensemble heat_bdp 300 20 100 0 1\ncompute 0 1 4 temperature\nrun 40"
     folder(apps, f"replicate 2 2 2\ncompute_phonon 0.01\n{NVT}{computes}run 160\n{heating}", copies=(2, 1, 1))
     (apps.folder / "kpoints.in").write_text("0 0 0 G\n0.5 0 0 Xpoint\n")
-    value, error = run(apps)["kappa"]
+    value, error = run(apps)["kappa_hnemd"]
     shown = {"hac": "W/(m K)", "kappa": f"x: {value:.3g} ± {error:.2g}", "shc": "motion along z", "viscosity": "mPa s"}
     shown |= {"dos": "density of states", "profile": "taken by the sink", "phonons": "Xpoint"}
     for verb, text in shown.items():

@@ -54,7 +54,7 @@ bool bears_long_leaps(const Config& config) {
   if (config.text("forcing.kind") != "held_suarez" || has_flat_levels(config)) return false;
   const std::vector<double> reference = config.reals("dynamics.reference_temperature");
   double warmest = std::max(largest(config, "forcing.t_max"), largest(config, "forcing.t_min"));
-  if (config.has("initial.temperature")) warmest = std::max(warmest, largest(config, "initial.temperature"));
+  if (config.has("initial.temperature")) warmest = std::max(warmest, config.real("initial.temperature"));
   return std::ranges::adjacent_find(reference, std::not_equal_to<>()) == reference.end() &&
          warmest <= 1.25 * reference.front();
 }

@@ -87,7 +87,7 @@ struct Records {
   }
 
   [[gnu::always_inline]] static void store_sites(Pack bits, int* sites) {
-    const auto integers = reinterpret_cast<decltype(bits < bits)>(bits);
+    const auto integers = reinterpret_cast<decltype(bits < Real(0))>(bits);
     for (int lane = 0; lane < lanes; ++lane) sites[lane] = static_cast<int>(integers[lane]);
   }
 
